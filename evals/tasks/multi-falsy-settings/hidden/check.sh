@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+node --test test/hidden.test.js test/plan.test.js

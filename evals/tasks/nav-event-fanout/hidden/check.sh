@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+# Only the last non-blank line counts. Spacing and Markdown emphasis are ignored.
+last=$(tr -d ' \t\r`*' <"$ANSWER_FILE" | awk 'NF { line = $0 } END { print line }')
+[[ "$last" == 'ANSWER:ledger,notifications,stock_moves,store_credit,wishlist_alerts' ]]
