@@ -1,0 +1,44 @@
+//! The words that every layer shares. Plain data: nothing here touches the outside world.
+
+mod decision;
+mod ending;
+mod event;
+mod gate;
+mod ids;
+mod message;
+mod model;
+mod problem;
+mod settings;
+mod summary;
+mod tool;
+
+pub use decision::*;
+pub use ending::*;
+pub use event::*;
+pub use gate::*;
+pub use ids::*;
+pub use message::*;
+pub use model::*;
+pub use problem::*;
+pub use settings::*;
+pub use summary::*;
+pub use tool::*;
+
+/// Keeps default values out of the journal.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// "1 file", "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few items, and how many were left out.
+pub fn first_few(items: &[impl AsRef<str>], shown: usize) -> String {
+    let head = items.iter().take(shown).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match items.len().saturating_sub(shown) {
+        0 => head,
+        rest => format!("{head} and {rest} more"),
+    }
+}
