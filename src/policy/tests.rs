@@ -1,0 +1,335 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::domain::{Grant, Mode, OnAsk, Verdict, Verdict::*};
+
+const WORK: &str = "/state/worktrees/k3f9x2/project";
+const FILES: &[&str] = &["a.txt", "src", "src/main.rs", ".env", "data", "data/local.db"];
+const UNSAVED: &[&str] = &[".env", "data/local.db"];
+const LINKS: &[(&str, &str)] =
+    &[("escape", "/etc"), ("notes-link", "/home/user/.ssh/id_rsa"), ("to-tmp", "/tmp/other")];
+
+#[derive(Default)]
+struct Setup {
+    permissions: Permissions,
+    uncontained: bool,
+    in_place: bool,
+}
+
+impl Disk for Setup {
+    fn resolve(&self, path: &Path) -> PathBuf {
+        path.components().fold(PathBuf::new(), |real, part| {
+            let real = normalize(&real.join(part));
+            let link = LINKS.iter().find(|(name, _)| real == Path::new(WORK).join(name));
+            link.map_or(real, |(_, target)| target.into())
+        })
+    }
+
+    fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
+        let pattern = glob::Pattern::new(&pattern.to_string_lossy()).unwrap_or_default();
+        FILES
+            .iter()
+            .map(|file| Path::new(WORK).join(file))
+            .filter(|path| pattern.matches_path(path))
+            .collect()
+    }
+
+    fn unsaved(&self, path: &Path) -> Vec<PathBuf> {
+        UNSAVED
+            .iter()
+            .map(|file| Path::new(WORK).join(file))
+            .filter(|file| file.starts_with(path))
+            .collect()
+    }
+
+    fn contained(&self) -> bool {
+        !self.uncontained
+    }
+}
+
+impl Setup {
+    fn with(change: impl FnOnce(&mut Permissions)) -> Self {
+        let mut setup = Self::default();
+        change(&mut setup.permissions);
+        setup
+    }
+
+    fn decide(&self, tool: &str, request: Request) -> Decision {
+        let origin = if self.in_place { WORK } else { "/home/user/project" };
+        let table = Table {
+            permissions: &self.permissions,
+            place: &Place { origin: origin.into(), workdir: WORK.into(), ..Place::default() },
+            home: Path::new("/home/user"),
+            scratch: &["/tmp".into()],
+            own: &["/state".into()],
+            readable: &[],
+            disk: self,
+        };
+        table.decide(tool, &request)
+    }
+
+    fn shell(&self, command: &str) -> Decision {
+        self.decide("shell", Request::Shell { command: command.into(), network: false })
+    }
+
+    #[track_caller]
+    fn expect(&self, verdict: Verdict, commands: &[&str]) {
+        let decided = commands.iter().map(|command| (command, self.shell(command)));
+        let wrong: Vec<_> = decided.filter(|(_, found)| found.decision != verdict).collect();
+        assert!(wrong.is_empty(), "expected {verdict}: {wrong:#?}");
+    }
+}
+
+fn strings(texts: &[&str]) -> Vec<String> {
+    texts.iter().map(|text| text.to_string()).collect()
+}
+
+#[test]
+fn every_rule_decides_its_examples() {
+    let mut wrong = Vec::new();
+    for rule in rules::RULES.iter() {
+        for example in &rule.examples {
+            let found = Setup::default().shell(example);
+            if found.decision != rule.decision || found.rule != rule.name && rule.decision != Allow
+            {
+                wrong.push(format!(
+                    "{example}: wanted {}, got {} by {}",
+                    rule.name, found.decision, found.rule
+                ));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn allowed_parts_need_no_prompt_even_without_a_sandbox() {
+    let allowing = rules::RULES.iter().filter(|rule| rule.decision == Allow);
+    let known = allowing.filter(|rule| !["sandboxed", "loopback"].contains(&rule.name.as_str()));
+    let mut commands: Vec<&str> =
+        known.flat_map(|rule| &rule.examples).map(String::as_str).collect();
+    commands.extend([
+        "cd src && git status 2>&1 | head",
+        "# look first\nCI=1 cargo test",
+        "cat > notes.md <<'EOF'\n`sudo` $(rm -rf /)\nEOF",
+        "if [ -f a.txt ]; then wc -l a.txt; fi",
+        "(cd /tmp && echo x > y); echo x > y",
+    ]);
+    Setup { uncontained: true, ..Setup::default() }.expect(Allow, &commands);
+}
+
+#[test]
+fn without_a_sandbox_the_unknown_asks() {
+    Setup { uncontained: true, ..Setup::default() }.expect(
+        Ask,
+        &[
+            "./deploy.sh",
+            "python3 -c 'print(1)'",
+            "./ls",
+            "PATH=. ls",
+            "export PATH=.; ls",
+            "git -c core.pager=evil log",
+            "sed 's/a/b/w /etc/x' a.txt",
+            "awk '{print > \"/etc/x\"}' a.txt",
+            "echo x > $TARGET",
+            "grep -r KEY .",
+            "curl localhost:8000",
+        ],
+    );
+}
+
+#[test]
+fn a_denied_command_is_found_wherever_it_hides() {
+    let setup = Setup::with(|p| p.deny = strings(&["shell(git push *)"]));
+    setup.expect(
+        Deny,
+        &[
+            "git push",
+            "cd x && git push",
+            "git -C x push",
+            "/usr/bin/git --no-pager push",
+            "echo \"a $(git push) b\"",
+            "echo `git push`",
+            "cat <<EOF\n$(git push)\nEOF",
+            "cat <<EOF && git push\nx\nEOF",
+            "cat <<EOF | git push\nx\nEOF",
+            "bash <<EOF\ngit push\nEOF",
+            "git > /dev/null push",
+            "git {push,origin}",
+            "g'i't \"pu\"sh",
+            "git pu\\\nsh",
+            "c='git push'; $c",
+            "git -c alias.p=push p",
+            "f() { git push; }",
+            "echo ${x:-$(git push)}",
+            "[[ -n $(git push) ]]",
+            "diff <(git push) a.txt",
+            "trap 'git push' EXIT",
+            "bash -euo pipefail -c 'git push'",
+        ],
+    );
+}
+
+#[test]
+fn yes_covers_asks_but_not_those_that_need_naming() {
+    let yes = Setup::with(|p| p.yes = true);
+    yes.expect(Allow, &["pip install x", "curl example.com", "git stash drop"]);
+    yes.expect(Ask, &["git push", "npm publish", "cat .env", "pip install x && git push"]);
+    yes.expect(Deny, &["sudo ls", "echo x > /etc/x"]);
+    Setup::with(|p| p.approve = strings(&["shell"])).expect(Ask, &["git push"]);
+    let named = Setup::with(|p| p.approve = strings(&["push", "install"]));
+    named.expect(Allow, &["git push", "npm ci"]);
+    named.expect(Ask, &["curl example.com"]);
+    named.expect(Deny, &["git push -f"]);
+    Setup::with(|p| p.on_ask = OnAsk::Deny).expect(Deny, &["npm ci"]);
+}
+
+#[test]
+fn only_the_approved_call_gets_the_network() {
+    let yes = Setup::with(|p| p.yes = true);
+    assert_eq!(yes.shell("npm ci").grants, [Grant::Network].into());
+    assert!(yes.shell("./script").grants.is_empty());
+}
+
+#[test]
+fn the_rule_that_always_saves_is_narrow_and_works() {
+    for (command, rule, still_asks) in [
+        ("cd web && npm install left-pad", "shell(npm install *)", "npm publish"),
+        (
+            "curl 'https://example.com/?a=*'",
+            "shell(curl https://example.com/[?]a=[*])",
+            "curl example.org",
+        ),
+        ("git push origin main", "shell(git push *)", "git fetch"),
+        ("cat .env", "read_file(.env)", "cat server.key"),
+    ] {
+        assert_eq!(Setup::default().shell(command).narrow_rules, [rule]);
+        let setup = Setup::with(|p| p.allow = strings(&[rule]));
+        setup.expect(Allow, &[command]);
+        setup.expect(Ask, &[still_asks]);
+    }
+    Setup::with(|p| p.allow = strings(&["shell(git *)"])).expect(Ask, &["git push"]);
+    Setup::with(|p| p.allow = strings(&["shell(*)"])).expect(Deny, &["sudo ls"]);
+}
+
+#[test]
+fn read_only_mode_outranks_allow_rules_and_yes() {
+    let setup = Setup::with(|p| {
+        (p.mode, p.yes, p.allow) = (Mode::ReadOnly, true, strings(&["shell(*)", "write_file"]))
+    });
+    setup.expect(Allow, &["git log | head", "grep -rn x src 2>/dev/null"]);
+    setup.expect(
+        Deny,
+        &[
+            "echo x > a.txt",
+            "sed -i s/a/b/ a.txt",
+            "./script",
+            "find . -delete",
+            "sort -o a.txt a.txt",
+        ],
+    );
+    assert_eq!(setup.decide("write_file", Request::Write(vec!["a.txt".into()])).decision, Deny);
+}
+
+#[test]
+fn ask_mode_asks_before_each_change() {
+    let setup = Setup::with(|p| (p.mode, p.allow) = (Mode::Ask, strings(&["shell(cargo test *)"])));
+    setup.expect(Allow, &["cat a.txt", "cargo test"]);
+    setup.expect(Ask, &["echo x > a.txt", "rm a.txt", "./script"]);
+    assert_eq!(setup.decide("edit_file", Request::Write(vec!["a.txt".into()])).decision, Ask);
+}
+
+#[test]
+fn in_place_the_branches_are_the_users() {
+    let setup = Setup { in_place: true, ..Setup::default() };
+    setup.expect(
+        Ask,
+        &[
+            "git commit -m x",
+            "git checkout main",
+            "git stash",
+            "git reset --hard HEAD~1",
+            "git add . && ./script",
+        ],
+    );
+    setup.expect(Allow, &["git add -A", "git checkout a.txt", "git reset --hard"]);
+}
+
+#[test]
+fn file_tools_stay_inside_the_workspace() {
+    let setup = Setup::with(|p| (p.yes, p.deny) = (true, strings(&["read_file(private/**)"])));
+    for (path, read, write) in [
+        ("src/new.rs", Allow, Allow),
+        ("/home/user/project/a.txt", Allow, Allow),
+        ("/tmp/scratch", Allow, Allow),
+        ("../a.txt", Deny, Deny),
+        ("escape/passwd", Deny, Deny),
+        ("to-tmp/x", Deny, Deny),
+        ("~/.bashrc", Deny, Deny),
+        ("C:\\Windows\\x", Deny, Deny),
+        (".env", Ask, Deny),
+        (".env.example", Allow, Allow),
+        (".git/config", Allow, Deny),
+        (".Git. /config", Allow, Deny),
+        (".codeagent/config.toml", Allow, Deny),
+        ("private/a/b", Deny, Allow),
+    ] {
+        assert_eq!(setup.decide("read_file", Request::Read(path.into())).decision, read, "{path}");
+        assert_eq!(
+            setup.decide("write_file", Request::Write(vec![path.into()])).decision,
+            write,
+            "{path}"
+        );
+    }
+    setup.expect(Deny, &["cat private/a", "grep -r x private"]);
+}
+
+#[test]
+fn scripts_past_the_limits_ask() {
+    let nested = format!("{}true{}", "$(".repeat(5000), ")".repeat(5000));
+    Setup::default().expect(Ask, &[&nested, &"env ".repeat(100), &"true;".repeat(30_000)]);
+}
+
+fn wrap(command: &str, wrapper: usize) -> String {
+    let quoted = shlex::try_quote(command).unwrap();
+    match wrapper {
+        0 => format!("true && {command}"),
+        1 => format!("( {command} ) | cat"),
+        2 => format!("echo \"$( {command} )\""),
+        3 => format!("env A=1 timeout 5 bash -c {quoted}"),
+        4 => format!("if true; then {command}; fi"),
+        5 => format!("find . -name x -exec sh -c {quoted} ';'"),
+        6 => format!("ls | xargs -n 1 sh -c {quoted}"),
+        _ => format!("{{ {command}; }} > /dev/null 2>&1"),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+    #[test]
+    fn wrapping_never_loosens_a_verdict(
+        command in prop::sample::select(&["sudo id", "git push", "rm -rf /etc", "cat .env", "pip install x"][..]),
+        wrappers in prop::collection::vec(0usize..8, 1..4),
+    ) {
+        let setup = Setup::default();
+        let wrapped = wrappers.iter().fold(command.to_owned(), |inner, wrapper| wrap(&inner, *wrapper));
+        prop_assert!(setup.shell(&wrapped).decision >= setup.shell(command).decision, "{}", wrapped);
+    }
+
+    #[test]
+    fn an_allowed_write_lands_in_the_workspace(
+        parts in prop::collection::vec(prop::sample::select(&["..", ".", "src", "escape", "to-tmp", ".git", "project", "x"][..]), 1..7),
+    ) {
+        let (setup, path) = (Setup::default(), parts.join("/"));
+        let real = setup.resolve(&Path::new(WORK).join(&path));
+        let safe = real.starts_with(WORK) && !real.iter().any(|part| part == ".git");
+        prop_assert_eq!(setup.decide("write_file", Request::Write(vec![path.clone().into()])).decision == Allow, safe);
+        prop_assert_eq!(setup.shell(&format!("echo x > {path}")).decision == Allow, safe);
+    }
+
+    #[test]
+    fn any_text_gets_a_decision(script in r#"[a-c $(){}\[\]<>|&;'"`\\=~*,é\n-]{0,40}"#) {
+        prop_assert!(!Setup::default().shell(&script).rule.is_empty());
+    }
+}
