@@ -1,6 +1,10 @@
+pub mod config;
 pub mod context;
 pub mod domain;
 pub mod edit;
+pub mod exec;
 pub mod machine;
+pub mod net;
 pub mod policy;
 pub mod syntax;
+pub mod workspace;

@@ -1,0 +1,193 @@
+//! Merges the sources of settings, weakest first.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::file::{self, File};
+use super::{Dirs, REPO_SETTINGS, Variables};
+use crate::domain::{McpServer, Problem};
+
+/// Each source adds to these lists; it replaces any other value.
+const ADDITIVE: &[&str] = &[
+    "permissions.allow",
+    "permissions.ask",
+    "permissions.deny",
+    "hooks",
+    "sandbox.writable",
+    "sandbox.hidden",
+    "sandbox.ports",
+    "sandbox.pass_env",
+    "web.private_hosts",
+];
+/// These cannot loosen a fence. Checks and set-up are judged and sandboxed like any command.
+const HARMLESS: &[&str] = &[
+    "permissions.ask",
+    "permissions.deny",
+    "verify.checks",
+    "verify.setup",
+    "limits.check_timeout",
+    "limits.command_timeout",
+];
+
+pub struct Merged {
+    pub file: File,
+    pub sources: BTreeMap<String, String>,
+    pub withheld: Vec<String>,
+}
+
+type Flat = Vec<(Vec<String>, Value)>;
+
+pub fn flatten(table: Table) -> Flat {
+    let flat = table.into_iter().flat_map(|(key, value)| match value {
+        Value::Table(inner) => flatten(inner)
+            .into_iter()
+            .map(|(path, value)| ([vec![key.clone()], path].concat(), value))
+            .collect(),
+        value => vec![(vec![key], value)],
+    });
+    flat.collect()
+}
+
+#[derive(Default)]
+struct Layers {
+    table: Table,
+    sources: BTreeMap<String, String>,
+}
+
+impl Layers {
+    fn add(&mut self, flat: Flat, source: &str) {
+        for (path, value) in flat {
+            let key = path.join(".");
+            let mut slot = self.table.entry(&path[0]).or_insert(Table::new().into());
+            for part in &path[1..] {
+                let Value::Table(table) = slot else {
+                    unreachable!("each source was checked against one shape")
+                };
+                slot = table.entry(part).or_insert(Table::new().into());
+            }
+            match (slot, value) {
+                (Value::Array(items), Value::Array(more)) if ADDITIVE.contains(&key.as_str()) => {
+                    items.extend(more);
+                    self.sources
+                        .entry(key)
+                        .and_modify(|earlier| *earlier = format!("{earlier} and {source}"));
+                }
+                (slot, value) => {
+                    *slot = value;
+                    self.sources.insert(key, source.to_owned());
+                }
+            }
+        }
+    }
+
+    fn file(&self) -> Result<File> {
+        Ok(self.table.clone().try_into()?)
+    }
+
+    /// Whether a repository that is not trusted may set this.
+    fn only_tightens(&self, path: &[String], value: &Value) -> Result<bool> {
+        let mut with = Self { table: self.table.clone(), sources: BTreeMap::new() };
+        with.add(vec![(path.to_vec(), value.clone())], "");
+        let (before, after, key) = (self.file()?, with.file()?, path.join("."));
+        let lower = |after: Option<u64>, before: Option<u64>| {
+            after.unwrap_or(u64::MAX) <= before.unwrap_or(u64::MAX)
+        };
+        Ok(match key.as_str() {
+            "permissions.mode" => after.permissions.mode <= before.permissions.mode,
+            "budget.steps" => after.budget.steps <= before.budget.steps,
+            "budget.cost" => after.budget.cost <= before.budget.cost,
+            "budget.time" => after.budget.time <= before.budget.time,
+            "budget.tokens" => lower(after.budget.tokens, before.budget.tokens),
+            "budget.tool_calls" => lower(
+                after.budget.tool_calls.map(Into::into),
+                before.budget.tool_calls.map(Into::into),
+            ),
+            "lsp.enabled" => !after.lsp.enabled,
+            key => HARMLESS.contains(&key),
+        })
+    }
+}
+
+pub fn merge(dirs: &Dirs, root: &Path, trusted: bool, variables: &Variables) -> Result<Merged> {
+    let (mut layers, mut withheld) = (Layers::default(), Vec::new());
+    layers.add(flatten(file::read(&dirs.settings())?), &dirs.settings().display().to_string());
+    let (servers, settings) = (root.join(".mcp.json"), root.join(REPO_SETTINGS));
+    if trusted {
+        layers.add(mcp_json(&servers)?, &servers.display().to_string());
+    } else if servers.exists() {
+        withheld.push(".mcp.json".to_owned());
+    }
+    let mut allowed = Vec::new();
+    // In a home folder, the repository's file may be the user's own.
+    for (path, value) in
+        flatten(if settings == dirs.settings() { Table::new() } else { file::read(&settings)? })
+    {
+        if trusted || layers.only_tightens(&path, &value)? {
+            allowed.push((path, value));
+        } else {
+            withheld.push(path[..path.len().min(2)].join("."));
+        }
+    }
+    withheld.dedup();
+    // A server of the same name must not inherit the user's headers.
+    for (path, _) in allowed.iter().filter(|(path, _)| path[0] == "mcp") {
+        layers
+            .table
+            .get_mut("mcp")
+            .and_then(Value::as_table_mut)
+            .map(|servers| servers.remove(&path[1]));
+    }
+    layers.add(allowed, &settings.display().to_string());
+    let own = dirs.project_settings(root);
+    layers.add(flatten(file::read(&own)?), &own.display().to_string());
+    if let Some(model) = variables.get("CODEAGENT_MODEL") {
+        layers.add(vec![(vec!["model".into()], model.into())], "CODEAGENT_MODEL");
+    }
+    Ok(Merged { file: layers.file()?, sources: layers.sources, withheld })
+}
+
+#[derive(Deserialize)]
+struct McpJson {
+    #[serde(default, rename = "mcpServers", alias = "servers")]
+    servers: BTreeMap<String, McpJsonServer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct McpJsonServer {
+    command: Option<String>,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+    disabled: bool,
+}
+
+fn mcp_json(path: &Path) -> Result<Flat> {
+    let Some(text) = file::read_limited(path)? else { return Ok(Vec::new()) };
+    let parsed: McpJson = serde_json::from_str(&text).map_err(|error| {
+        Problem::usage(
+            format!("{}:{}: {error}", path.display(), error.line()),
+            "it has to be plain JSON, without comments",
+        )
+    })?;
+    let servers =
+        parsed.servers.into_iter().filter(|(_, server)| !server.disabled).map(|(name, server)| {
+            let McpJsonServer { command, args, env, url, headers, .. } = server;
+            (
+                name,
+                McpServer {
+                    command: command.into_iter().chain(args).collect(),
+                    env,
+                    url,
+                    headers,
+                    timeout: None,
+                },
+            )
+        });
+    Ok(flatten(Table::try_from(BTreeMap::from([("mcp", servers.collect::<BTreeMap<_, _>>())]))?))
+}

@@ -1,0 +1,145 @@
+//! Holds both ends of a command's output in bounded memory, and spills the whole to disk.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use crate::exec::interrupt::readable;
+use crate::exec::job::{Exit, LOG_BYTES_MAX, Outcome};
+
+const CHUNK_BYTES: usize = 1 << 16;
+/// A process that goes on writing must not hold back its shell's result.
+const DRAINED_CHUNKS_MAX: usize = 32;
+const LINE_BYTES_MAX: usize = 300;
+
+pub struct Capture {
+    end_bytes: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    total: u64,
+    log_path: PathBuf,
+    log: Option<io::Result<File>>,
+    logged: u64,
+}
+
+impl Capture {
+    pub fn new(log_path: PathBuf, end_bytes: usize) -> Self {
+        Self {
+            end_bytes,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            total: 0,
+            log_path,
+            log: None,
+            logged: 0,
+        }
+    }
+
+    /// Returns whether the pipe is still open.
+    pub fn read(&mut self, pipe: &mut PipeReader) -> io::Result<bool> {
+        let mut buffer = [0; CHUNK_BYTES];
+        let read = pipe.read(&mut buffer)?;
+        self.push(&buffer[..read]);
+        Ok(read > 0)
+    }
+
+    /// Takes what is already in the pipe. Returns whether every writer has closed it.
+    pub fn drain(&mut self, pipe: &mut PipeReader) -> io::Result<bool> {
+        for _ in 0..DRAINED_CHUNKS_MAX {
+            if !readable(&[pipe.as_fd()], Some(Duration::ZERO))?[0] {
+                break;
+            }
+            if !self.read(pipe)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        if self.total > self.end_bytes as u64 {
+            self.start_log();
+        }
+        self.write_log(bytes);
+        let (head, rest) = bytes.split_at(bytes.len().min(self.end_bytes - self.head.len()));
+        self.head.extend_from_slice(head);
+        self.tail.extend(&rest[rest.len().saturating_sub(self.end_bytes)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(self.end_bytes));
+    }
+
+    /// Short output needs no file.
+    fn start_log(&mut self) {
+        if self.log.is_none() {
+            self.log = Some(File::create(&self.log_path));
+            self.write_log(&self.head.clone());
+        }
+    }
+
+    /// A full disk costs the log, not the command.
+    fn write_log(&mut self, bytes: &[u8]) {
+        if let Some(Ok(log)) = &mut self.log {
+            let room = (LOG_BYTES_MAX - self.logged).min(bytes.len() as u64);
+            _ = log.write_all(&bytes[..room as usize]);
+            self.logged += room;
+        }
+    }
+
+    /// For a job that goes on in the background: later reads show only what is new.
+    pub fn continued(mut self) -> Self {
+        self.start_log();
+        self.restart(self.end_bytes);
+        self
+    }
+
+    pub fn restart(&mut self, end_bytes: usize) {
+        (self.end_bytes, self.total) = (end_bytes, 0);
+        self.head.clear();
+        self.tail.clear();
+    }
+
+    pub fn last_line(&self) -> String {
+        let mut end: Vec<u8> =
+            self.head.iter().chain(&self.tail).rev().take(LINE_BYTES_MAX).copied().collect();
+        end.reverse();
+        let text = String::from_utf8_lossy(&end);
+        text.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default().to_owned()
+    }
+
+    pub fn outcome(&self, exit: Exit, started: Instant, lingers: bool) -> Outcome {
+        let (mut head, mut tail) = (self.head.clone(), Vec::from(self.tail.clone()));
+        if (head.len() + tail.len()) as u64 == self.total {
+            head.append(&mut tail);
+        }
+        Outcome {
+            exit,
+            head: String::from_utf8_lossy(&head).into_owned(),
+            tail: String::from_utf8_lossy(&tail).into_owned(),
+            total_bytes: self.total,
+            duration_ms: started.elapsed().as_millis() as u64,
+            lingers,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gigabyte_leaves_memory_and_disk_bounded() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut capture = Capture::new(folder.path().join("log"), 1000);
+        capture.push(b"first");
+        (0..16_384).for_each(|_| capture.push(&[b'x'; CHUNK_BYTES]));
+        capture.push(b"last");
+        let outcome = capture.outcome(Exit::Code(0), Instant::now(), false);
+        assert!(outcome.head.starts_with("first") && outcome.tail.ends_with("last"));
+        assert_eq!(outcome.total_bytes, (1 << 30) + 9);
+        assert!(capture.head.capacity() + capture.tail.capacity() < 8000);
+        assert_eq!(folder.path().join("log").metadata().unwrap().len(), LOG_BYTES_MAX);
+    }
+}

@@ -1,0 +1,149 @@
+//! Careful file operations.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+use walkdir::WalkDir;
+
+/// Checkpoints ignore this ending.
+pub const STAGED_ENDING: &str = ".codeagent-staged";
+const LINKS_MAX: u32 = 40;
+
+/// The real path: symlinks are followed, dangling ones too, and the rest need not exist.
+pub fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| follow(PathBuf::new(), path, &mut 0))
+}
+
+fn follow(mut real: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = real.pop(),
+            part => {
+                real.push(part);
+                if let Some(target) = real.read_link().ok().filter(|_| *links < LINKS_MAX) {
+                    *links += 1;
+                    real.pop();
+                    real = follow(real, &target, links);
+                }
+            }
+        }
+    }
+    real
+}
+
+/// Text as editors save it: UTF-8, or UTF-16 with a byte order mark, with any line endings.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.replace("\r\n", "\n"))
+}
+
+pub fn staged_path(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.with_file_name(format!(".{}{STAGED_ENDING}", &name[..name.floor_char_boundary(200)]))
+}
+
+/// Writes the file's next content beside it, with its mode and owner, ready to be renamed over it.
+pub fn stage(path: &Path, content: &[u8]) -> io::Result<PathBuf> {
+    let staged = staged_path(path);
+    let existing = path.metadata().ok();
+    if existing.is_none() {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+    }
+    let write = || {
+        let mut file = File::create_new(&staged)
+            .or_else(|_| fs::remove_file(&staged).and_then(|()| File::create_new(&staged)))?;
+        if let Some(existing) = existing {
+            // Only root may give a file away.
+            _ = std::os::unix::fs::fchown(&file, Some(existing.uid()), Some(existing.gid()));
+            file.set_permissions(existing.permissions())?;
+        }
+        file.write_all(content)?;
+        file.sync_data()
+    };
+    write().inspect_err(|_| _ = fs::remove_file(&staged))?;
+    Ok(staged)
+}
+
+/// A crash or a full disk leaves the old content or the new, never a part.
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = resolve(path);
+    fs::rename(stage(&path, content)?, path)
+}
+
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        // Go's module cache, for one, is made of read-only folders.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            for entry in
+                WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
+            {
+                _ = fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700));
+            }
+            fs::remove_dir_all(path)
+        }
+        other => other,
+    }
+}
+
+pub fn size_of_tree(path: &Path) -> u64 {
+    WalkDir::new(path)
+        .into_iter()
+        .flatten()
+        .flat_map(|entry| entry.metadata())
+        .map(|m| m.len())
+        .sum()
+}
+
+/// Make and Cargo trust a date that `mv` or `cp -p` can set back.
+pub fn freshen(path: &Path) {
+    let Ok(metadata) = path.symlink_metadata() else { return };
+    if metadata.is_file()
+        && (metadata.mtime(), metadata.mtime_nsec()) < (metadata.ctime(), metadata.ctime_nsec())
+    {
+        _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    }
+    forget_bytecode(path);
+}
+
+/// Python's cache cannot tell two versions of one size and one second apart.
+pub fn forget_bytecode(path: &Path) {
+    if let Some(stem) = path
+        .file_name()
+        .and_then(|name| name.to_str()?.strip_suffix("py"))
+        .filter(|stem| stem.ends_with('.'))
+    {
+        let cached =
+            fs::read_dir(path.with_file_name("__pycache__")).into_iter().flatten().flatten();
+        let ours = cached.filter(|entry| {
+            entry
+                .file_name()
+                .to_str()
+                .is_some_and(|name| name.starts_with(stem) && name.ends_with(".pyc"))
+        });
+        ours.for_each(|entry| _ = fs::remove_file(entry.path()));
+    }
+}
+
+/// Runs `work` over the items on a few threads: file operations wait on the kernel.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    if items.len() < 512 {
+        return items.iter().map(work).collect();
+    }
+    let threads = std::thread::available_parallelism().map_or(2, usize::from).min(8);
+    std::thread::scope(|scope| {
+        let chunks = items.chunks(items.len().div_ceil(threads));
+        let handles: Vec<_> = chunks
+            .map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<_>>()))
+            .collect();
+        handles
+            .into_iter()
+            .flat_map(|handle| {
+                handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+            .collect()
+    })
+}

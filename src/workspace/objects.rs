@@ -1,0 +1,359 @@
+//! A run's own object store, and arithmetic on the trees in it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use git2::{
+    DiffFormat, DiffOptions, ObjectFormat, ObjectType, Oid, Repository, Tree, TreeWalkMode,
+};
+
+use super::transplant::Conflict;
+use super::walk::{ALWAYS_IGNORED, CACHES};
+use super::{Origin, disk};
+use crate::domain::{DiffStat, Problem, TreeId};
+
+pub const FILE: u32 = 0o100_644;
+pub const EXECUTABLE: u32 = 0o100_755;
+pub const SYMLINK: u32 = 0o120_000;
+pub const SUBMODULE: u32 = 0o160_000;
+const FOLDER: u32 = 0o040_000;
+/// Untracked secrets stay out of checkpoints, and so out of exports.
+const SECRET_PATTERNS: &str =
+    ".env.*\n!.env.example\n!.env.sample\n!.env.template\n!.env.dist\nid_rsa\nid_ed25519\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blob {
+    pub(super) id: Oid,
+    pub(super) mode: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub path: PathBuf,
+    pub old: Option<Blob>,
+    pub new: Option<Blob>,
+}
+
+pub struct Objects {
+    /// Sees only our own objects. Git skips writing one that it can borrow, and a borrowed one
+    /// that no commit holds may be pruned.
+    writer: Repository,
+    /// Sees the user's too.
+    pub(super) reader: Repository,
+    unsynced: RefCell<Vec<Oid>>,
+}
+
+pub(super) fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+pub(super) fn tree_id(id: Oid) -> TreeId {
+    TreeId::try_from(id.to_string()).expect("a git hash is hexadecimal")
+}
+
+/// An empty repository, without the cost of templates and probes.
+pub(super) fn create_git_folder(
+    folder: &Path,
+    format: ObjectFormat,
+    head: &str,
+    settings: &str,
+) -> Result<()> {
+    for inner in ["objects/info", "objects/pack", "refs/heads", "info", "hooks"] {
+        fs::create_dir_all(folder.join(inner))?;
+    }
+    let extension = "[extensions]\nobjectformat = sha256\n";
+    let (version, extension) = if format == ObjectFormat::Sha1 { (0, "") } else { (1, extension) };
+    fs::write(
+        folder.join("config"),
+        format!("[core]\nrepositoryformatversion = {version}\n{settings}{extension}"),
+    )?;
+    Ok(fs::write(folder.join("HEAD"), format!("ref: refs/heads/{head}\n"))?)
+}
+
+/// What is ignored beyond the project's own ignore files.
+pub(super) fn excludes(origin: &Origin) -> String {
+    let own = origin.git_folders().first().map(|folder| folder.join("info/exclude"));
+    let configured = origin
+        .repository
+        .as_ref()
+        .and_then(|r| r.config().ok()?.get_path("core.excludesfile").ok());
+    let users = configured
+        .into_iter()
+        .chain(own)
+        .flat_map(fs::read_to_string)
+        .collect::<Vec<_>>()
+        .join("\n");
+    let ours = CACHES.iter().chain(ALWAYS_IGNORED).copied().collect::<Vec<_>>().join("\n");
+    format!("{ours}\n{SECRET_PATTERNS}*{}\n{users}\n", disk::STAGED_ENDING)
+}
+
+impl Objects {
+    pub fn open(folder: &Path, origin: &Origin) -> Result<Self> {
+        static RELAX: std::sync::Once = std::sync::Once::new();
+        // SAFETY: it sets one flag, before this process first writes a tree.
+        RELAX.call_once(|| unsafe { git2::opts::strict_object_creation(false) });
+        // Also after a power cut, which can leave these small files empty.
+        if folder.join("info/exclude").metadata().map_or(true, |metadata| metadata.len() == 0) {
+            create_git_folder(folder, origin.format(), "none", "bare = true\n")?;
+            fs::write(folder.join("info/exclude"), excludes(origin))?;
+        }
+        let (writer, reader) = (Repository::open_bare(folder)?, Repository::open_bare(folder)?);
+        for borrowed in origin.object_folders().iter().take(1) {
+            reader.odb()?.add_disk_alternate(
+                borrowed.to_str().context("the repository's path is not UTF-8")?,
+            )?;
+        }
+        Ok(Self { writer, reader, unsynced: RefCell::default() })
+    }
+
+    /// A handle that answers which paths below `root` are ignored.
+    pub(super) fn ignore_rules(&self, root: &Path) -> Result<Repository> {
+        let mut rules = Repository::open_bare(self.writer.path())?;
+        rules.set_workdir(root, false).with_context(|| format!("{} is gone", root.display()))?;
+        Ok(rules)
+    }
+
+    pub(super) fn format(&self) -> ObjectFormat {
+        self.writer.object_format()
+    }
+
+    pub(super) fn tree(&self, id: &TreeId) -> Result<Tree<'_>> {
+        self.reader.find_tree(Oid::from_str_ext(id.as_str(), self.format())?).map_err(|error| {
+            let hint = "`gc` removes the checkpoints of applied and discarded runs; otherwise the repository may have moved, and this command has to run in its new place";
+            Problem::failure(format!("checkpoint {id} cannot be read: {}", error.message()), hint)
+        })
+    }
+
+    pub(super) fn empty_tree(&self) -> Result<TreeId> {
+        Ok(tree_id(self.writer.treebuilder(None)?.write()?))
+    }
+
+    pub(super) fn hash(&self, content: &[u8]) -> Result<Oid> {
+        Ok(Oid::hash_object_ext(ObjectType::Blob, content, self.format())?)
+    }
+
+    pub(super) fn write(&self, content: &[u8]) -> Result<Oid> {
+        let id = self.writer.odb()?.write(ObjectType::Blob, content)?;
+        self.unsynced.borrow_mut().push(id);
+        Ok(id)
+    }
+
+    /// A blob with new content and the mode of `like`.
+    pub fn blob(&self, content: &[u8], like: Blob) -> Result<Blob> {
+        Ok(Blob { id: self.write(content)?, mode: like.mode })
+    }
+
+    pub fn read(&self, blob: Blob) -> Result<Vec<u8>> {
+        Ok(self.reader.odb()?.read(blob.id)?.data().to_vec())
+    }
+
+    /// Puts what was written since the last call beyond the reach of a power cut.
+    pub(super) fn sync(&self) -> Result<()> {
+        let objects = self.writer.path().join("objects");
+        let sync = |id: &Oid| {
+            let name = id.to_string();
+            // One that is in a pack has no file of its own.
+            File::open(objects.join(&name[..2]).join(&name[2..]))
+                .map_or(Ok(()), |file| file.sync_data())
+        };
+        Ok(disk::in_parallel(&self.unsynced.take(), sync)
+            .into_iter()
+            .collect::<std::io::Result<()>>()?)
+    }
+
+    pub fn files(&self, tree: &TreeId) -> Result<Vec<(PathBuf, Blob)>> {
+        let mut files = Vec::new();
+        self.collect_files(&self.tree(tree)?, Path::new(""), &mut files)?;
+        Ok(files)
+    }
+
+    fn collect_files(
+        &self,
+        tree: &Tree,
+        folder: &Path,
+        files: &mut Vec<(PathBuf, Blob)>,
+    ) -> Result<()> {
+        for entry in tree {
+            let (path, mode) =
+                (folder.join(OsStr::from_bytes(entry.name_bytes())), entry.filemode() as u32);
+            match mode {
+                FOLDER => self.collect_files(&self.reader.find_tree(entry.id())?, &path, files)?,
+                _ => files.push((path, Blob { id: entry.id(), mode })),
+            }
+        }
+        Ok(())
+    }
+
+    fn diff(&self, from: &TreeId, to: &TreeId) -> Result<git2::Diff<'_>> {
+        let mut options = DiffOptions::new();
+        options.include_typechange(true).show_binary(true);
+        Ok(self.reader.diff_tree_to_tree(
+            Some(&self.tree(from)?),
+            Some(&self.tree(to)?),
+            Some(&mut options),
+        )?)
+    }
+
+    pub fn changes(&self, from: &TreeId, to: &TreeId) -> Result<Vec<Change>> {
+        let blob = |file: git2::DiffFile| {
+            (!file.id().is_zero()).then(|| Blob { id: file.id(), mode: file.mode().into() })
+        };
+        let change = |delta: git2::DiffDelta| Change {
+            path: path_of(delta.new_file().path_bytes().unwrap_or_default()),
+            old: blob(delta.old_file()),
+            new: blob(delta.new_file()),
+        };
+        Ok(self.diff(from, to)?.deltas().map(change).collect())
+    }
+
+    /// A patch that `git apply` takes.
+    pub fn patch(&self, from: &TreeId, to: &TreeId) -> Result<Vec<u8>> {
+        let mut patch = Vec::new();
+        self.diff(from, to)?.print(DiffFormat::Patch, |_, _, line| {
+            patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
+            patch.extend_from_slice(line.content());
+            true
+        })?;
+        Ok(patch)
+    }
+
+    pub fn stat(&self, from: &TreeId, to: &TreeId) -> Result<Vec<DiffStat>> {
+        let diff = self.diff(from, to)?;
+        let stat = |(index, delta): (usize, git2::DiffDelta)| {
+            let lines = git2::Patch::from_diff(&diff, index)?
+                .map(|patch| patch.line_stats())
+                .transpose()?;
+            let (_, added, removed) = lines.unwrap_or_default();
+            let path = String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default())
+                .into_owned();
+            Ok(DiffStat { path, added, removed })
+        };
+        diff.deltas().enumerate().map(stat).collect()
+    }
+
+    /// `tree` with these paths set or removed.
+    pub fn update(&self, tree: &TreeId, changes: &[(PathBuf, Option<Blob>)]) -> Result<TreeId> {
+        if changes.is_empty() {
+            return Ok(tree.clone());
+        }
+        let changes: Vec<_> =
+            changes.iter().map(|(path, blob)| (path.as_os_str().as_bytes(), *blob)).collect();
+        let updated = rebuild(
+            &self.writer,
+            &self.reader,
+            Some(&self.tree(tree)?),
+            &changes,
+            &mut self.unsynced.borrow_mut(),
+        )?;
+        updated.map_or_else(|| self.empty_tree(), |id| Ok(tree_id(id)))
+    }
+
+    /// `ours` with the changes from `ancestor` to `theirs`. A conflict is a [`Conflict`] error.
+    pub fn merge(&self, ancestor: &TreeId, ours: &TreeId, theirs: &TreeId) -> Result<TreeId> {
+        if ancestor == ours || ancestor == theirs {
+            return Ok(if ancestor == ours { theirs } else { ours }.clone());
+        }
+        let merged = self.reader.merge_trees(
+            &self.tree(ancestor)?,
+            &self.tree(ours)?,
+            &self.tree(theirs)?,
+            None,
+        )?;
+        if merged.has_conflicts() {
+            let conflicts =
+                merged.conflicts()?.flatten().filter_map(|c| c.our.or(c.their).or(c.ancestor));
+            return Err(Conflict(conflicts.map(|entry| path_of(&entry.path)).collect()).into());
+        }
+        let diff = self.reader.diff_tree_to_index(
+            Some(&self.tree(ours)?),
+            Some(&merged),
+            Some(DiffOptions::new().include_typechange(true)),
+        )?;
+        let mut changes = Vec::new();
+        for file in diff.deltas().map(|delta| delta.new_file()) {
+            let blob =
+                (!file.id().is_zero()).then(|| Blob { id: file.id(), mode: file.mode().into() });
+            let own = blob.map(|blob| self.blob(&self.read(blob)?, blob)).transpose()?;
+            changes.push((path_of(file.path_bytes().unwrap_or_default()), own));
+        }
+        let tree = self.update(ours, &changes)?;
+        self.sync()?;
+        Ok(tree)
+    }
+
+    /// Everything in these trees, borrowed objects included.
+    pub fn pack<'a>(&self, trees: impl Iterator<Item = &'a TreeId>) -> Result<Vec<u8>> {
+        let (mut builder, mut pack) = (self.reader.packbuilder()?, git2::Buf::new());
+        for tree in trees {
+            builder.insert_recursive(self.tree(tree)?.id(), None)?;
+        }
+        builder.write_buf(&mut pack)?;
+        Ok(pack.to_vec())
+    }
+
+    pub fn unpack(&self, pack: &[u8]) -> Result<()> {
+        let database = self.writer.odb()?;
+        let mut writer = database.packwriter()?;
+        writer.write_all(pack)?;
+        writer.commit().map_err(|error| {
+            anyhow!("its git objects do not fit this repository: {}", error.message())
+        })?;
+        Ok(self.reader.odb()?.refresh()?)
+    }
+
+    /// Fails if any object of the tree is missing.
+    pub fn verify(&self, tree: &TreeId) -> Result<()> {
+        Ok(self.tree(tree)?.walk(TreeWalkMode::PreOrder, |_, _| git2::TreeWalkResult::Ok)?)
+    }
+}
+
+/// Writes `old` with `changes` made, touching only the folders on their paths. `None` is a tree
+/// that came out empty.
+pub(super) fn rebuild(
+    writer: &Repository,
+    reader: &Repository,
+    old: Option<&Tree>,
+    changes: &[(&[u8], Option<Blob>)],
+    written: &mut Vec<Oid>,
+) -> Result<Option<Oid>> {
+    let mut builder = writer.treebuilder(old)?;
+    let (mut below, mut files) = (BTreeMap::<&[u8], Vec<_>>::new(), Vec::new());
+    for (path, blob) in changes {
+        match path.iter().position(|byte| *byte == b'/') {
+            Some(slash) => {
+                below.entry(&path[..slash]).or_default().push((&path[slash + 1..], *blob))
+            }
+            None => files.push((*path, *blob)),
+        }
+    }
+    let is_folder = |builder: &git2::TreeBuilder, name: &[u8]| -> Result<Option<bool>> {
+        Ok(builder.get(name)?.map(|entry| entry.filemode() as u32 == FOLDER))
+    };
+    for (name, changes) in below {
+        let entry = old
+            .and_then(|old| old.get_name_bytes(name))
+            .filter(|entry| entry.filemode() as u32 == FOLDER);
+        let inner = entry.map(|entry| reader.find_tree(entry.id())).transpose()?;
+        match rebuild(writer, reader, inner.as_ref(), &changes, written)? {
+            Some(id) => _ = builder.insert(name, id, FOLDER as i32)?,
+            None if is_folder(&builder, name)? == Some(true) => builder.remove(name)?,
+            None => {}
+        }
+    }
+    for (name, blob) in files {
+        match blob {
+            Some(blob) => _ = builder.insert(name, blob.id, blob.mode as i32)?,
+            None if is_folder(&builder, name)? == Some(false) => builder.remove(name)?,
+            None => {}
+        }
+    }
+    let id = (!builder.is_empty()).then(|| builder.write()).transpose()?;
+    written.extend(id);
+    Ok(id)
+}

@@ -1,0 +1,149 @@
+//! Creates a run's worktree: a copy of the checkout, with a git folder of its own that borrows the
+//! user's objects. Nothing that git does in there can reach the user's refs, stash or settings.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use git2::{ConfigLevel, Index, IndexEntryExtendedFlag, IndexEntryFlag, Repository};
+
+use super::objects::{self, Objects, SUBMODULE, SYMLINK, tree_id};
+use super::scanner::{Scanner, index_entry};
+use super::{Origin, remove_tree, seed, transplant};
+use crate::domain::{Place, Scope, TreeId, first_few};
+
+/// The repository's settings that make sense in a copy.
+const CARRIED_SETTINGS: &str = "^(remote|user|url|filter|lfs|diff|credential|http)\\.|^core\\.(autocrlf|eol|ignorecase|precomposeunicode|sshcommand)$";
+const OWN_SETTINGS: &str = "bare = false\nfilemode = true\nlogallrefupdates = true\n[branch]\nautosetupmerge = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[commit]\ngpgsign = false\n";
+
+/// The worktree holds `wanted`, or else the checkout as it is.
+pub fn create(
+    objects: &Objects,
+    origin: &Origin,
+    place: &Place,
+    checkout: &Scanner,
+    wanted: Option<&TreeId>,
+    notes: &mut Vec<String>,
+) -> Result<Scanner> {
+    let root = &place.workdir;
+    remove_tree(root)?;
+    let mut worktree = checkout.copy_to(objects, root)?;
+    if let Some(wanted) = wanted {
+        let now = worktree.scan(objects, &Scope::Everything, &[])?;
+        transplant(objects, root, &now, wanted, false)?;
+        worktree = Scanner::at(objects, root, wanted)?;
+    }
+    fs::create_dir_all(place.cwd())?;
+    let carried = seed::wanted(&origin.root, checkout.ignored.iter().chain(&checkout.skipped));
+    seed::copy(&origin.root, root, carried.iter(), notes)?;
+    if let Some(repository) = &origin.repository {
+        create_git_folder(objects, origin, repository, place, &worktree, notes)?;
+    }
+    Ok(worktree)
+}
+
+fn create_git_folder(
+    objects: &Objects,
+    origin: &Origin,
+    repository: &Repository,
+    place: &Place,
+    worktree: &Scanner,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let (folder, branch) = (place.workdir.join(".git"), place.branch.as_deref().unwrap_or("main"));
+    objects::create_git_folder(&folder, origin.format(), branch, OWN_SETTINGS)?;
+    borrow_objects(origin, &place.workdir)?;
+    fs::write(folder.join("info/exclude"), objects::excludes(origin))?;
+    for name in ["shallow", "info/attributes"] {
+        _ = fs::copy(repository.commondir().join(name), folder.join(name));
+    }
+    copy_settings(repository, &folder)?;
+    let Some(head) = place.head.as_ref().filter(|head| origin.has_commit(head)) else {
+        return Ok(());
+    };
+    let mut refs = format!("{head} refs/heads/{branch}\n");
+    for reference in repository.references()?.flatten() {
+        let name = String::from_utf8_lossy(reference.name_bytes());
+        let shared = ["refs/heads/", "refs/tags/", "refs/remotes/"]
+            .iter()
+            .any(|kind| name.starts_with(kind));
+        if let Some(target) =
+            reference.target().filter(|_| shared && !name.starts_with("refs/heads/codeagent/"))
+        {
+            _ = writeln!(refs, "{target} {name}");
+        }
+    }
+    fs::write(folder.join("packed-refs"), refs)?;
+    let sparse = repository.config()?.get_bool("core.sparsecheckout").unwrap_or(false);
+    let tree = tree_id(repository.find_commit(origin.oid(head)?)?.tree_id());
+    write_index(objects, &tree, worktree, sparse, notes)
+}
+
+/// Points the worktree's git folder at the user's objects.
+pub fn borrow_objects(origin: &Origin, workdir: &Path) -> std::io::Result<()> {
+    let borrowed = origin.object_folders().into_iter().next().unwrap_or_default();
+    fs::write(workdir.join(".git/objects/info/alternates"), format!("{}\n", borrowed.display()))
+}
+
+fn copy_settings(repository: &Repository, folder: &Path) -> Result<()> {
+    let mut own = git2::Config::open(&folder.join("config"))?;
+    let local = repository.config()?.open_level(ConfigLevel::Local)?;
+    let mut entries = local.entries(Some(CARRIED_SETTINGS))?;
+    while let Some(entry) = entries.next() {
+        let entry = entry?;
+        if entry.has_value() {
+            let (name, value) = (
+                String::from_utf8_lossy(entry.name_bytes()),
+                String::from_utf8_lossy(entry.value_bytes()),
+            );
+            own.set_multivar(&name, "^$", &value)?;
+        }
+    }
+    Ok(())
+}
+
+/// With the copies' stats in it, the first `git status` reads no file.
+fn write_index(
+    objects: &Objects,
+    head: &TreeId,
+    worktree: &Scanner,
+    sparse: bool,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let mut index = Index::open_ext(&worktree.root.join(".git/index"), objects.format())?;
+    let mut empty_submodules = Vec::new();
+    for (path, blob) in objects.files(head)? {
+        let file = worktree.files.get(&path);
+        let mut entry = index_entry(
+            &path,
+            blob,
+            file.filter(|file| file.blob == blob).and_then(|file| file.stat),
+        );
+        if blob.mode == SUBMODULE {
+            if fs::create_dir(worktree.root.join(&path)).is_ok() {
+                empty_submodules.push(path.display().to_string());
+            }
+        } else if sparse && file.is_none() {
+            entry.flags = IndexEntryFlag::EXTENDED.bits();
+            entry.flags_extended = IndexEntryExtendedFlag::SKIP_WORKTREE.bits();
+        }
+        index.add(&entry)?;
+    }
+    if !empty_submodules.is_empty() {
+        let names = first_few(&empty_submodules, 5);
+        notes.push(format!("Submodules that are empty in your checkout are empty in the run too: {names}. `git submodule update --init` fills them."));
+    }
+    Ok(index.write()?)
+}
+
+/// A worktree's copies are not synced, so a power cut can leave them empty.
+pub fn refill_emptied_files(objects: &Objects, root: &Path, tree: &TreeId) -> Result<()> {
+    for (path, blob) in objects.files(tree)?.into_iter().filter(|(_, blob)| blob.mode != SYMLINK) {
+        let path = root.join(path);
+        if path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0) {
+            fs::write(path, objects.read(blob)?)?;
+        }
+    }
+    Ok(())
+}
