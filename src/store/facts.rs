@@ -1,0 +1,94 @@
+//! Small documents that runs share.
+
+use anyhow::Result;
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Store;
+use crate::domain::Millis;
+
+#[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Topic {
+    Pace,
+    CheckRun,
+    CheckDuration,
+    Schedule,
+    Evaluation,
+    /// Runs that the server has been asked to take up.
+    Wanted,
+}
+
+fn read<T: DeserializeOwned>(
+    connection: &Connection,
+    topic: Topic,
+    name: &str,
+) -> Result<Option<T>> {
+    let mut query =
+        connection.prepare_cached("SELECT body FROM facts WHERE topic = ? AND name = ?")?;
+    let body: Option<String> =
+        query.query_row([topic.into(), name], |row| row.get(0)).optional()?;
+    Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+}
+
+impl Store {
+    pub fn fact<T: DeserializeOwned>(&self, topic: Topic, name: &str) -> Result<Option<T>> {
+        read(&self.connection.borrow(), topic, name)
+    }
+
+    pub fn facts<T: DeserializeOwned>(&self, topic: Topic) -> Result<Vec<T>> {
+        let connection = self.connection.borrow();
+        let mut query =
+            connection.prepare_cached("SELECT body FROM facts WHERE topic = ? ORDER BY name")?;
+        query
+            .query_and_then([<&str>::from(topic)], |row| {
+                Ok(serde_json::from_slice(row.get_ref(0)?.as_bytes()?)?)
+            })?
+            .collect()
+    }
+
+    /// Reads and writes in one transaction. Leaving `None` in the slot removes the fact.
+    pub fn change_fact<T: Serialize + DeserializeOwned, R>(
+        &self,
+        topic: Topic,
+        name: &str,
+        change: impl FnOnce(&mut Option<T>) -> R,
+    ) -> Result<R> {
+        self.write(|transaction| {
+            let mut slot = read(transaction, topic, name)?;
+            let (result, topic, now) =
+                (change(&mut slot), <&str>::from(topic), jiff::Timestamp::now().as_millisecond());
+            match slot {
+                Some(value) => transaction.execute(
+                    "REPLACE INTO facts VALUES (?, ?, ?, ?)",
+                    params![topic, name, now, serde_json::to_string(&value)?],
+                )?,
+                None => transaction
+                    .execute("DELETE FROM facts WHERE topic = ? AND name = ?", [topic, name])?,
+            };
+            Ok(result)
+        })
+    }
+
+    pub fn set_fact<T: Serialize + DeserializeOwned>(
+        &self,
+        topic: Topic,
+        name: &str,
+        value: T,
+    ) -> Result<()> {
+        self.change_fact(topic, name, |slot| *slot = Some(value))
+    }
+
+    pub fn forget_facts(&self, topic: Topic, before: Millis) -> Result<()> {
+        let topic: &str = topic.into();
+        self.write(|transaction| {
+            Ok(transaction
+                .execute(
+                    "DELETE FROM facts WHERE topic = ? AND updated_at < ?",
+                    params![topic, before],
+                )
+                .map(drop)?)
+        })
+    }
+}

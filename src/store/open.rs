@@ -1,0 +1,73 @@
+//! Opens the database, and brings an older one up to date.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use rusqlite::{Connection, ErrorCode, config::DbConfig};
+use rusqlite_migration::{M, Migrations};
+
+use super::Store;
+use crate::domain::Problem;
+use crate::exec::platform;
+
+/// Append only. Each version has a fixture in `fixtures/store/` that must keep opening.
+const MIGRATIONS: &[M] = &[M::up(include_str!("schema.sql"))];
+pub const FORMAT_VERSION: usize = MIGRATIONS.len();
+/// Far longer than any transaction; only a process that is suspended inside one uses it up.
+const LOCK_PATIENCE: Duration = Duration::from_mins(10);
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self> {
+        open(path).map_err(|error| match error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code) {
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Problem::failure(
+                format!("{} is damaged ({error}), and was left untouched", path.display()),
+                "restore it from a backup, or move it away to start afresh; worktrees and branches are not in it",
+            ),
+            _ if error.is::<Problem>() => error,
+            _ => error.context(format!("cannot open {}", path.display())),
+        })
+    }
+}
+
+fn open(path: &Path) -> Result<Store> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(LOCK_PATIENCE)?;
+    // The log stays for the next process, which saves it the cost of creating and syncing one.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version > FORMAT_VERSION as i64 {
+        return Err(Problem::failure(
+            format!(
+                "{} was written by a newer codeagent (format {version}; this one reads up to {FORMAT_VERSION}), and was left untouched",
+                path.display()
+            ),
+            "upgrade codeagent, or set CODEAGENT_HOME to another folder",
+        ));
+    }
+    let folder = path.parent().unwrap_or(path);
+    let journal_mode = if platform::is_network_filesystem(folder) { "DELETE" } else { "WAL" };
+    // First runs may start side by side, and SQLite does not wait for a change of journal mode.
+    let migrating = (version < FORMAT_VERSION as i64).then(|| File::open(folder)).transpose()?;
+    migrating.as_ref().map(File::lock).transpose()?;
+    // The first real commit syncs the schema too.
+    let synchronous = if version == 0 { "OFF" } else { "FULL" };
+    connection.execute_batch(&format!(
+        "PRAGMA synchronous = {synchronous}; PRAGMA journal_mode = {journal_mode};"
+    ))?;
+    if migrating.is_some() {
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+        // Closing any descriptor of the database would drop SQLite's locks, so SQLite syncs it.
+        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE);")?;
+    }
+    connection.execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1048576;")?;
+    Ok(Store { connection: connection.into() })
+}
+
+impl Store {
+    /// Folds the log into the database file, and gives free pages back.
+    pub fn compact(&self) -> Result<()> {
+        Ok(self.connection.borrow().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?)
+    }
+}
