@@ -239,8 +239,10 @@ pub struct Permissions {
     Serialize,
     Deserialize,
     clap::ValueEnum,
+    strum::Display,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Mode {
     /// Read and answer; change nothing
     ReadOnly,

@@ -87,6 +87,16 @@ impl State {
         Stage::Done(ToolResult::error(format!("Denied, not run ({why}).")))
     }
 
+    /// Answers every call that has not started.
+    pub(super) fn drop_calls(&mut self, why: &str) {
+        let unstarted = self
+            .calls
+            .iter_mut()
+            .filter(|open| !matches!(open.stage, Stage::Started(..) | Stage::Done(_)));
+        unstarted.for_each(|open| open.stage = Stage::Done(ToolResult::error(why)));
+        self.deliver_results();
+    }
+
     pub(super) fn deliver_results(&mut self) {
         while let Some(OpenCall { call, stage: Stage::Done(result) }) =
             self.calls.pop_front_if(|open| matches!(open.stage, Stage::Done(_)))

@@ -110,6 +110,10 @@ impl State {
                 if self.is_conversation() {
                     self.spent_before_turn = self.spent;
                 }
+                // A person who stopped the agent and says something else does not want the rest.
+                if self.is_conversation() && self.ending.is_some() {
+                    self.drop_calls("Not run: the user interrupted.");
+                }
             }
             Event::Told { text } if self.ending.is_some() => self.asides.push(text.clone()),
             Event::Told { text } => self.queued.push(Message::Notice { text: text.clone() }),
@@ -284,9 +288,7 @@ impl State {
             Goal::Rollback { step } => {
                 require(step <= self.timeline.step, "a rollback goes back")?;
                 // Every call needs a result, also in a timeline that may be brought back.
-                let unrun = Stage::Done(ToolResult::error("Not run: the run was rolled back."));
-                self.calls.iter_mut().for_each(|open| open.stage = unrun.clone());
-                self.deliver_results();
+                self.drop_calls("Not run: the run was rolled back.");
                 let rewound = self.timeline.rewound(step, &plan.to);
                 let ending = self.ending.clone().filter(|end| *end != Ending::WaitingApproval);
                 self.before_rollbacks.push((self.timeline.clone(), ending, plan.to.clone()));

@@ -1,0 +1,194 @@
+//! Chooses a run's models, and connects to them.
+
+use anyhow::Result;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::Agent;
+use crate::config::Config;
+use crate::domain::*;
+use crate::provider::{self, Http, Provider, Replay};
+use crate::store::{Store, Topic};
+
+const NO_MODEL: &str = "do one of these, or run `codeagent setup`:
+  export ANTHROPIC_API_KEY=…   (or OPENAI_, GEMINI_, OPENROUTER_, DEEPSEEK_, MISTRAL_, GROQ_, NVIDIA_API_KEY)
+  start Ollama, llama.cpp, LM Studio or vLLM on its usual port
+  export CODEAGENT_MODEL=custom/NAME CODEAGENT_BASE_URL=http://HOST:PORT/v1
+`codeagent demo` needs no model";
+/// Ollama's window on most machines, unless it is told otherwise.
+const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
+
+/// A provider, and the name under which all runs share its rate limits.
+pub struct Connection {
+    pub provider: Box<dyn Provider>,
+    pub pace_name: String,
+    pub key: Option<SecretString>,
+}
+
+/// Limits belong to an account, and so to a key.
+fn pace_name(model: &Model, key: Option<&SecretString>) -> String {
+    let account =
+        Digest::of(format!("{} {}", model.base_url, key.map_or("", ExposeSecret::expose_secret)));
+    format!("{} {}", model.id(), &account.as_str()[..8])
+}
+
+impl Agent {
+    /// Sets the models in `settings`, and returns what a person should know about the choice.
+    pub(super) fn choose_models(
+        &self,
+        config: &Config,
+        store: &Store,
+        named: Option<&str>,
+        settings: &mut Settings,
+    ) -> Result<Vec<String>> {
+        if let Some((model, _)) = self.provider.as_ref().filter(|_| named.is_none()) {
+            settings.models = vec![model.clone()];
+            return Ok(Vec::new());
+        }
+        let mut notes = Vec::new();
+        let (main, address) = match named.or(config.file.model.as_deref()) {
+            Some(id) => (id.to_owned(), None),
+            None => {
+                let (id, address, why) = self
+                    .discover(config)
+                    .ok_or_else(|| Problem::usage("no model is set", NO_MODEL))?;
+                notes.push(format!("Using {id}, as {why}. --model picks another."));
+                (id, address)
+            }
+        };
+        let main_provider = config.model(&main, &main)?.provider;
+        let mut resolve = |id: &str| -> Result<Model> {
+            let mut model = config.model(id, &main)?;
+            if let Some(path) = &model.transcript {
+                return Replay::load(path).map(|_| model);
+            }
+            model.base_url = address.clone().filter(|_| id == main).unwrap_or(model.base_url);
+            notes.extend(measure_window(config, &mut model));
+            let key = config.key_for(&model, &main_provider)?;
+            if let Some(known) = store
+                .fact::<Pace>(Topic::Pace, &pace_name(&model, key.as_ref()))?
+                .filter(|_| !model.limits_fixed)
+            {
+                model.limits = learned_limits(&model, known.limits);
+            }
+            Ok(model)
+        };
+        let ids =
+            [&main].into_iter().chain(config.file.fallback_models.iter().filter(|id| **id != main));
+        settings.models = ids.map(|id| resolve(id)).collect::<Result<_>>()?;
+        settings.cheap_model = config.file.cheap_model.as_deref().map(resolve).transpose()?;
+        Ok(notes)
+    }
+
+    /// A model that needs no setting: its id, its address if it is local, and why it was chosen.
+    pub fn discover(&self, config: &Config) -> Option<(String, Option<String>, String)> {
+        let local = || {
+            config.providers().into_iter().filter(|(_, entry)| entry.probe.is_some()).find_map(
+                |(name, entry)| {
+                    [entry.base_url, entry.other_base_url].into_iter().flatten().find_map(
+                        |address| {
+                            let model = provider::local_models(&address)?.into_iter().next()?;
+                            Some((
+                                format!("{name}/{model}"),
+                                Some(address.clone()),
+                                format!("it is served at {address}"),
+                            ))
+                        },
+                    )
+                },
+            )
+        };
+        config.model_with_a_key().map(|(id, why)| (id, None, why)).or_else(local)
+    }
+
+    /// `main_provider` is the one that `CODEAGENT_API_KEY` is for.
+    pub(super) fn connect(
+        &self,
+        config: &Config,
+        model: &Model,
+        main_provider: &str,
+    ) -> Result<Connection> {
+        let (provider, key): (Box<dyn Provider>, _) = match (&self.provider, &model.transcript) {
+            (Some((own, create)), _) if own.id() == model.id() => (create(), None),
+            (_, Some(path)) => (Box::new(Replay::load(path)?), None),
+            _ => {
+                let key = config.key_for(model, main_provider)?;
+                (Box::new(Http::new(model, key.clone())?), key)
+            }
+        };
+        Ok(Connection { provider, pace_name: pace_name(model, key.as_ref()), key })
+    }
+
+    /// The model that `task` would use.
+    pub fn model_for(&self, task: &super::Task) -> Result<Model> {
+        Ok(self
+            .settings_for(task, &self.config(&task.dir)?, Some(&self.store()?))?
+            .0
+            .models
+            .swap_remove(0))
+    }
+
+    /// Sends the model one short message, and returns its id and its answer.
+    pub fn try_model(&self, config: &Config, named: Option<&str>) -> Result<(String, String)> {
+        let mut settings = config.settings();
+        self.choose_models(config, &self.store()?, named, &mut settings)?;
+        let model = &settings.models[0];
+        let request = provider::Request {
+            model,
+            prompt: &Prompt { system: "Answer in one word.".into(), tools: Vec::new() },
+            history: &[Message::User { text: "Say: ready".into(), images: Vec::new() }.into()],
+            compaction: &Compaction::default(),
+            epoch: 0,
+            run: &RunId::try_from("test".to_owned()).map_err(anyhow::Error::msg)?,
+            limits: &settings.limits,
+            interrupt: &crate::exec::Interrupt::unnamed()?,
+        };
+        let mut connection = self.connect(config, model, &model.provider)?;
+        let redactor = crate::context::Redactor::new(
+            connection.key.iter().map(|key| key.expose_secret().to_owned()),
+        );
+        let completion = connection.provider.complete(&request, &mut |_| {}).map_err(|error| {
+            Problem::failure(
+                format!("{}: {}", model.id(), redactor.redact(&error.message)),
+                "check the key, the model's name and the address",
+            )
+        })?;
+        Ok((model.id(), completion.reply.text))
+    }
+}
+
+/// What the headers gave, over what was assumed.
+pub fn learned_limits(model: &Model, learned: RateLimits) -> RateLimits {
+    let upgraded = learned
+        .tokens_per_minute
+        .zip(model.limits.tokens_per_minute)
+        .is_some_and(|(now, assumed)| now > assumed);
+    RateLimits {
+        // An assumed tier that was wrong about tokens is wrong about requests too.
+        requests_per_minute: learned
+            .requests_per_minute
+            .or(model.limits.requests_per_minute.filter(|_| !upgraded)),
+        tokens_per_minute: learned.tokens_per_minute.or(model.limits.tokens_per_minute),
+    }
+}
+
+/// Returns a warning if the window is small.
+fn measure_window(config: &Config, model: &mut Model) -> Option<String> {
+    let entry = config.provider(&model.provider).ok()?.1;
+    let probe = entry.probe.filter(|_| model.context_window.is_none())?;
+    let other = entry.other_base_url.filter(|_| {
+        entry.base_url.as_ref() == Some(&model.base_url)
+            && provider::local_models(&model.base_url).is_none()
+    });
+    model.base_url = other
+        .filter(|other| provider::local_models(other).is_some())
+        .unwrap_or(model.base_url.clone());
+    let is_ollama = probe == crate::config::Probe::Ollama;
+    model.context_window = provider::local_window(probe, &model.base_url, &model.name)
+        .or(is_ollama.then_some(OLLAMA_DEFAULT_WINDOW));
+    let advice = if is_ollama {
+        "Start Ollama with OLLAMA_CONTEXT_LENGTH=64000"
+    } else {
+        "Start the server with a larger context"
+    };
+    model.is_lean().then(|| format!("{} has a window of {} tokens, so the run uses fewer tools and shorter output. {advice} for better work.", model.id(), model.window()))
+}
