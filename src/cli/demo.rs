@@ -1,0 +1,40 @@
+//! A first run that needs no model.
+
+use anyhow::Result;
+use include_dir::{Dir, include_dir};
+
+use super::{Context, work};
+use crate::domain::Problem;
+use crate::engine::{Options, Task};
+use crate::eval::files_in;
+use crate::exec::platform::find_program;
+use crate::terminal::say;
+use crate::workspace::unpack_repository;
+
+static PROJECT: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/demo/project");
+const TRANSCRIPT: &str = include_str!("../../fixtures/demo/transcript.json");
+const TASK: &str = "Charging an expired card gives HTTP 500. It should give 402.";
+
+pub fn run(context: &Context) -> Result<u8> {
+    find_program("python3").ok_or_else(|| {
+        Problem::failure("the demo's project needs python3", "install Python 3.9 or later")
+    })?;
+    let folder = tempfile::Builder::new().prefix("codeagent-demo-").tempdir()?.keep();
+    let (project, transcript) = (folder.join("payments"), folder.join("transcript.json"));
+    unpack_repository(&project, files_in(&PROJECT))?;
+    std::fs::write(&transcript, TRANSCRIPT)?;
+    if !context.json {
+        say(format!(
+            "The model's part is replayed from a transcript. The loop, tools, worktree, sandbox and checks are real.\nProject: {}\nTask: {TASK}\n",
+            project.display()
+        ));
+    }
+    let options =
+        Options { model: Some(format!("replay/{}", transcript.display())), ..Options::default() };
+    work::drive(
+        context,
+        context.agent.isolated().create(Task { options, ..Task::new(TASK, project) })?,
+        &Default::default(),
+        context.output(),
+    )
+}

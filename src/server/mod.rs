@@ -1,0 +1,64 @@
+//! `codeagent serve`: works through the queue and the schedules, and serves an API and a page.
+
+mod api;
+mod guard;
+mod openapi;
+pub mod schedules;
+mod streams;
+mod supervisor;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::domain::Problem;
+use crate::engine::{Agent, Crew};
+use crate::store::Claim;
+
+const TOKEN_VARIABLE: &str = "CODEAGENT_SERVER_TOKEN";
+
+pub fn is_running(agent: &Agent) -> bool {
+    Claim::is_held(&agent.dirs.state.join("server"))
+}
+
+/// Returns after Ctrl-C or SIGTERM. `listening` gets the address, and the token if we made it up.
+pub fn serve(
+    agent: &Agent,
+    port: u16,
+    jobs: usize,
+    listening: impl FnOnce(&str, Option<&str>),
+) -> Result<()> {
+    let store = agent.store()?;
+    let claim = Claim::take(&agent.dirs.state.join("server"))?;
+    let _claim = claim.ok_or_else(|| {
+        Problem::failure(
+            "a server is running already",
+            "one serves all your repositories; use that one",
+        )
+    })?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
+        Problem::failure(format!("cannot listen on port {port}: {error}"), "--port picks another")
+    })?;
+    let (address, given) = (listener.local_addr()?, agent.variables.get(TOKEN_VARIABLE));
+    let token = given.map_or_else(random_token, |token| Ok(token.to_owned()))?;
+    let supervisor = supervisor::Supervisor::new(agent.clone(), Arc::new(Crew::new()?), jobs)?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    listener.set_nonblocking(true)?;
+    let router =
+        api::router(agent.clone(), guard::Guard { token: token.clone(), port: address.port() });
+    runtime.spawn(async move {
+        axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await
+    });
+    listening(&format!("http://{address}"), given.is_none().then_some(&token));
+    let supervised = supervisor.run(&store);
+    runtime.shutdown_background();
+    supervised
+}
+
+fn random_token() -> Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}

@@ -1,0 +1,176 @@
+//! Decides which runs to take up. It keeps nothing that matters in memory, so a new server goes on
+//! where a killed one stopped.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::schedules;
+use crate::domain::*;
+use crate::engine::{Agent, Crew, Silent};
+use crate::exec::Interrupt;
+use crate::store::{Filter, Store, Topic};
+
+/// While anything is due later, the wall clock is read this often, as a sleep does not count suspend.
+const CLOCK_CHECK_MS: i64 = 30_000;
+/// For a run that another process holds, or that could not be driven.
+const RETRY_MS: i64 = 5_000;
+const WORKING: [Phase; 4] = [Phase::Preparing, Phase::Thinking, Phase::Acting, Phase::Verifying];
+
+pub struct Supervisor {
+    agent: Agent,
+    crew: Arc<Crew>,
+    jobs: usize,
+    wake: Interrupt,
+    workers: HashMap<RunId, JoinHandle<()>>,
+    done: (std::sync::mpsc::Sender<(RunId, bool)>, std::sync::mpsc::Receiver<(RunId, bool)>),
+    not_before: HashMap<RunId, Millis>,
+}
+
+/// Asks the server to take a run up, whatever kind it is.
+pub fn want(agent: &Agent, store: &Store, id: &RunId) -> Result<()> {
+    store.set_fact(Topic::Wanted, id.as_str(), id.clone())?;
+    agent.wake_server();
+    Ok(())
+}
+
+impl Supervisor {
+    pub fn new(agent: Agent, crew: Arc<Crew>, jobs: usize) -> Result<Self> {
+        let wake = Interrupt::open(&agent.dirs.server_signal())?;
+        let (stop, waker) = (crew.stop().clone(), wake.clone());
+        std::thread::spawn(move || {
+            stop.wait();
+            waker.raise(Halt::Interrupt);
+        });
+        Ok(Self {
+            agent,
+            crew,
+            jobs,
+            wake,
+            workers: HashMap::new(),
+            done: std::sync::mpsc::channel(),
+            not_before: HashMap::new(),
+        })
+    }
+
+    pub fn run(mut self, store: &Store) -> Result<()> {
+        loop {
+            self.wake.clear();
+            if self.crew.stop().check().is_err() {
+                break;
+            }
+            let next = self.round(store).unwrap_or_else(|error| {
+                tracing::error!("{error:#}");
+                Some(self.agent.now() + RETRY_MS)
+            });
+            match next {
+                Some(at) => {
+                    _ = self.wake.sleep(Duration::from_millis(
+                        (at - self.agent.now()).clamp(1, CLOCK_CHECK_MS) as u64,
+                    ))
+                }
+                None => self.wake.wait(),
+            }
+        }
+        self.workers.into_values().for_each(|worker| _ = worker.join());
+        Ok(())
+    }
+
+    /// Starts what can start, and returns when to look again.
+    fn round(&mut self, store: &Store) -> Result<Option<Millis>> {
+        let now = self.agent.now();
+        for (id, driven) in self.done.1.try_iter() {
+            self.workers.remove(&id);
+            self.not_before.extend((!driven).then_some((id, now + RETRY_MS)));
+        }
+        self.not_before.retain(|_, until| *until > now);
+        let mut later: Vec<Millis> = schedules::fire_due(&self.agent, store)?.into_iter().collect();
+        let queued = |statuses: &[Phase], limit| {
+            store.list(&Filter {
+                statuses,
+                kind: Some("queued"),
+                oldest_first: true,
+                limit,
+                ..Filter::default()
+            })
+        };
+        let mut ready: Vec<RunId> = store.facts(Topic::Wanted)?;
+        ready.extend(queued(&WORKING, None)?.into_iter().map(|row| row.id));
+        for row in queued(&[Phase::WaitingQuota, Phase::WaitingApproval], None)? {
+            let summary = row.summary()?;
+            match summary.resume_at.map(|at| at.as_millisecond()) {
+                Some(at) if at > now => later.push(at),
+                _ => ready.extend(summary.request.is_none().then_some(row.id)),
+            }
+        }
+        ready.extend(
+            queued(&[Phase::Queued], Some(self.jobs + self.not_before.len() + 8))?
+                .into_iter()
+                .map(|row| row.id),
+        );
+        for id in ready {
+            if self.workers.len() >= self.jobs
+                || self.workers.contains_key(&id)
+                || self.not_before.contains_key(&id)
+            {
+                continue;
+            }
+            if self.agent.is_live(&id) {
+                later.push(now + 250);
+            } else {
+                self.start(id);
+            }
+        }
+        Ok(later.into_iter().chain(self.not_before.values().copied()).min())
+    }
+
+    fn start(&mut self, id: RunId) {
+        let (agent, crew, done, wake, own) = (
+            self.agent.clone(),
+            self.crew.clone(),
+            self.done.0.clone(),
+            self.wake.clone(),
+            id.clone(),
+        );
+        let worker = std::thread::spawn(move || {
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                work(&agent, &crew, &own)
+            }));
+            let driven = outcome.is_ok_and(|outcome| {
+                outcome.inspect_err(|error| tracing::error!(run = %own, "{error:#}")).is_ok()
+            });
+            _ = done.send((own, driven));
+            wake.raise(Halt::Interrupt);
+        });
+        self.workers.insert(id, worker);
+    }
+}
+
+fn work(agent: &Agent, crew: &Crew, id: &RunId) -> Result<()> {
+    let (mut run, store) = (agent.open(id.as_str())?, agent.store()?);
+    let wanted = store.fact::<RunId>(Topic::Wanted, id.as_str())?.is_some();
+    let (phase, open) = (
+        run.state().phase,
+        run.state().disposal.is_none() && run.state().phase != Phase::Cancelled,
+    );
+    // A person may have stopped it since it was chosen.
+    let due = phase.is_working()
+        || matches!(phase, Phase::Queued | Phase::WaitingQuota | Phase::WaitingApproval);
+    let summary = (open && (wanted || due))
+        .then(|| crew.drive(&mut run, &mut Silent, Duration::ZERO))
+        .transpose()?;
+    // Only our own shutdown is made up for at the next start.
+    let cut_short = crew.stop().check().is_err()
+        && summary.as_ref().is_some_and(|summary| summary.status == Phase::Interrupted);
+    let unread = summary.is_some_and(|summary| summary.status != Phase::Interrupted)
+        && !store.inbox(id)?.is_empty();
+    if wanted || cut_short {
+        store.change_fact(Topic::Wanted, id.as_str(), |slot| {
+            *slot = (cut_short || unread).then(|| id.clone())
+        })?;
+    }
+    Ok(())
+}
