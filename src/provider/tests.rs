@@ -10,7 +10,6 @@ use super::*;
 use crate::domain::ErrorClass::*;
 
 type Outcome = Result<Completion, ModelError>;
-
 /// 2027-01-01T00:00:00Z.
 const NOW: Millis = 1_798_761_600_000;
 const RECORDED: [(Wire, &str); 3] = [
