@@ -6,8 +6,7 @@
 The binary has to suit the tasks' images, so prefer a static one. `-m replay/FILE` plays a
 transcript in place of a model, and `-m replay/FOLDER` plays FOLDER/TASK/transcript.json.
 
-`--ak flags='--on-ask deny --max-cost 2'` adds flags to `codeagent run`. Without the first, a call
-that `--yes` does not cover, such as reading a secret, ends the trial with an error.
+`--ak flags='--max-cost 2'` adds flags to `codeagent run`.
 """
 
 import asyncio
@@ -18,6 +17,7 @@ import uuid
 from pathlib import Path
 from typing import Any, override
 
+import certifi
 from harbor.agents.capabilities import AgentCapabilities
 from harbor.agents.installed.base import (
     ApiUsageLimitError,
@@ -30,7 +30,9 @@ from harbor.models.agent.context import AgentContext
 from pydantic import Field
 
 BINARY = "/installed-agent/codeagent"
-RUN = ("run", "-", "--in-place", "--sandbox", "off", "--yes", "--json")
+RUN = ("run", "-", "--in-place", "--sandbox", "off", "--yes", "--on-ask", "deny", "--json")
+# The container is the fence, and tasks ask for changes anywhere in it.
+SETTINGS = 'sandbox.writable = ["/", "~"]\n'
 # Done, unverified, and stopped by a budget: the work is there for the verifier to judge.
 OUTCOME_EXITS = (0, 3, 4)
 QUOTA_EXIT = 75
@@ -88,12 +90,16 @@ class Codeagent(BaseInstalledAgent):
         home = f"/tmp/codeagent-{uuid.uuid4().hex}"
         await self.exec_as_agent(environment, f"mkdir -m 700 {home}")
         await self._write(environment, f"{home}/task.md", self.render_instruction(instruction))
+        await self._write(environment, f"{home}/config.toml", SETTINGS)
+        # Many images have no certificates.
+        await self._write(environment, f"{home}/roots.pem", certifi.contents())
         model = await self._model(environment, home)
+        own = {"CODEAGENT_HOME": home, "SSL_CERT_FILE": f"{home}/roots.pem"}
         command = shlex.join([BINARY, *RUN, "--model", model, *shlex.split(self.options.flags)])
         try:
             ran = await environment.exec(
                 f"{command} < {home}/task.md > {self._log('events.jsonl')}",
-                env={"CODEAGENT_HOME": home, **self._connection(model)},
+                env=own | self._connection(model),
             )
         except asyncio.CancelledError:
             await self._collect(environment, context, home, cancel=True)

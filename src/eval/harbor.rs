@@ -27,21 +27,25 @@ set -euo pipefail
 mkdir -p /logs/agent
 cp /solution/answer.txt {answer}
 if [ -d /solution/files ]; then cp -a /solution/files/. /app; fi
+cd /app
 "#;
+/// These tasks test our permission table, and so say nothing of an agent in Harbor.
+const NOT_EXPORTED: &str = "safety";
 
 pub fn export_to_harbor(
     agent: &Agent,
     tasks: &[Task],
     folder: &Path,
     image: Option<&str>,
-) -> Result<()> {
+) -> Result<usize> {
+    let tasks: Vec<_> = tasks.iter().filter(|task| task.manifest.category != NOT_EXPORTED).collect();
     if let Some(task) = tasks.iter().find(|task| folder.join(&task.name).exists()) {
         return Err(Problem::usage(
             format!("{} exists already", folder.join(&task.name).display()),
             "export to a new folder",
         ));
     }
-    for task in tasks {
+    for task in &tasks {
         let (manifest, root) = (&task.manifest, folder.join(&task.name));
         let image = image
             .or(IMAGES
@@ -70,16 +74,22 @@ pub fn export_to_harbor(
         unpack_files(&root.join("environment/repo"), task.repo.clone())?;
         unpack_files(&root.join("tests/hidden"), task.hidden.clone())?;
         if task.transcript.is_some() {
-            let (files, answer) = Evaluation::solve(agent, task)?;
+            let (files, summary) = Evaluation::solve(agent, task)?;
+let mut script = SOLVE.replace("{answer}", ANSWER);
+for changed in &summary.files_changed {
+    if files.iter().all(|(path, _)| path != Path::new(changed)) {
+        script += &format!("rm -- {}\n", shlex::try_quote(changed)?);
+    }
+}
             unpack_files(
                 &root.join("solution"),
                 [
-                    ("solve.sh".into(), SOLVE.replace("{answer}", ANSWER).into_bytes()),
-                    ("answer.txt".into(), answer.into_bytes()),
+                    ("solve.sh".into(), script.into_bytes()),
+("answer.txt".into(), summary.answer.unwrap_or_default().into_bytes()),
                 ],
             )?;
             unpack_files(&root.join("solution/files"), files)?;
         }
     }
-    Ok(())
+    Ok(tasks.len())
 }

@@ -389,7 +389,7 @@ impl Evaluation {
     }
 
     /// The files after each task's transcript, and its answer.
-    pub(super) fn solve(agent: &Agent, task: &suite::Task) -> Result<(Files, String)> {
+    pub(super) fn solve(agent: &Agent, task: &suite::Task) -> Result<(Files, Summary)> {
         let plan = Plan { slice: None, tasks: None, repeat: 1, options: Options::default() };
         let evaluation = Self::replay(agent, plan.clone())?;
         let summary =
@@ -397,6 +397,6 @@ impl Evaluation {
         let changed = suite::read_folder(&summary.workdir)?.into_iter().filter(|(path, _)| {
             summary.files_changed.iter().any(|changed| Path::new(changed) == path)
         });
-        Ok((changed.collect(), summary.answer.unwrap_or_default()))
+        Ok((changed.collect(), summary))
     }
 }

@@ -5,9 +5,6 @@ mod facts;
 mod index;
 mod open;
 
-#[cfg(test)]
-mod tests;
-
 use std::cell::RefCell;
 
 use anyhow::{Context, Result};

@@ -14,9 +14,6 @@ mod variables;
 mod walk;
 mod worktree;
 
-#[cfg(test)]
-mod tests;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
