@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, Self
 
 Json = dict[str, Any]
 
@@ -69,7 +69,7 @@ class ModelServer:
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
         self.env = {"CODEAGENT_MODEL": "custom/mock", "CODEAGENT_BASE_URL": self.url}
 
-    def __enter__(self) -> ModelServer:
+    def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
