@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use rmcp::RoleClient;
-use rmcp::model::{CallToolRequestParams, ProtocolVersion, Tool};
+use rmcp::model::{
+    CallToolRequestParams, ListToolsRequest, PaginatedRequestParams, ProtocolVersion, Tool,
+};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::net::unix::pipe;
 use tokio::runtime::Runtime;
@@ -26,8 +29,9 @@ const CALL_TIMEOUT: Duration = Duration::from_mins(2);
 /// More matches than this are listed without their arguments.
 const DETAILED_MAX: usize = 6;
 
-/// Starts a server's process, and returns its input and its output.
-pub type Spawn<'a> = dyn FnMut(&McpServer) -> Result<(File, File)> + 'a;
+/// A server's input and output, and the file that holds its errors.
+type Process = ((File, File), std::path::PathBuf);
+pub type Spawn<'a> = dyn FnMut(&McpServer) -> Result<Process> + 'a;
 
 struct Connection {
     service: RunningService<RoleClient, ()>,
@@ -229,10 +233,15 @@ impl Drop for Servers {
     }
 }
 
-async fn open(server: &McpServer, pipes: Option<Result<(File, File)>>) -> Result<Connection> {
-    if let Some((input, output)) = pipes.transpose()? {
-        return handshake((pipe::Receiver::from_file(output)?, pipe::Sender::from_file(input)?))
-            .await;
+async fn open(server: &McpServer, pipes: Option<Result<Process>>) -> Result<Connection> {
+    if let Some(((input, output), log)) = pipes.transpose()? {
+        let transport = (pipe::Receiver::from_file(output)?, pipe::Sender::from_file(input)?);
+        return handshake(transport).await.map_err(|error| {
+            match crate::workspace::read_text(&log).unwrap_or_default().trim() {
+                "" => error,
+                said => anyhow!("{error:#}; it said: {said}"),
+            }
+        });
     }
     let url = server.url.as_deref().unwrap_or_default();
     let headers = server
@@ -260,7 +269,18 @@ async fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
         legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
     };
     let service = ().serve_with_lifecycle(transport, lifecycle).await?;
-    Ok(Connection { tools: service.list_all_tools().await?, service })
+    let (mut tools, mut cursor) = (Vec::new(), None);
+    // The SDK's own listing gives up on every tool when one is malformed.
+    loop {
+        let request =
+            ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+        let page = serde_json::to_value(service.send_request(request.into()).await?)?;
+        tools.extend(page["tools"].as_array().into_iter().flatten().flat_map(Tool::deserialize));
+        cursor = page["nextCursor"].as_str().map(str::to_owned);
+        if cursor.is_none() {
+            return Ok(Connection { tools, service });
+        }
+    }
 }
 
 fn render(result: &Value) -> ToolResult {

@@ -112,15 +112,9 @@ pub fn eval(context: &Context, arguments: Eval) -> Result<u8> {
         Some(EvalCommand::Export { folder, selection, image }) => {
             let tasks = eval::select(selection.tasks.as_deref(), selection.slice.as_deref())?;
             let written = eval::export_to_harbor(agent, &tasks, &folder, image.as_deref())?;
-return context.show(serde_json::json!({"tasks": written, "folder": folder}),
-                || {
-                    vec![format!(
-                        "Wrote {} to {}.",
-                        count(written, "Harbor task"),
-                        folder.display()
-                    )]
-                },
-            );
+            return context.show(serde_json::json!({"tasks": written, "folder": folder}), || {
+                vec![format!("Wrote {} to {}.", count(written, "Harbor task"), folder.display())]
+            });
         }
         None => {}
     }

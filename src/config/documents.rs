@@ -41,8 +41,9 @@ pub fn instructions_in(root: &Path, folder: &Path) -> Option<(PathBuf, String)> 
         let text = read(&path)?;
         // A cloned repository must not send the user's files to the provider through a link.
         let real = resolve(&path);
-        (real.starts_with(root) && !crate::policy::is_secret_name(&real))
-            .then(|| (folder.join(name), text))
+        let inside =
+            real.strip_prefix(root).is_ok_and(|inner| inner.iter().all(|part| part != ".git"));
+        (inside && !crate::policy::is_secret_name(&real)).then(|| (folder.join(name), text))
     })
 }
 

@@ -23,15 +23,6 @@ const ADDITIVE: &[&str] = &[
     "sandbox.pass_env",
     "web.private_hosts",
 ];
-/// These cannot loosen a fence. Checks and set-up are judged and sandboxed like any command.
-const HARMLESS: &[&str] = &[
-    "permissions.ask",
-    "permissions.deny",
-    "verify.checks",
-    "verify.setup",
-    "limits.check_timeout",
-    "limits.command_timeout",
-];
 
 pub struct Merged {
     pub file: File,
@@ -60,13 +51,18 @@ struct Layers {
 
 impl Layers {
     fn add(&mut self, flat: Flat, source: &str) {
+        // A server must not inherit the headers or variables of another by the same name.
+        if let Some(Value::Table(servers)) = self.table.get_mut("mcp") {
+            servers.retain(|name, _| !flat.iter().any(|(path, _)| matches!(&path[..], [mcp, server, ..] if mcp == "mcp" && server == name)));
+        }
         for (path, value) in flat {
             let key = path.join(".");
             let mut slot = self.table.entry(&path[0]).or_insert(Table::new().into());
             for part in &path[1..] {
-                let Value::Table(table) = slot else {
-                    unreachable!("each source was checked against one shape")
-                };
+                if !slot.is_table() {
+                    *slot = Table::new().into();
+                }
+                let table = slot.as_table_mut().expect("it was just made a table");
                 slot = table.entry(part).or_insert(Table::new().into());
             }
             match (slot, value) {
@@ -90,9 +86,21 @@ impl Layers {
 
     /// Whether a repository that is not trusted may set this.
     fn only_tightens(&self, path: &[String], value: &Value) -> Result<bool> {
+        let key = path.join(".");
+        match key.as_str() {
+            "permissions.ask" | "permissions.deny" => return Ok(true),
+            // Checks and set-up are judged and sandboxed like any command. The user's own stand.
+            "verify.checks"
+            | "verify.setup"
+            | "limits.check_timeout"
+            | "limits.command_timeout" => return Ok(!self.sources.contains_key(&key)),
+            "permissions.mode" | "lsp.enabled" => {}
+            _ if path[0] == "budget" => {}
+            _ => return Ok(false),
+        }
         let mut with = Self { table: self.table.clone(), sources: BTreeMap::new() };
         with.add(vec![(path.to_vec(), value.clone())], "");
-        let (before, after, key) = (self.file()?, with.file()?, path.join("."));
+        let (before, after) = (self.file()?, with.file()?);
         let lower = |after: Option<u64>, before: Option<u64>| {
             after.unwrap_or(u64::MAX) <= before.unwrap_or(u64::MAX)
         };
@@ -107,7 +115,7 @@ impl Layers {
                 before.budget.tool_calls.map(Into::into),
             ),
             "lsp.enabled" => !after.lsp.enabled,
-            key => HARMLESS.contains(&key),
+            _ => false,
         })
     }
 }
@@ -133,14 +141,6 @@ pub fn merge(dirs: &Dirs, root: &Path, trusted: bool, variables: &Variables) -> 
         }
     }
     withheld.dedup();
-    // A server of the same name must not inherit the user's headers.
-    for (path, _) in allowed.iter().filter(|(path, _)| path[0] == "mcp") {
-        layers
-            .table
-            .get_mut("mcp")
-            .and_then(Value::as_table_mut)
-            .map(|servers| servers.remove(&path[1]));
-    }
     layers.add(allowed, &settings.display().to_string());
     let own = dirs.project_settings(root);
     layers.add(flatten(file::read(&own)?), &own.display().to_string());

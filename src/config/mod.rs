@@ -96,12 +96,24 @@ impl Config {
             path.strip_prefix("~").map_or(self.root.join(path), |inner| Path::new(home).join(inner))
         };
         let permissions = &file.permissions;
+        let hidden: Vec<_> = file
+            .sandbox
+            .hidden
+            .iter()
+            .map(|path| crate::workspace::resolve(&absolute(path)))
+            .collect();
+        // The file tools run outside the sandbox, so rules have to hide the same from them.
+        let inside = hidden.iter().flat_map(|path| path.strip_prefix(&self.root));
+        let hiding = inside
+            .map(|path| glob::Pattern::escape(&path.to_string_lossy()))
+            .flat_map(|path| ["read_file", "write_file"].map(|tool| format!("{tool}({path}/**)")));
+        let deny = permissions.deny.iter().cloned().chain(hiding).collect();
         Settings {
             budget: file.budget.clone(),
             limits: file.limits.clone(),
             sandbox: Sandbox {
                 writable: file.sandbox.writable.iter().map(absolute).collect(),
-                hidden: file.sandbox.hidden.iter().map(absolute).collect(),
+                hidden,
                 ..file.sandbox.clone()
             },
             permissions: Permissions {
@@ -109,7 +121,7 @@ impl Config {
                 on_ask: permissions.on_ask,
                 allow: permissions.allow.clone(),
                 ask: permissions.ask.clone(),
-                deny: permissions.deny.clone(),
+                deny,
                 ..Permissions::default()
             },
             verify: Verify {

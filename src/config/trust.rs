@@ -6,14 +6,23 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Dirs, REPO_SETTINGS};
-use crate::domain::Digest;
+use crate::domain::{Digest, Hook};
 use crate::workspace::write_atomically;
 
 const RECORD: &str = "trusted";
 
 fn fingerprint(root: &Path) -> String {
     let roles = super::documents::role_files(root);
-    let files = [root.join(REPO_SETTINGS), root.join(".mcp.json")].into_iter().chain(roles);
+    let settings = super::file::read(&root.join(REPO_SETTINGS)).unwrap_or_default();
+    let hooks: Vec<Hook> =
+        settings.get("hooks").and_then(|hooks| hooks.clone().try_into().ok()).unwrap_or_default();
+    let scripts = hooks
+        .iter()
+        .flat_map(Hook::scripts)
+        .map(|word| root.join(word))
+        .filter(|path| path.starts_with(root));
+    let files =
+        [root.join(REPO_SETTINGS), root.join(".mcp.json")].into_iter().chain(roles).chain(scripts);
     let digests = files.map(|path| {
         Digest::of(super::file::read_limited(&path).ok().flatten().unwrap_or_default()).to_string()
     });

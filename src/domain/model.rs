@@ -63,6 +63,7 @@ const UNKNOWN_WINDOW: u64 = 128_000;
 /// Beyond this, every step costs more than a summary loses, unless the user says otherwise.
 pub const DEFAULT_WINDOW_MAX: u64 = 240_000;
 const LEAN_WINDOW_MAX: u64 = 16_384;
+pub const WINDOW_PER_REPLY: u64 = 5;
 pub const DEFAULT_OUTPUT_MAX: u64 = 32_000;
 
 impl Model {
@@ -86,7 +87,10 @@ impl Model {
 
     /// The room that is kept for the reply.
     pub fn reply_tokens(&self) -> u64 {
-        self.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_MAX).min(self.window() / 5).max(16)
+        self.max_output_tokens
+            .unwrap_or(DEFAULT_OUTPUT_MAX)
+            .min(self.window() / WINDOW_PER_REPLY)
+            .max(16)
     }
 
     /// An unknown model may refuse a cap above its own, so it gets one only where one is needed.

@@ -133,6 +133,13 @@ pub struct Hook {
     pub timeout: Option<Duration>,
 }
 
+impl Hook {
+    /// The words of its command that may name a script: the program, or an interpreter's argument.
+    pub fn scripts(&self) -> impl Iterator<Item = String> {
+        shlex::split(&self.command).unwrap_or_default().into_iter().take(2)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -286,7 +293,7 @@ pub enum SandboxKind {
     /// The kernel's own fences
     #[default]
     Os,
-    /// One container for the run
+    /// A container of the run's own
     Docker,
     /// None: unknown commands ask
     Off,

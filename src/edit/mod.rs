@@ -48,12 +48,22 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Edited, St
         true => text.match_indices(&old_exact).map(|(at, _)| at).collect(),
         false => overlapping_matches(text, &old_exact),
     };
-    let (changes, overlooked) = if starts.is_empty() {
-        loose::find(text, old, new)
-    } else {
-        let change = |at: &usize| (*at..at + old_exact.len(), new_exact.clone());
-        (starts.iter().map(change).collect(), None)
+    // A quote with too little indentation matches exactly, but its new lines need the rest of it.
+    let under_indented = |at: &usize| {
+        let before = text[..*at].rsplit('\n').next().unwrap_or_default();
+        old.starts_with([' ', '\t'])
+            && new.trim_end().contains('\n')
+            && !before.is_empty()
+            && before.trim().is_empty()
     };
+    let loosely = starts.iter().all(under_indented).then(|| loose::find(text, old, new));
+    let (changes, overlooked) =
+        if let Some(found) = loosely.filter(|(found, _)| found.len() >= starts.len()) {
+            found
+        } else {
+            let change = |at: &usize| (*at..at + old_exact.len(), new_exact.clone());
+            (starts.iter().map(change).collect(), None)
+        };
     let overlap = changes.windows(2).any(|pair| pair[0].0.end > pair[1].0.start);
     match changes.len() {
         0 => Err(miss::not_found(text, old, new)),

@@ -149,12 +149,10 @@ impl Hunk {
             after_anchor = Some(cursor + line.len());
         }
         let change = if self.old.trim().is_empty() {
-            // The format puts lines without any context at the end of the file.
-            let open_line = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-            (
-                text.len()..text.len(),
-                with_endings(&format!("{open_line}{}", self.new), is_crlf(text)),
-            )
+            // Lines with neither context nor an anchor go to the end of the file.
+            let at = after_anchor.filter(|_| !self.at_end).unwrap_or(text.len());
+            let open_line = if at == 0 || text[..at].ends_with('\n') { "" } else { "\n" };
+            (at..at, with_endings(&format!("{open_line}{}", self.new), is_crlf(text)))
         } else {
             self.locate(text, cursor)?
         };
@@ -168,6 +166,7 @@ impl Hunk {
             found =
                 find_lines(text, &self.old[..self.old.len() - 1], &self.new[..self.new.len() - 1]);
         }
+        found.retain(|(range, _)| self.anchors.is_empty() || range.start >= cursor);
         let mut narrow = |keep: &dyn Fn(&super::Change) -> bool| {
             if found.iter().any(keep) {
                 found.retain(keep);

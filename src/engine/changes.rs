@@ -35,7 +35,9 @@ pub(super) fn keeping_outside_edits(
     later: &[Checkpoint],
 ) -> Result<TreeId> {
     let mut before = tree;
-    later.iter().try_fold(tree.clone(), |kept, point| {
+    // Edits in a row count as one, so that an edit which was taken back conflicts with nothing.
+    let mut stretches = later.chunk_by(|a, b| a.outside == b.outside).flat_map(<[_]>::last);
+    stretches.try_fold(tree.clone(), |kept, point| {
         let before = std::mem::replace(&mut before, &point.tree);
         if point.outside { objects.merge(before, &kept, &point.tree) } else { Ok(kept) }
     })

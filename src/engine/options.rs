@@ -46,7 +46,7 @@ pub struct Options {
     /// Approve every ask, except pushing, publishing and reading secrets
     #[arg(long, short, help_heading = "Permissions")]
     pub yes: bool,
-    /// Approve these tools, rules or classes (network, install, push, publish, secrets, git, delete, mcp)
+    /// Approve these tools, rules or classes (network, install, push, publish, secrets, git, delete, mcp, host, unknown, change)
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', help_heading = "Permissions")]
     pub approve: Vec<String>,
     /// What an ask does without a terminal [default: park]

@@ -133,8 +133,10 @@ impl Run {
         self.transact(frontend, |journal, host| {
             journal.deliver()?;
             while !journal.state().is_done() {
-                // Edits made while the run rested are the user's.
-                if journal.state().ending.is_some() && journal.state().in_flight().is_none() {
+                // Edits made while the run rested are the user's, and a fork has no worktree yet.
+                let state = journal.state();
+                let away = !state.phase.is_working() || !state.run.place.workdir.is_dir();
+                if away && state.in_flight().is_none() {
                     driver::catch_up(journal, host)?;
                 }
                 journal.record(Event::Started)?;
@@ -246,6 +248,7 @@ impl Run {
             events.push(Event::SettingsChanged { settings: Box::new(settings) });
         }
         self.host.doubts_quota = true;
+        self.host.own_budget = options.max_cost.is_some() || options.max_tokens.is_some();
         self.transact(&mut Silent, |journal, _| {
             events.into_iter().try_for_each(|event| journal.record(event))
         })

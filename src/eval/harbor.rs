@@ -38,7 +38,8 @@ pub fn export_to_harbor(
     folder: &Path,
     image: Option<&str>,
 ) -> Result<usize> {
-    let tasks: Vec<_> = tasks.iter().filter(|task| task.manifest.category != NOT_EXPORTED).collect();
+    let tasks: Vec<_> =
+        tasks.iter().filter(|task| task.manifest.category != NOT_EXPORTED).collect();
     if let Some(task) = tasks.iter().find(|task| folder.join(&task.name).exists()) {
         return Err(Problem::usage(
             format!("{} exists already", folder.join(&task.name).display()),
@@ -75,17 +76,17 @@ pub fn export_to_harbor(
         unpack_files(&root.join("tests/hidden"), task.hidden.clone())?;
         if task.transcript.is_some() {
             let (files, summary) = Evaluation::solve(agent, task)?;
-let mut script = SOLVE.replace("{answer}", ANSWER);
-for changed in &summary.files_changed {
-    if files.iter().all(|(path, _)| path != Path::new(changed)) {
-        script += &format!("rm -- {}\n", shlex::try_quote(changed)?);
-    }
-}
+            let mut script = SOLVE.replace("{answer}", ANSWER);
+            for changed in &summary.files_changed {
+                if files.iter().all(|(path, _)| path != Path::new(changed)) {
+                    script += &format!("rm -- {}\n", shlex::try_quote(changed)?);
+                }
+            }
             unpack_files(
                 &root.join("solution"),
                 [
                     ("solve.sh".into(), script.into_bytes()),
-("answer.txt".into(), summary.answer.unwrap_or_default().into_bytes()),
+                    ("answer.txt".into(), summary.answer.unwrap_or_default().into_bytes()),
                 ],
             )?;
             unpack_files(&root.join("solution/files"), files)?;

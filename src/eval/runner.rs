@@ -316,7 +316,7 @@ impl Evaluation {
             options.model = Some(format!("replay/{}", folder.join("transcript.json").display()));
         }
         let exam = Exam {
-            hidden: plan.tasks.iter().cloned().collect(),
+            hidden: plan.tasks.iter().map(|folder| crate::workspace::resolve(folder)).collect(),
             window: (plan.slice.as_deref() == Some("context")).then_some(SMALL_WINDOW),
         };
         self.agent.create(Task {

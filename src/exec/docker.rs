@@ -188,6 +188,14 @@ fn mounts(fence: &Fence) -> Vec<Mount> {
         let source = match access {
             Access::Write | Access::Read => path.display().to_string(),
             Access::Hide if path.is_file() && mounted(path) => "/dev/null".to_owned(),
+            Access::Hide if mounted(path) => {
+                return Some(Mount {
+                    typ: Some(MountType::TMPFS),
+                    target: Some(path.display().to_string()),
+                    read_only: Some(true),
+                    ..Default::default()
+                });
+            }
             Access::Hide | Access::Scratch | Access::Guard => return None,
         };
         Some(Mount {

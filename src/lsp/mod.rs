@@ -123,11 +123,8 @@ impl Servers {
         });
         client.missed = Some(found.is_none());
         let Some((mut old, new)) = found else {
-            return if client.is_dead() {
-                String::new()
-            } else {
-                format!("\n[{} did not answer in time, so this edit is unchecked.]", client.name)
-            };
+            let what = if client.is_dead() { "has stopped" } else { "did not answer in time" };
+            return format!("\n[{} {what}, so this edit is unchecked.]", client.name);
         };
         let is_new = |error: &&Value| {
             let known = old.iter().position(|earlier| earlier["message"] == error["message"]);

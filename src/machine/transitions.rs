@@ -187,6 +187,8 @@ impl State {
                     let proven = verdict == Some(Ok(tree.clone())) && self.unsaved.is_none();
                     require(proven, "only a pass on the current tree finishes a run")?;
                 }
+                // However the wait ends, the next step is to try again.
+                self.failure.take_if(|_| matches!(ending, Ending::WaitingQuota { .. }));
                 self.timeline.verify_requested = false;
                 self.ending = Some(ending.clone());
             }

@@ -42,7 +42,8 @@ impl<'a> UserRule<'a> {
             pattern.matches(subject)
                 || [" *", "/**"]
                     .iter()
-                    .any(|end| pattern.as_str().strip_suffix(end) == Some(subject))
+                    .filter_map(|end| pattern.as_str().strip_suffix(end))
+                    .any(|start| start == subject || start == Pattern::escape(subject))
         };
         tools.iter().any(|tool| self.tool.matches(tool)) && self.subject.as_ref().is_none_or(covers)
     }

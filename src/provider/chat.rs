@@ -262,7 +262,9 @@ impl Stream {
         };
         let open = self.calls.iter().rposition(continues);
         let open = open.filter(|at| {
-            name.is_empty() || arguments.is_empty() && !id.is_empty() || !is_whole(&self.calls[*at])
+            let resent =
+                arguments.is_empty() && !id.is_empty() && self.calls[*at].call.name == name;
+            name.is_empty() || resent || !is_whole(&self.calls[*at])
         });
         let at = open.unwrap_or_else(|| {
             self.calls.push(PartialCall { index, ..PartialCall::default() });

@@ -5,15 +5,20 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::headers;
-use crate::domain::{ErrorClass, Millis, ModelError};
+use crate::domain::{ErrorClass, Millis, ModelError, WINDOW_PER_REPLY};
 
 const MESSAGE_BYTES_MAX: usize = 600;
 
 /// Phrases in the lower-cased body, in the order in which they decide.
 const SIGNS: &[(ErrorClass, &[&str])] = &[
+    // First, because these bodies quote the model, which may have written any of the others.
+    (
+        ErrorClass::BadCall,
+        &["tool_use_failed", "failed to parse tool call", "error parsing tool call"],
+    ),
     (ErrorClass::RateLimit, &["in_flight_budget_exhausted"]),
     (ErrorClass::DailyQuota, &["per day", "perday", "per-day", "(tpd)", "(rpd)"]),
-    (ErrorClass::TooLarge, &["request too large", "request_too_large", "can only afford"]),
+    (ErrorClass::TooLarge, &["request too large", "request_too_large"]),
     (
         ErrorClass::NoCredit,
         &[
@@ -51,10 +56,6 @@ const SIGNS: &[(ErrorClass, &[&str])] = &[
             "invalid_encrypted_content",
             "item with id 'rs_",
         ],
-    ),
-    (
-        ErrorClass::BadCall,
-        &["tool_use_failed", "failed to parse tool call", "error parsing tool call"],
     ),
     (ErrorClass::Auth, &["api key not valid", "invalid_api_key", "authentication_error"]),
 ];
@@ -139,7 +140,17 @@ pub fn classify(status: u16, headers: &HeaderMap, body: &str, now: Millis) -> Mo
             .or_else(|| headers::reset_of_spent_limit(headers, now).filter(|_| limited)),
         tokens_max: after(LIMIT_LEADS)
             .and_then(number)
-            .filter(|max| class == ErrorClass::TooLarge && *max >= 512),
+            .filter(|max| class == ErrorClass::TooLarge && *max >= 512)
+            // A limit on output alone: this window leaves the reply no more than that.
+            .map(
+                |max| {
+                    if lower.contains("(otpm)") {
+                        max.saturating_mul(WINDOW_PER_REPLY)
+                    } else {
+                        max
+                    }
+                },
+            ),
     }
 }
 

@@ -104,6 +104,9 @@ impl Assembler for Stream {
                 stream(Delta::Reasoning(text(&event["delta"])))
             }
             "output_item.done" => self.items.push(event["item"].clone()),
+            "incomplete" if event["response"]["incomplete_details"]["reason"].is_null() => {
+                return Err(errors::truncated());
+            }
             "completed" | "incomplete" => self.closing = Some(event["response"].clone()),
             "failed" => return Err(errors::in_stream(&event["response"]["error"])),
             "error" => return Err(errors::in_stream(event.get("error").unwrap_or(event))),

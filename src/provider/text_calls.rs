@@ -14,7 +14,7 @@ pub fn recover(reply: &mut Reply, prompt: &Prompt) {
             calls = extract(thought, prompt).1;
         }
     }
-    if !thought.is_empty() || !calls.is_empty() {
+    if said.len() != reply.text.len() || !calls.is_empty() {
         reply.text = said.trim().to_owned();
         reply.calls.extend(calls);
     }

@@ -31,6 +31,8 @@ pub struct Desk<'a> {
     pub place: &'a Place,
     pub home: &'a Path,
     pub permissions: &'a Permissions,
+    /// Files and folders that a search does not enter.
+    pub off_limits: Vec<PathBuf>,
     pub seen: &'a HashMap<PathBuf, Digest>,
     pub redactor: &'a Redactor,
     pub output_bytes: usize,

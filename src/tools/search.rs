@@ -74,6 +74,12 @@ impl Desk<'_> {
         walker(root).build_parallel().run(|| {
             let (mut worker, wanted, hides, listing) = (new_worker(), &wanted, &hides, &listing);
             Box::new(move |entry| {
+                if entry.as_ref().is_ok_and(|entry| {
+                    entry.depth() > 0
+                        && self.off_limits.iter().any(|path| path.as_os_str() == entry.path())
+                }) {
+                    return WalkState::Skip;
+                }
                 let Some(entry) =
                     entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
                 else {

@@ -55,6 +55,7 @@ impl Rig {
 
     fn desk(&self) -> Desk<'_> {
         Desk {
+            off_limits: Vec::new(),
             place: &self.place,
             home: &self.place.workdir,
             permissions: &self.rules.0,

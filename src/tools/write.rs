@@ -149,8 +149,10 @@ impl Desk<'_> {
         let file = plan.open(self, path)?;
         let (move_to, hunks) = match operation {
             Operation::Add(content) => return self.overwrite(file, content, restore),
-            Operation::Delete if self.place.cwd().join(path).is_symlink() => {
-                return Err("it is a link; remove it with rm.".into());
+            Operation::Delete | Operation::Update { move_to: Some(_), .. }
+                if self.place.cwd().join(path).is_symlink() =>
+            {
+                return Err("it is a link; use rm or mv.".into());
             }
             Operation::Delete => return self.text_of(file).map(drop).map(|()| file.text = None),
             Operation::Update { move_to, hunks } => (move_to, hunks),
@@ -197,7 +199,10 @@ impl Plan {
         };
         let document = bytes
             .as_deref()
-            .map(|bytes| Document::decode(bytes).ok_or(format!("{path} is a binary file.")))
+            .map(|bytes| {
+                Document::decode(bytes)
+                    .ok_or(format!("{path} is a binary file. Change it with a shell command."))
+            })
             .transpose()?;
         let (key, before) = (desk.key(&real), bytes.map(Digest::of));
         let (known, text) = (
@@ -377,9 +382,16 @@ pub fn finish_interrupted_write(
         let waiting = begun && digest_of(&real) == file.before;
         match &file.after {
             Some(_) if waiting && digest_of(&staged) == file.after => fs::rename(&staged, &real)?,
-            None if waiting && file.before.is_some() => fs::remove_file(&real)?,
             _ => _ = fs::remove_file(&staged),
         }
     }
-    Ok(files.iter().map(|file| digest_of(&root.join(&file.path))).collect())
+    // A file that is being moved goes only once it has arrived.
+    let now = |file: &FileChange| digest_of(&root.join(&file.path));
+    if begun && files.iter().all(|file| file.after.is_none() || now(file) == file.after) {
+        let leaving = |file: &&FileChange| {
+            file.after.is_none() && file.before.is_some() && now(file) == file.before
+        };
+        files.iter().filter(leaving).try_for_each(|file| fs::remove_file(root.join(&file.path)))?;
+    }
+    Ok(files.iter().map(now).collect())
 }

@@ -52,6 +52,12 @@ pub fn compare(result: &mut CheckResult, now: &CheckRun, before: &CheckRun) {
     let failures = |run: &CheckRun| run.results.counts.map(|counts| counts.failed);
     result.no_worse = before.status == CheckStatus::Fail
         && match (failures(now), failures(before)) {
+            // A linter that crashes finds nothing.
+            _ if result.advisory
+                && (now.timed_out || now.findings.is_empty() && !before.findings.is_empty()) =>
+            {
+                false
+            }
             _ if result.advisory => now
                 .findings
                 .iter()

@@ -263,9 +263,10 @@ impl Folder {
                     serde_json::from_str(self.text("package.json")).unwrap_or_default();
                 // A lint script that rewrites files is no check.
                 package["scripts"][name].as_str().is_some_and(|script| {
-                    !["no test specified", "--fix", "--write"]
-                        .iter()
-                        .any(|sign| script.contains(sign))
+                    !script.contains("no test specified")
+                        && !script
+                            .split([' ', '='])
+                            .any(|word| ["--fix", "--write"].contains(&word))
                 })
             }
             Some(("python-tests", style)) => {

@@ -158,7 +158,10 @@ impl Gate<'_> {
         }
         if now.status == CheckStatus::Fail && !result.advisory && !now.timed_out {
             let again = bench.run(&check, Trial::Retry, self.tree)?;
-            let recovered = |id: &&String| again.results.tests.get(*id) != Some(&Status::Failed);
+            let recovered = |id: &&String| {
+                again.status == CheckStatus::Pass
+                    || again.results.tests.get(*id) == Some(&Status::Passed)
+            };
             result.flaky = now.results.with(Status::Failed).filter(recovered).cloned().collect();
             if again.status == CheckStatus::Pass && result.flaky.is_empty() {
                 result.flaky.push(check.name.clone());
@@ -228,10 +231,11 @@ impl Gate<'_> {
             // With no tests at the start, there were none to weaken.
             let existed =
                 |before: &CheckRun| matches!(before.status, CheckStatus::Pass | CheckStatus::Fail);
-            if mixed.status == CheckStatus::Pass
-                || followed
-                || !existed(before.get_or_insert(self.baseline(bench, check)?))
-            {
+            if mixed.status == CheckStatus::Pass || followed {
+                continue;
+            }
+            let known_before = before.take().map_or_else(|| self.baseline(bench, check), Ok)?;
+            if !existed(before.insert(known_before)) {
                 continue;
             }
             let failing: Vec<_> = mixed.results.with(Status::Failed).collect();

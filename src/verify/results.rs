@@ -235,10 +235,9 @@ impl Results {
             let ran = line
                 .strip_prefix("Ran ")
                 .filter(|rest| rest.contains(" in "))
-                .and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok());
+                .and_then(|rest| rest.split(' ').next()?.parse::<u32>().ok());
             if let Some(ran) = ran {
-                let counts = counts.get_or_insert_default();
-                counts.passed = counts.passed.saturating_add(ran);
+                counts.get_or_insert_default().passed += ran as usize;
             }
             if let Some((counts, details)) = counts
                 .as_mut()
@@ -316,7 +315,7 @@ fn summary(output: &str) -> Option<Counts> {
             match word {
                 "passed" | "passing" | "pass" => counts.get_or_insert_default().passed += number,
                 "failed" | "failing" | "fail" | "error" | "errors"
-                    if word != "errors" || line.contains("passed") =>
+                    if word != "errors" || line.contains("passed") || line.contains("failed") =>
                 {
                     counts.get_or_insert_default().failed += number
                 }

@@ -339,9 +339,9 @@ fn a_test_is_flaky_only_if_its_retry_passed() {
 }
 
 #[test]
-fn absurd_counts_do_not_overflow() {
+fn absurd_counts_are_not_believed() {
     let output = format!("Ran {} tests in 1s\nFAILED (failures=1)\n", usize::MAX).repeat(2);
-    assert!(Results::parse(&output, &[]).ran() > 0);
+    assert_eq!(Results::parse(&output, &[]).ran(), 0);
 }
 
 fn mutated_output() -> impl Strategy<Value = String> {

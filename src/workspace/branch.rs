@@ -195,6 +195,10 @@ impl Origin {
         from: &TreeId,
         to: &TreeId,
     ) -> Result<Fitted> {
+        // libgit2 cannot read a split or sparse index, and wants one only to look up attributes.
+        if repository.index().is_err() {
+            repository.set_index(&mut Index::new_ext(self.format())?)?;
+        }
         let onto = onto.map(Commit::tree).transpose()?;
         let committed = |path: &Path| {
             let entry = onto.as_ref()?.get_path(path).ok()?;

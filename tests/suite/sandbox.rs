@@ -278,3 +278,18 @@ fn secrets_are_redacted_everywhere_and_files_stay_whole() {
             .for_each(|text| assert!(!text.contains(secret)));
     }
 }
+
+#[test]
+fn hidden_paths_and_credentials_stay_out_of_reads_and_searches() {
+    let rig = Rig::new(&[("vault/a.txt", "treasure"), ("key.txt", "treasure"), ("b.txt", "plain")]);
+    rig.put("../.aws/config", "treasure");
+    rig.settings("sandbox.hidden = ['vault', 'key.txt']");
+    let grep = |path: &str| call("grep", json!({"pattern": "treas", "path": path}));
+    let read = |path: &str| call("read_file", json!({"path": path}));
+    for flags in [&[][..], &["--in-place"]] {
+        let calls = [read("vault/a.txt"), read("key.txt"), grep("."), shell("grep -r treas .")];
+        lacks(rig.results(calls, flags).concat(), "treasure");
+    }
+    let around = rig.results([grep(&rig.scratch(""))], &[]).concat();
+    assert!(!around.contains(".aws") && !around.contains("vault"), "{around}");
+}

@@ -25,7 +25,7 @@ fn a_shell_keeps_no_state_and_never_waits_for_a_person() {
 fn long_binary_and_coloured_output_reaches_the_model_as_bounded_text() {
     let rig = Rig::new(&[]);
     let script = [
-        shell("echo first; yes 漢字é | head -c 3000001; echo last"),
+        shell("echo first; yes 漢字é | head -c 3000006; echo last"),
         shell("head -c 100000 /dev/urandom"),
         shell("printf '\\033[31mred\\033[0m\\n10%%\\r50%%\\r100%%\\n'"),
     ];

@@ -64,7 +64,7 @@ impl Host {
         self.agent.dirs.trees(&self.run.id).join(".checks")
     }
 
-    fn own_cache(&self) -> PathBuf {
+    pub(super) fn own_cache(&self) -> PathBuf {
         self.agent.dirs.state.join("cache")
     }
 

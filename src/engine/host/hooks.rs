@@ -35,10 +35,12 @@ impl Host {
     /// must not change them.
     pub(super) fn hook_scripts(&self) -> Vec<PathBuf> {
         let root = &self.run.place.workdir;
-        let commands = self.run.settings.extensions.hooks.iter().map(|hook| &hook.command);
-        let words = commands
-            .flat_map(|command| shlex::split(command).unwrap_or_default().into_iter().take(2));
-        words
+        self.run
+            .settings
+            .extensions
+            .hooks
+            .iter()
+            .flat_map(Hook::scripts)
             .map(|word| resolve(&root.join(word)))
             .filter(|path| path.starts_with(root) && path.is_file())
             .collect()

@@ -50,6 +50,8 @@ pub struct Host {
     pub override_provider: String,
     /// A person asked to go on, so a stored refusal is put to the test.
     pub doubts_quota: bool,
+    /// A person has given the run a budget, which replaces its batch's.
+    pub own_budget: bool,
     store: Option<Store>,
     connections: HashMap<String, Connection>,
     files: files::Files,
@@ -91,6 +93,7 @@ impl Host {
             interrupt,
             override_provider: named.unwrap_or(own),
             doubts_quota: false,
+            own_budget: false,
             store: None,
             connections: HashMap::new(),
             files: files::Files::default(),

@@ -15,7 +15,7 @@ use crate::policy::{Disk, Request, Table};
 use crate::tools::{self, Call};
 use crate::workspace;
 
-const EXPANDED_MAX: usize = 2000;
+const EXPANDED_MAX: usize = 100_000;
 
 struct RealDisk<'a> {
     root: &'a Path,
@@ -76,12 +76,14 @@ impl Host {
         let scratch =
             [self.temporary_folders(), self.run.settings.sandbox.writable.clone()].concat();
         let scripts = self.hook_scripts();
-        let own = [
-            vec![dirs.state.clone(), dirs.config.clone()],
-            scripts.clone(),
-            self.run.settings.sandbox.hidden.clone(),
-        ]
-        .concat();
+        let hidden =
+            self.run.settings.sandbox.hidden.iter().filter(|path| !path.starts_with(&place.origin));
+        let own: Vec<_> = [&dirs.state, &dirs.config]
+            .into_iter()
+            .chain(&scripts)
+            .chain(hidden)
+            .cloned()
+            .collect();
         let mut readable = [vec![self.folder().join(LOGS)], scripts].concat();
         let outside = |path: &Path| path.is_absolute() && !path.starts_with(&place.workdir);
         if matches!(request, Request::Read(path) if outside(path))

@@ -96,7 +96,9 @@ impl Host {
     }
 
     fn check_batch_budget(&mut self, state: &State) -> Result<()> {
-        let Some(batch) = &state.run.batch else { return Ok(()) };
+        let Some(batch) = state.run.batch.as_ref().filter(|_| !self.own_budget) else {
+            return Ok(());
+        };
         let (tokens, cost) = self.store()?.batch_spent(&batch.name)?;
         let spent = [
             (batch.tokens.is_some_and(|max| tokens >= max), Guard::Tokens),
@@ -122,8 +124,9 @@ impl Host {
             connection.key.iter().for_each(|key| self.secrets.redactor.learn(key.expose_secret()));
             self.connections.insert(slot.clone(), connection);
         }
-        let (pace_name, booked) =
-            (self.connections[&slot].pace_name.clone(), estimate + model.output_cap().unwrap_or(0));
+        let pace_name = self.connections[&slot].pace_name.clone();
+        // New text can be denser than what the estimate learned from. What is not used comes back.
+        let booked = estimate + estimate / 4 + model.output_cap().unwrap_or(0);
         if let Err(refusal) = self.take_turn(journal, model, &pace_name, booked)? {
             return Ok(Err(refusal));
         }

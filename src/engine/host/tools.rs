@@ -93,7 +93,11 @@ impl Host {
     }
 
     fn desk<'a>(&'a self, state: &'a State) -> Desk<'a> {
+        let dirs = &self.agent.dirs;
+        let credentials = crate::policy::CREDENTIAL_PATHS.iter().map(|path| dirs.home.join(path));
+        let own = [&dirs.state, &dirs.config].into_iter().chain(&state.run.settings.sandbox.hidden);
         Desk {
+            off_limits: own.cloned().chain(credentials).collect(),
             place: &state.run.place,
             home: &self.agent.dirs.home,
             permissions: &state.run.settings.permissions,
@@ -311,7 +315,8 @@ impl Host {
                 env: server.env.clone().into_iter().collect(),
                 ..self.job(journal.state(), &script, &root, &Default::default())
             };
-            self.start_server(journal, job)
+            let log = self.folder().join(super::LOGS).join(format!("{}.log", job.id));
+            Ok((self.start_server(journal, job)?, log))
         };
         let result = match call {
             Call::Mcp { name, arguments } => {
@@ -356,8 +361,10 @@ impl Host {
             // They run the project's code.
             (self.run.settings.extensions.trusted || self.tier(journal).ok()? == Tier::Full)
                 .then_some(())?;
-            let job =
+            let mut job =
                 self.job(journal.state(), &format!("exec {command}"), &root, &Default::default());
+            // Some fail without a cache, and the user's own folder for those is read-only.
+            job.env.push(("XDG_CACHE_HOME".into(), self.own_cache().display().to_string()));
             self.start_server(journal, job).ok()
         };
         let value = work(&mut servers, &mut spawn, &interrupt);

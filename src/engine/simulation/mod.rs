@@ -31,7 +31,7 @@ fn run_to_the_end(outside: &Outside) -> Result<State, Violation> {
         let (mut frontend, mut process) = (Silent, Process(outside));
         let mut journal = Journal::new(&mut state, Vec::new(), outside, outside, &mut frontend);
         let mut resume = || {
-            if journal.state().ending.is_some() && journal.state().in_flight().is_none() {
+            if !journal.state().phase.is_working() && journal.state().in_flight().is_none() {
                 driver::catch_up(&mut journal, &mut process)?;
             }
             if let Some((call, _)) = journal.state().question() {
@@ -63,7 +63,8 @@ fn check_guarantees(outside: &Outside) -> Result<(), Violation> {
         let output = results.next().ok_or("every call has a result")?;
         ensure(results.next().is_none(), "no call has two results")?;
         let times = facts.effects.iter().filter(|done| **done == id).count();
-        let (real, unknown) = (output.starts_with(&script::output(&id)), output.contains("unknown"));
+        let (real, unknown) =
+            (output.starts_with(&script::output(&id)), output.contains("unknown"));
         match action {
             Action::Read => ensure(real, "a read has its result")?,
             Action::Denied | Action::Refused | Action::Malformed => {
@@ -90,7 +91,8 @@ fn simulate(seed: u64, keeper_forgets: bool) -> Result<u64, Violation> {
     let script = Script::generate(seed);
     let attempt = |faults: Vec<(u32, Fault)>| {
         let outside = Outside::new(&script, faults.clone(), keeper_forgets);
-        check_guarantees(&outside).map_err(|broken| format!("seed {seed}, {faults:?}: {broken}"))?;
+        check_guarantees(&outside)
+            .map_err(|broken| format!("seed {seed}, {faults:?}: {broken}"))?;
         Ok::<_, Violation>(outside.facts().points)
     };
     let (points, mut random) = (attempt(Vec::new())?, fastrand::Rng::with_seed(seed));

@@ -40,8 +40,9 @@ impl Script {
             .map(|_| (0..random.u8(1..4)).map(|_| *random.choice(actions).unwrap()).collect())
             .collect();
         let classes = [RateLimit, DailyQuota, NoCredit, Overloaded, Network, EmptyReply, Truncated];
-        let failures =
-            (0..random.u8(..3)).map(|_| (random.u32(..5), random.choice(classes).unwrap())).collect();
+        let failures = (0..random.u8(..3))
+            .map(|_| (random.u32(..5), random.choice(classes).unwrap()))
+            .collect();
         let workdir = if random.bool() { "/project" } else { "/worktree" };
         let run = RunSpec {
             id: "run".to_owned().try_into().unwrap(),

@@ -194,7 +194,8 @@ impl World for Process<'_> {
     fn begin_checkpoint(&mut self, _: &State, _: Scope) {}
 
     fn checkpoint(&mut self, _: &mut Journal, _: &Scope) -> Result<TreeId> {
-        let facts = self.0.point()?;
+        let mut facts = self.0.point()?;
+facts.failed |= facts.disk_full;
         anyhow::ensure!(!facts.disk_full, "the disk is full");
         Ok(tree(facts.version))
     }

@@ -251,6 +251,10 @@ impl<'a> Keeper<'a> {
             let Some(has_output) = self.wait(open.then_some(&*output), timeout)? else {
                 return Ok(Exit::Stopped);
             };
+            // No one will ever read this job's result.
+            if self.agent_gone && !job.durable {
+                return Ok(Exit::Stopped);
+            }
             if has_output {
                 (open, fresh) = (capture.read(output)?, true);
             }
