@@ -74,7 +74,8 @@ export class Actions {
     const choices = request ? this.question(request) : this.choices(run);
     fill(this.panel, ...choices);
     // Not to a button: a second Enter must not approve a request that no one has read.
-    if (hadFocus) (this.panel.hidden ? this.root.closest("article")?.querySelector("h1") : this.panel)?.focus();
+    const heading = this.root.closest("article")?.querySelector("h1");
+    if (hadFocus) (this.panel.hidden ? heading : this.panel)?.focus();
   }
 
   /**
@@ -88,7 +89,7 @@ export class Actions {
         await this.refresh();
         fill(this.outcome, verb === "apply" && applied(answer));
       } catch (error) {
-        const canForce = error instanceof Refusal && verb === "apply" && error.hint?.includes("--force");
+        const canForce = error instanceof Refusal && error.hint?.includes("--force");
         const force = () => this.send(verb, { ...body, force: true });
         fill(this.outcome, problem(error, canForce && button("Apply anyway", "danger", force)));
         await this.refresh();
@@ -109,7 +110,8 @@ export class Actions {
     });
     const denial = el("form", "buttons grow", note, el("button", {}, "Deny"));
     onSubmit(denial, (field) => this.send("deny", { note: field("note") || null }));
-    const approve = button("Approve", "primary", () => this.send("approve", { call: request.call }));
+    const { call } = request;
+    const approve = button("Approve", "primary", () => this.send("approve", { call }));
     return [
       el("h2", {}, "Allow this ", el("code", {}, words.visible(request.tool)), " call?"),
       el("p", "muted", `${words.sentence(words.visible(request.reason))} (${request.rule}).`),

@@ -107,7 +107,8 @@ export class RunList {
     const state = [run.updated_at, label(run), ago(run.updated_at)].join();
     if (row.drawn === state) return row.link;
     row.drawn = state;
-    const where = `${label(run)} · ${folderName(run.dir)}${run.kind === "child" ? " · sub-agent" : ""}`;
+    const kind = run.kind === "child" ? " · sub-agent" : "";
+    const where = `${label(run)} · ${folderName(run.dir)}${kind}`;
     fill(
       row.link,
       icon(tone(run)),

@@ -213,7 +213,8 @@ export class Timeline {
       this.gate.append(this.check.root);
     } else {
       const verdict = entry.status === "pass" ? "good" : "bad";
-      const state = `${words.counts(entry.counts) || entry.status} · ${words.span(entry.duration_ms)}`;
+      const outcome = words.counts(entry.counts) || entry.status;
+      const state = `${outcome} · ${words.span(entry.duration_ms)}`;
       this.check?.show(this.check.decisive ? verdict : "idle", state);
     }
   }
