@@ -14,9 +14,10 @@ use crate::workspace::Origin;
 
 /// `Ok(Err(_))` is a warning: runs work, with less.
 type Finding = Result<Result<String, String>>;
+type Probe = fn(&Context) -> Finding;
 
 pub fn run(context: &Context) -> Result<u8> {
-    let probes: [(&str, fn(&Context) -> Finding); 7] = [
+    let probes: [(&str, Probe); 7] = [
         ("settings", settings),
         ("state", state),
         ("model", model),

@@ -215,9 +215,9 @@ fn list_rules(context: &Context, config: &Config) -> Result<u8> {
             .iter()
             .map(move |rule| (rule.as_str(), verdict, None, "from your settings".to_owned()))
     });
-    for (rule, verdict, class, reason) in own.chain(
-        policy::built_in().map(|(name, verdict, class, reason)| (name, verdict, class, reason)),
-    ) {
+    for (rule, verdict, class, reason) in
+        own.chain(policy::built_in().collect::<Vec<(&str, _, _, _)>>())
+    {
         let line = format!(
             "{verdict:<6}{:<22}{:<9}{}",
             safe(rule),

@@ -76,7 +76,7 @@ pub(super) fn check_text(text: &str) -> Result<()> {
             "the text is empty",
             "say what to do, as in: codeagent run \"fix the failing test\"",
         )),
-        ..=TASK_BYTES_MAX => Ok(()),
+        1..=TASK_BYTES_MAX => Ok(()),
         _ => Err(Problem::usage(
             "the text is over 1 MB",
             "put it in a file in the repository, and name that file",

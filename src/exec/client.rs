@@ -192,8 +192,8 @@ impl Keeper {
 
     pub fn record(setup: &KeeperSetup, job: u64) -> Record {
         let text = fs::read_to_string(setup.folder.join(NOTE)).unwrap_or_default();
-        let notes = text.lines().flat_map(serde_json::from_str::<Note>);
-        match notes.filter(|note| note.job == job).last() {
+        let mut notes = text.lines().flat_map(serde_json::from_str::<Note>);
+        match notes.rfind(|note| note.job == job) {
             Some(Note { outcome: Some(outcome), .. }) => Record::Finished(outcome),
             Some(_) => Record::Started,
             None => Record::Absent,

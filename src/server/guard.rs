@@ -44,7 +44,7 @@ impl Guard {
             .map(str::to_owned)
             .or_else(|| header("upgrade").and_then(|_| in_query()));
         // The page's own files hold no data.
-        let needs_token = request.uri().path().starts_with("/api");
+        let needs_token = request.uri().path().starts_with("/api/");
         if needs_token
             && !given.is_some_and(|given| given.as_bytes().ct_eq(self.token.as_bytes()).into())
         {

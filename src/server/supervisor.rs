@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -20,13 +21,15 @@ const CLOCK_CHECK_MS: i64 = 30_000;
 const RETRY_MS: i64 = 5_000;
 const WORKING: [Phase; 4] = [Phase::Preparing, Phase::Thinking, Phase::Acting, Phase::Verifying];
 
+type Channel<T> = (Sender<T>, Receiver<T>);
+
 pub struct Supervisor {
     agent: Agent,
     crew: Arc<Crew>,
     jobs: usize,
     wake: Interrupt,
     workers: HashMap<RunId, JoinHandle<()>>,
-    done: (std::sync::mpsc::Sender<(RunId, bool)>, std::sync::mpsc::Receiver<(RunId, bool)>),
+    done: Channel<(RunId, bool)>,
     not_before: HashMap<RunId, Millis>,
 }
 

@@ -19,6 +19,8 @@ pub struct Markdown {
     pub partial: String,
     /// In a code block: its language, and its latest lines.
     fence: Option<(String, String)>,
+    /// A table's rows wait for its end, which settles the columns' widths.
+    table: Vec<Vec<String>>,
 }
 
 impl Markdown {
@@ -29,13 +31,55 @@ impl Markdown {
             return Vec::new();
         };
         let complete: String = self.partial.drain(..=end).collect();
-        safe(&complete).lines().map(|line| self.line(line)).collect()
+        let mut lines = Vec::new();
+        for line in safe(&complete).lines() {
+            match line
+                .trim()
+                .strip_prefix('|')
+                .and_then(|row| row.strip_suffix('|'))
+                .filter(|_| self.fence.is_none())
+            {
+                Some(row) => self.table.push(
+                    row.split('|')
+                        .map(|cell| prose_line(cell.trim()).replace(UNBREAKABLE, " "))
+                        .collect(),
+                ),
+                None => lines.extend(self.end_table().into_iter().chain([self.line(line)])),
+            }
+        }
+        lines
     }
 
     pub fn finish(&mut self) -> Vec<String> {
         let lines = if self.partial.is_empty() { Vec::new() } else { self.push("\n") };
         self.fence = None;
-        lines
+        [lines, self.end_table()].concat()
+    }
+
+    fn end_table(&mut self) -> Vec<String> {
+        let rows = std::mem::take(&mut self.table);
+        let columns = 0..rows.iter().map(Vec::len).max().unwrap_or(0);
+        let width = |column| {
+            rows.iter()
+                .filter_map(|row| row.get(column))
+                .map(|cell: &String| console::measure_text_width(cell))
+                .max()
+        };
+        let widths: Vec<_> = columns.flat_map(width).collect();
+        let render = |(index, row): (usize, &Vec<String>)| {
+            let is_rule = index == 1
+                && row
+                    .iter()
+                    .all(|cell| cell.contains('-') && cell.trim_matches(['-', ':']).is_empty());
+            let cell = |(cell, width): (&String, &usize)| match is_rule {
+                true => style("─".repeat(*width)).dim().to_string(),
+                false => {
+                    console::pad_str(cell, *width, console::Alignment::Left, None).into_owned()
+                }
+            };
+            row.iter().zip(&widths).map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        };
+        rows.iter().enumerate().map(render).collect()
     }
 
     fn line(&mut self, line: &str) -> String {
@@ -56,18 +100,26 @@ impl Markdown {
 /// Breaks between words, and never inside a code span.
 fn wrap(line: &str, columns: usize) -> String {
     let (mut wrapped, mut used) = (String::new(), 0);
+    let hanging = line.find("• ").filter(|at| line[..*at].trim().is_empty()).map_or(0, |at| at + 2);
+    let new_line = format!("\n{:hanging$}", "");
     for (index, word) in line.split(' ').enumerate() {
         let width = console::measure_text_width(&word.replace(UNBREAKABLE, " "));
         let breaks = used > 0 && used + 1 + width > columns;
         wrapped.push_str(if index == 0 {
             ""
         } else if breaks {
-            "\n"
+            &new_line
         } else {
             " "
         });
         wrapped.push_str(word);
-        used = if breaks || index == 0 { width } else { used + 1 + width };
+        used = if index == 0 {
+            width
+        } else if breaks {
+            hanging + width
+        } else {
+            used + 1 + width
+        };
     }
     wrapped.replace(UNBREAKABLE, " ")
 }
@@ -157,9 +209,18 @@ mod tests {
 
     #[test]
     fn renders_the_same_however_the_text_is_split() {
-        let text = "# Title\n- **bold** __init__ &#27; [a](b)\n```sh\n  echo  '*x*'\n```\n2. end";
-        let expected =
-            ["Title", "• bold __init__ &#27; a (b)", "```sh", "  echo  '*x*'", "```", "2. end"];
+        let text = "| a | bbbb |\n|---|---|\n| cccc | d |\n# Title\n- **bold** __init__ &#27; [a](b)\n```sh\n  echo  '*x*'\n```\n2. end";
+        let expected = [
+            "a     bbbb",
+            "────  ────",
+            "cccc  d",
+            "Title",
+            "• bold __init__ &#27; a (b)",
+            "```sh",
+            "  echo  '*x*'",
+            "```",
+            "2. end",
+        ];
         for at in 0..text.len() {
             let mut markdown = Markdown::default();
             let lines = [markdown.push(&text[..at]), markdown.push(&text[at..]), markdown.finish()]

@@ -13,6 +13,7 @@ use crate::tools::{self, Call};
 
 const DIFF_LINES_MAX: usize = 24;
 const FAILURE_LINES_MAX: usize = 3;
+const OUTPUT_LINES_MAX: usize = 2;
 
 #[derive(Default)]
 pub struct Narrator {
@@ -23,6 +24,10 @@ pub struct Narrator {
     /// The reply's text has been shown as it came.
     streamed: bool,
     step: u32,
+    /// Whether the last line was the model's words, if any was shown.
+    in_prose: Option<bool>,
+    /// The tests that the latest report found newly failing.
+    broken: Vec<String>,
     /// What is going on, for a spinner.
     pub activity: String,
     /// Also tells step numbers and endings.
@@ -89,7 +94,16 @@ impl Narrator {
     pub fn stream(&mut self, text: &str) -> Vec<String> {
         let text = if self.streamed { text } else { text.trim_start() };
         self.streamed |= !text.is_empty();
-        self.markdown.push(text)
+        let lines = self.markdown.push(text);
+        self.spaced(true, lines)
+    }
+
+    /// A blank line goes before the model's words, and between its answer and the checks.
+    fn spaced(&mut self, prose: bool, mut lines: Vec<String>) -> Vec<String> {
+        if !lines.is_empty() && self.in_prose.replace(prose) == Some(false) && prose {
+            lines.insert(0, String::new());
+        }
+        lines
     }
 
     pub fn partial_line(&self) -> &str {
@@ -97,8 +111,25 @@ impl Narrator {
     }
 
     pub fn narrate(&mut self, entry: &Entry) -> Vec<String> {
-        let mut lines = self.markdown.finish();
-        let (streamed, width) = (std::mem::take(&mut self.streamed), text::columns());
+        let mut prose = self.markdown.finish();
+        if let (Event::ModelReplied { reply, .. }, false) =
+            (&entry.event, std::mem::take(&mut self.streamed))
+        {
+            prose.extend([self.markdown.push(reply.text.trim()), self.markdown.finish()].concat());
+        }
+        let (prose, mut lines) = (self.spaced(true, prose), self.tell(entry));
+        if matches!(entry.event, Event::CheckFinished { .. }) && self.in_prose == Some(true) {
+            lines.insert(0, String::new());
+        }
+        let lines = self.spaced(false, lines);
+        self.in_prose.take_if(|_| {
+            matches!(entry.event, Event::MessageSent { .. } | Event::RunCreated { .. })
+        });
+        [prose, lines].concat()
+    }
+
+    fn tell(&mut self, entry: &Entry) -> Vec<String> {
+        let (mut lines, width) = (Vec::new(), text::columns());
         let note = |text: String| format!("{} {}", style("!").yellow().bold(), safe(&text));
         match &entry.event {
             Event::RunCreated { run } if self.shows_messages => lines.extend(user_lines(&run.task)),
@@ -124,11 +155,6 @@ impl Narrator {
                         "step {} · {} in, {} cached, {} out{cost}",
                         self.step, usage.input, usage.cached, usage.output
                     )));
-                }
-                if !streamed {
-                    lines.extend(
-                        [self.markdown.push(reply.text.trim()), self.markdown.finish()].concat(),
-                    );
                 }
                 self.open = reply
                     .calls
@@ -199,10 +225,22 @@ impl Narrator {
                     dim(format!("  check {}", console::strip_ansi_codes(&line)))
                 });
             }
-            Event::SentBack { reason } => lines.push(note(format!(
-                "Not done ({}); the evidence goes back to the model.",
-                reason.to_string().replace('_', " ")
-            ))),
+            Event::GateClosed { report } => {
+                self.broken =
+                    report.checks.iter().flat_map(|check| check.newly_failing.clone()).collect()
+            }
+            Event::SentBack { reason } => {
+                lines.push(note(format!(
+                    "Not done ({}); the model gets the evidence.",
+                    reason.to_string().replace('_', " ")
+                )));
+                lines.extend(
+                    self.broken
+                        .iter()
+                        .take(FAILURE_LINES_MAX)
+                        .map(|test| dim(format!("  newly failing: {}", one_line(test, width)))),
+                );
+            }
             Event::Ended { ending } if self.complete => lines.push(dim(format!(
                 "{} {}",
                 ending.phase(),
@@ -213,9 +251,12 @@ impl Narrator {
                 if let Goal::Rollback { step } = plan.goal {
                     self.step = step;
                 }
-                lines.extend(
-                    self.shows_messages.then(|| dim(format!("{:?}", plan.goal).to_lowercase())),
-                );
+                let what = match plan.goal {
+                    Goal::Apply => "applied".into(),
+                    Goal::Rollback { step } => format!("rolled back to step {step}"),
+                    Goal::UndoRollback => "undid the rollback".into(),
+                };
+                lines.extend(self.shows_messages.then(|| dim(what)));
             }
             _ => {}
         }
@@ -248,12 +289,13 @@ impl Narrator {
             .trim_end()
             .to_owned(),
         ];
-        if result.failed {
+        if result.failed || self.shows_diffs && tool == "shell" {
+            let lines_max = if result.failed { FAILURE_LINES_MAX } else { OUTPUT_LINES_MAX };
             let said: Vec<&str> =
                 result.output.lines().filter(|line| !line.trim().is_empty()).collect();
             // A command's last words say what went wrong, and our own messages' first.
             let shown = if tool == "shell" {
-                &said[said.len().saturating_sub(FAILURE_LINES_MAX)..]
+                &said[said.len().saturating_sub(lines_max)..]
             } else {
                 &said[..said.len().min(1)]
             };
@@ -271,6 +313,10 @@ impl Narrator {
         } else if self.shows_diffs {
             let diff =
                 Call::parse(&call, &self.prompt).map(|call| diff_of(&call)).unwrap_or_default();
+            let signed = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
+            if !diff.is_empty() {
+                lines[0] += &dim(format!(" +{} -{}", signed('+'), signed('-')));
+            }
             lines.extend(
                 diff.lines()
                     .take(DIFF_LINES_MAX)

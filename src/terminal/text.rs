@@ -56,7 +56,7 @@ pub fn local_time(at: Millis) -> String {
 pub fn thousands(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
-        ..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
+        1000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
         _ => format!("{:.2}M", number as f64 / 1e6),
     }
 }

@@ -405,7 +405,7 @@ def test_a_plan_changes_nothing_until_it_is_accepted(
     chat.say("/plan Fix add")
     chat.wait_for("Go ahead with this plan?")
     assert (rig.repo / "calc.py").read_text() == BROKEN
-    chat.choose()
+    chat.choose("1")
     chat.settle(VERIFIED)
     assert (rig.repo / "calc.py").read_text() == FIXED
     chat.wait_for_mode("workspace-write")

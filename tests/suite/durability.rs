@@ -54,7 +54,7 @@ fn with_the_keeper_dead_too_the_outcome_is_unknown_and_nothing_is_rerun() {
         let rig = Rig::new(CALCULATOR);
         rig.model.script([shell(&held(&rig)), fix(), done()]);
         rig.signal_when(&[RUN, &["--sandbox", sandbox]].concat(), Signal::KILL, started(&rig));
-        eventually("the file was made", || rig.sh("find ../state -name made.txt") != "");
+        eventually("the file was made", || !rig.sh("find ../state -name made.txt").is_empty());
         processes(&format!("__keeper {{\"run\":\"{}", rig.latest()))
             .into_iter()
             .for_each(|pid| kill(pid, Signal::KILL));

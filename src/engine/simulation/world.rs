@@ -195,7 +195,7 @@ impl World for Process<'_> {
 
     fn checkpoint(&mut self, _: &mut Journal, _: &Scope) -> Result<TreeId> {
         let mut facts = self.0.point()?;
-facts.failed |= facts.disk_full;
+        facts.failed |= facts.disk_full;
         anyhow::ensure!(!facts.disk_full, "the disk is full");
         Ok(tree(facts.version))
     }

@@ -12,7 +12,7 @@ use super::editor::Editor;
 use super::history::History;
 use super::relay::{Activity, Dialog, Note, Relay};
 use super::screen::{self, Frame, Screen};
-use super::session::{Order, Session, Status, dim};
+use super::session::{Order, Session, Status, dim, queued_line};
 use crate::domain::Halt;
 use crate::engine::Agent;
 use crate::exec::Interrupt;
@@ -191,11 +191,12 @@ impl App {
                 self.status.mode
             };
         }
-        // A message can be queued just as the turn ends.
-        if self.outstanding == 0
-            && !std::mem::take(&mut self.queued).is_empty()
-            && !self.interrupted
-        {
+        let queued =
+            if self.outstanding == 0 { std::mem::take(&mut self.queued) } else { VecDeque::new() };
+        if self.interrupted {
+            self.finished.extend(queued.iter().flat_map(|text| queued_line(text)));
+        } else if !queued.is_empty() {
+            // It was queued just as the turn ended.
             self.order(Order::Continue);
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::session::{Session, View, dim};
+use super::session::{PLAN_NOTICE, Session, View, dim};
 use crate::domain::*;
 use crate::store::Filter;
 use crate::terminal::receipt::{self, stat_lines};
@@ -156,6 +156,7 @@ impl Session {
             .or(Some(self.talk.mode()).filter(|mode| *mode != Mode::ReadOnly))
             .or(Some(Mode::WorkspaceWrite));
         self.talk.set_mode(Mode::ReadOnly)?;
+        self.talk.tell(format!("{PLAN_NOTICE}{}", self.planning.unwrap_or_default()))?;
         view.print(dim("Planning: nothing changes until you accept a plan."));
         if task.is_empty() { Ok(()) } else { self.say(task, view) }
     }

@@ -19,6 +19,7 @@ impl App {
         let outcome = match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
             Event::Paste(text) => {
+                self.take_for_typing();
                 self.editor.insert(&text);
                 Ok(())
             }
@@ -193,9 +194,23 @@ impl App {
             self.set_aside = Some(std::mem::take(&mut self.editor));
         }
         (self.selected, self.searching, self.suggestions) = (0, false, Vec::new());
-        let counts_from =
-            Instant::now() + if dialog.guarded { TYPE_AHEAD } else { Default::default() };
-        self.dialog = Some((dialog, counts_from));
+        self.dialog = Some((dialog, Instant::now()));
+        self.guard_dialog();
+    }
+
+    /// Selects nothing, so that the Enter which ends a sentence answers nothing.
+    fn guard_dialog(&mut self) {
+        if let Some((dialog, counts_from)) =
+            self.dialog.as_mut().filter(|(dialog, _)| dialog.guarded)
+        {
+            (self.selected, *counts_from) = (dialog.choices.len(), Instant::now() + TYPE_AHEAD);
+        }
+    }
+
+    fn take_for_typing(&mut self) {
+        if self.set_aside.is_none() {
+            self.guard_dialog();
+        }
     }
 
     fn dialog_key(&mut self, key: KeyEvent) {
@@ -213,17 +228,19 @@ impl App {
             .position(|(letter, _)| letter.is_some_and(|letter| key.code == KeyCode::Char(letter)));
         let refuses =
             dialog.choices.get(self.selected).is_some_and(|(letter, _)| *letter == Some('n'));
+        let undecided = self.selected == choices;
         match (key.code, keyed) {
+            (KeyCode::Enter, _) if undecided && !wants_text => {}
             (KeyCode::Enter, _) if wants_text || !refuses => self.answer(),
             _ if wants_text => self.editor.key(key),
             (KeyCode::Enter, _) => {
                 (self.writes_note, self.set_aside) = (true, Some(std::mem::take(&mut self.editor)))
             }
             (KeyCode::Up, _) => self.select(-1, choices),
-            (KeyCode::Down | KeyCode::Tab, _) => self.select(1, choices),
+            (KeyCode::Down | KeyCode::Tab, _) => self.select((!undecided).into(), choices),
             // A letter only selects, so that the start of a sentence approves nothing.
-            (_, Some(index)) => self.selected = index,
-            (KeyCode::Char(_), None) => *counts_from = Instant::now() + TYPE_AHEAD,
+            (_, Some(index)) if undecided || index == self.selected => self.selected = index,
+            (KeyCode::Char(_), _) => self.take_for_typing(),
             _ => {}
         }
     }

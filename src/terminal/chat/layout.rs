@@ -80,7 +80,8 @@ impl App {
                     .flat_map(|item| wrap(&item, 0, width - 2).0)
                     .map(|row| format!("  {}", style(row).dim())),
             );
-            rows.push(style("  ↑↓ and Enter, or Esc").dim().to_string());
+            let keys = if dialog.guarded { "its key or ↑↓" } else { "↑↓" };
+            rows.push(style(format!("  {keys} and Enter, or Esc")).dim().to_string());
         } else {
             let rule = style("─".repeat(width)).dim().to_string();
             rows.push(rule.clone());

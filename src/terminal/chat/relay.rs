@@ -102,11 +102,9 @@ impl View for Relay {
             console::style("?").yellow().bold(),
             console::style(title).bold()
         )]);
-        self.put(
-            choices.into_iter().map(|choice| (None, choice)).collect(),
-            title.contains("plan"),
-        )?
-        .0
+        // The others are put at once, to someone who has just asked for them.
+        let guarded = title == super::session::PLAN_QUESTION;
+        self.put(('1'..).map(|key| guarded.then_some(key)).zip(choices).collect(), guarded)?.0
     }
 
     fn begin(&mut self, interrupt: &Interrupt, state: Option<&State>) {

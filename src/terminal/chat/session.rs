@@ -18,6 +18,10 @@ use crate::terminal::{Narrator, receipt};
 /// How much of a conversation is shown again when it is picked up.
 const REPLAYED_ENTRIES_MAX: u64 = 400;
 
+pub const PLAN_QUESTION: &str = "Go ahead with this plan?";
+/// The mode follows. From this notice a later process learns that a plan is wanted.
+pub const PLAN_NOTICE: &str = "Propose a plan. If the user accepts it, the mode will be ";
+
 pub enum Order {
     Greet,
     Input(String),
@@ -75,6 +79,27 @@ pub struct Session {
 
 pub fn dim(text: impl AsRef<str>) -> Vec<String> {
     vec![style(safe(text.as_ref())).dim().to_string()]
+}
+
+pub fn queued_line(text: &str) -> Vec<String> {
+    dim(format!("queued: {}", crate::terminal::text::one_line(text, 200)))
+}
+
+/// The mode that a conversation returns to when its plan is accepted, while it is planning.
+fn mode_after_plan(state: &State) -> Option<Mode> {
+    let mode = state.timeline.messages.iter().rev().find_map(|message| match &**message {
+        Message::Notice { text } => match text.strip_prefix(PLAN_NOTICE) {
+            Some(mode) => Some(clap::ValueEnum::from_str(mode, false).ok()),
+            None => text.starts_with("From now on you may change").then_some(None),
+        },
+        _ => None,
+    });
+    mode.flatten().filter(|_| state.read_only())
+}
+
+/// The first message is the run's task, which no rollback removes.
+fn is_taken_back(state: &State) -> bool {
+    state.rollbacks > 0 && state.timeline.messages.len() == 1
 }
 
 impl Session {
@@ -188,18 +213,18 @@ impl Session {
         let waiting = store.inbox(&state.run.id)?.into_iter().filter_map(|(_, event)| {
             if let Event::MessageSent { text, .. } = event { Some(text) } else { None }
         });
-        let queued: Vec<_> = waiting
-            .flat_map(|text| {
-                dim(format!("queued: {}", crate::terminal::text::one_line(&text, 200)))
-            })
-            .collect();
+        let queued: Vec<_> = waiting.flat_map(|text| queued_line(&text)).collect();
         let unfinished =
             state.timeline.claim().is_none() || state.phase.is_working() || !queued.is_empty();
         view.print([lines, queued].concat());
-        if state.question().is_some() {
+        let (planning, taken_back) = (mode_after_plan(state), is_taken_back(state));
+        let asks = state.question().is_some() || planning.is_some() && !unfinished;
+        self.talk.run.take_if(|run| taken_back && run.state().run.place.in_place());
+        self.planning = planning;
+        if asks {
             return self.work(view);
         }
-        view.print(if unfinished {
+        view.print(if unfinished && !taken_back {
             dim("This was cut short. Enter goes on with it.")
         } else {
             Vec::new()
@@ -209,8 +234,11 @@ impl Session {
 
     fn take(&mut self, text: &str, view: &mut dyn View) -> Result<()> {
         if text.is_empty() {
-            let unfinished =
-                |run: &Run| !run.state().is_done() && run.state().phase != Phase::Unverified;
+            let unfinished = |run: &Run| {
+                !run.state().is_done()
+                    && run.state().phase != Phase::Unverified
+                    && !is_taken_back(run.state())
+            };
             let queued = |run: &Run| {
                 self.talk
                     .agent
@@ -274,10 +302,9 @@ impl Session {
         let Some(mode) = self.planning.filter(|_| summary.status == Phase::Answered) else {
             return Ok(());
         };
-        if view.pick(
-            "Go ahead with this plan?",
-            vec!["Yes, make the changes".into(), "No, keep planning".into()],
-        ) != Some(0)
+        if view
+            .pick(PLAN_QUESTION, vec!["Yes, make the changes".into(), "No, keep planning".into()])
+            != Some(0)
         {
             return Ok(());
         }
@@ -306,6 +333,14 @@ impl Session {
             Phase::Unverified => {
                 [vec![headline], receipt::check_lines(summary), apply.unwrap_or_default()].concat()
             }
+            Phase::Stopped => {
+                [vec![headline], dim("Another message goes on, with a fresh budget.")].concat()
+            }
+            Phase::Failed => [
+                vec![headline],
+                dim("Enter tries again; `codeagent doctor` checks the model and its key."),
+            ]
+            .concat(),
             _ => vec![headline],
         });
     }
