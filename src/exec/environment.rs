@@ -66,7 +66,9 @@ impl Environment {
         pass: &[String],
         never: impl Fn(&str, &str) -> bool,
     ) -> Self {
-        let mut environment = Self::default();
+        // Without it, bash looks the user up at every start. The user's own comes later, and wins.
+        let shared = vec![("SHELL".into(), "/bin/sh".into())];
+        let mut environment = Self { shared, ..Self::default() };
         for (name, value) in variables {
             let (key, text) = (name.to_string_lossy(), value.to_string_lossy());
             if never(&key, &text) || key.starts_with("CODEAGENT_") || MISLEADING.contains(&&*key) {

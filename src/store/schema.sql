@@ -37,4 +37,4 @@ CREATE TABLE facts (
     updated_at INTEGER NOT NULL,
     body TEXT NOT NULL,
     PRIMARY KEY (topic, name)
-) WITHOUT ROWID;
+);

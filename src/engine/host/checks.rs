@@ -304,13 +304,8 @@ impl Host {
         );
         // `CI` keeps runners out of watch mode, and from rewriting snapshots.
         job.env.extend(
-            [
-                ("CI", "true"),
-                ("NO_COLOR", "1"),
-                ("PYTHONDONTWRITEBYTECODE", "1"),
-                ("PYTEST_ADDOPTS", options.trim()),
-            ]
-            .map(|(name, value)| (name.into(), value.into())),
+            [("CI", "true"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTEST_ADDOPTS", options.trim())]
+                .map(|(name, value)| (name.into(), value.into())),
         );
         let timeout_ms = journal.state().run.settings.limits.check_timeout.as_millis() as u64;
         let job =

@@ -30,6 +30,8 @@ pub const KEEPER_ARGUMENT: &str = "__keeper";
 pub(super) const LOCK: &str = "lock";
 pub(super) const NOTE: &str = "note";
 pub(super) const STOP: &str = "stop";
+/// Only the last job's lines matter, but emptying the file costs more than adding to it.
+const NOTE_BYTES_MAX: u64 = 1 << 16;
 const PROGRESS_EVERY: Duration = Duration::from_millis(150);
 
 /// One way to start commands.
@@ -203,7 +205,11 @@ impl<'a> Keeper<'a> {
     fn run(&mut self, job: &Job) -> Result<Outcome> {
         let (started, in_container) = (Instant::now(), job.fence.is_some());
         if job.durable {
-            self.note.set_len(0)?;
+            if self.note.metadata()?.len() > NOTE_BYTES_MAX {
+                self.note.set_len(0)?;
+            }
+            // The newline ends whatever a full disk or a crash left unfinished.
+            self.note.write_all(b"\n")?;
             send(&self.note, &Note { job: job.id, outcome: None })?;
         }
         let (mut output, writer) = std::io::pipe()?;
