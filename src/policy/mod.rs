@@ -3,6 +3,7 @@
 
 mod command;
 mod findings;
+mod operands;
 mod paths;
 mod rules;
 mod shell;

@@ -2,6 +2,7 @@
 //! error but a result, written so that the model's next call can succeed.
 
 mod arguments;
+mod call;
 mod offer;
 mod read;
 mod search;
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub use arguments::*;
+pub use call::*;
 pub use offer::{Offer, describe};
 pub use shell::{clean_output, render_outcome};
 pub use symbols::position_of;

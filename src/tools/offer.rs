@@ -5,6 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 use super::arguments::*;
+use super::call::Call;
 use crate::domain::{Prompt, Role, ToolCall, ToolSchema};
 
 #[derive(Default)]
