@@ -1,12 +1,10 @@
 //! Judges a shell script, one simple command at a time.
 
-use std::path::{Path, PathBuf};
-
 use glob::Pattern;
 
 use super::findings::Findings;
-use super::paths::{Access, is_secret_name};
-use super::rules::{self, Only, Operands, RULES, Rule, has, is_flag};
+use super::paths::Access;
+use super::rules::{self, Only, Operands, RULES, Rule, is_flag};
 use super::shell::{self, Command, Scope, Word};
 use super::user_rules;
 use super::wrappers::{self, Inside, program_name};

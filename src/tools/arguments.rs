@@ -1,16 +1,11 @@
 //! Each tool's arguments. The schemas that the model sees are derived from these types, and their
 //! doc comments are the descriptions.
 
-use std::path::PathBuf;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::context::OUTPUT_PATH;
-use crate::domain::{PlanItem, Prompt, Reach, ToolCall, nearest};
-use crate::edit::{FilePatch, Operation, parse_patch};
+use crate::domain::PlanItem;
 
 const COMMAND_BYTES_MAX: usize = 120_000;
 
@@ -262,9 +257,9 @@ pub struct WebSearch {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mcp {
-    search: Option<String>,
-    tool: Option<String>,
-    arguments: Option<Map<String, Value>>,
+    pub(super) search: Option<String>,
+    pub(super) tool: Option<String>,
+    pub(super) arguments: Option<Map<String, Value>>,
 }
 
 impl Agent {

@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::arguments::*;
 use crate::context::OUTPUT_PATH;
-use crate::domain::{PlanItem, Prompt, Reach, ToolCall, nearest};
+use crate::domain::{Prompt, Reach, ToolCall, nearest};
 use crate::edit::{FilePatch, Operation, parse_patch};
 use crate::policy::Request;
 
