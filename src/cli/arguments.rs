@@ -63,6 +63,7 @@ pub enum Command {
     Trace(Trace),
     /// Show a run's changes as a patch
     Diff {
+        /// The run's id, as `codeagent status` lists it
         id: String,
         /// Only the files, and how many lines changed
         #[arg(long)]
@@ -70,6 +71,7 @@ pub enum Command {
     },
     /// Merge a run's changes into your checkout, all or nothing
     Apply {
+        /// The run's id, as `codeagent status` lists it
         id: String,
         /// Commit them, with your identity, hooks and signing
         #[arg(long)]
@@ -79,9 +81,13 @@ pub enum Command {
         force: bool,
     },
     /// Drop a run's changes, its worktree and its branch
-    Discard { id: String },
+    Discard {
+        /// The run's id, as `codeagent status` lists it
+        id: String,
+    },
     /// Take a run's files and conversation back to an earlier step
     Rollback {
+        /// The run's id, as `codeagent status` lists it
         id: String,
         /// The model turn to go back to the end of; 0 is the start
         #[arg(long, value_name = "STEP", default_value_t = 0)]
@@ -93,19 +99,27 @@ pub enum Command {
     /// Start a new run from a step of another
     Fork(Fork),
     /// Allow the call that a run waits for, or accept its changed tests
-    Approve { id: String },
+    Approve {
+        /// The run's id, as `codeagent status` lists it
+        id: String,
+    },
     /// Refuse the call that a run waits for
     Deny {
+        /// The run's id, as `codeagent status` lists it
         id: String,
         /// What to tell the model
         note: Option<String>,
     },
     /// End a run for good, from any terminal; its changes stay
-    Cancel { id: String },
+    Cancel {
+        /// The run's id, as `codeagent status` lists it
+        id: String,
+    },
     /// Run the checks alone, on a run or on your checkout
     Verify(Verify),
     /// Write a run to one file, to resume it elsewhere
     Export {
+        /// The run's id, as `codeagent status` lists it
         id: String,
         /// [default: ID.codeagent.tar]
         file: Option<PathBuf>,
@@ -222,6 +236,7 @@ pub struct Ask {
 
 #[derive(Args)]
 pub struct Resume {
+    /// The run's id, as `codeagent status` lists it
     #[arg(required_unless_present_any = ["last", "due"])]
     pub id: Option<String>,
     /// A follow-up; - reads it from standard input
@@ -243,6 +258,7 @@ pub struct Resume {
 
 #[derive(Args)]
 pub struct Fork {
+    /// The run's id, as `codeagent status` lists it
     pub id: String,
     /// What to do differently
     pub message: Option<String>,
@@ -257,6 +273,7 @@ pub struct Fork {
 
 #[derive(Args)]
 pub struct Verify {
+    /// The run's id, as `codeagent status` lists it
     pub id: Option<String>,
     /// A command that has to pass, in place of the detected checks (repeatable)
     #[arg(long = "check", value_name = "COMMAND")]
@@ -271,6 +288,7 @@ pub struct Verify {
 
 #[derive(Args)]
 pub struct Status {
+    /// The run's id, as `codeagent status` lists it
     pub id: Option<String>,
     /// As a receipt for a pull request
     #[arg(long, requires = "id", conflicts_with = "json")]
@@ -282,6 +300,7 @@ pub struct Status {
 
 #[derive(Args)]
 pub struct Trace {
+    /// The run's id, as `codeagent status` lists it
     pub id: String,
     /// Keep printing until the run comes to rest
     #[arg(long, short)]
@@ -432,6 +451,7 @@ pub enum Schedule {
     Add {
         /// Five fields, such as "0 3 * * MON-FRI"
         cron: String,
+        /// What to do each time
         task: String,
         /// Such as Europe/Berlin [default: this machine's]
         #[arg(long, visible_alias = "tz", value_name = "ZONE")]

@@ -168,7 +168,7 @@ fn pick(context: &Context, mut attempts: Vec<Summary>) -> Result<u8> {
     };
     let rows = attempts.iter().map(|summary| json!({"run_id": summary.run_id, "model": summary.model, "status": summary.status, "lines_changed": summary.lines_changed()}));
     context.show(json!({"type": "picked", "run_id": best.run_id, "why": why, "attempts": rows.collect::<Vec<_>>()}), || {
-        let row = |summary: &Summary| format!("  {}  {:>5} lines  {}  {}", summary.run_id, summary.lines_changed(), text::safe(&summary.model), receipt::headline(summary));
+        let row = |summary: &Summary| format!("  {}  {:>11}  {}  {}", summary.run_id, count(summary.lines_changed(), "line"), text::safe(&summary.model), receipt::headline(summary));
         [format!("\nPicked {}: {why}. The others stay until you discard them.", best.run_id)].into_iter().chain(attempts.iter().map(row)).collect()
     })?;
     work::conclude(context, best)

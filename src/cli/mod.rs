@@ -61,7 +61,17 @@ pub fn main() -> ExitCode {
             say(failure_json(error.to_string().lines().next().unwrap_or_default(), None, true));
             return USAGE_EXIT.into();
         }
-        Err(error) => error.exit(),
+        Err(mut error) => {
+            use clap::error::{ContextKind, ContextValue, ErrorKind};
+            let is_word = error
+                .get(ContextKind::InvalidArg)
+                .is_some_and(|word| !word.to_string().starts_with('-'));
+            if error.kind() == ErrorKind::UnknownArgument && is_word {
+                let tip = "put a text of several words in quotes".into();
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+            }
+            error.exit()
+        }
     };
     if let Some(level) =
         std::env::var("CODEAGENT_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
@@ -81,6 +91,12 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(context: &Context, cli: Cli) -> Result<u8> {
+    if !context.dir.is_dir() {
+        return Err(Problem::usage(
+            format!("{} is not a folder", context.dir.display()),
+            "check the path after -C",
+        ));
+    }
     let Some(command) = cli.command else { return services::chat(context, cli.chat) };
     match command {
         Command::Run(run) => work::run(context, run),

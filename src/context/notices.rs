@@ -45,7 +45,10 @@ pub fn send_back(reason: Doubt, report: &Report) -> String {
 
 pub fn describe_checks(checks: &[CheckResult]) -> String {
     let mut text = String::new();
-    for check in checks {
+    // These decide nothing, and would only invite an install.
+    let is_absent =
+        |check: &&CheckResult| check.advisory && check.status == CheckStatus::Unavailable;
+    for check in checks.iter().filter(|check| !is_absent(check)) {
         let status = match check.status {
             CheckStatus::Fail if !check.blocks() => "fails as it did at the start".to_owned(),
             status => status.to_string(),

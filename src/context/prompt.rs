@@ -34,7 +34,7 @@ pub fn system_prompt(look: &FirstLook, checks: &[Check], run: &RunSpec) -> Strin
         settings.models.first().map_or(usize::MAX, |model| model.window() as usize * 3);
     let lean = settings.models.first().is_some_and(Model::is_lean);
     if !look.attended {
-        line("No one is there to answer questions: decide, and state what you assumed.".into());
+        line("No one is there to answer questions: decide, and state what you assumed. Installs and the network wait for approval, so do without them if you can.".into());
     }
     if let RunKind::Child { role, .. } = &run.kind {
         line(format!(

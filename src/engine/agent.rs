@@ -389,8 +389,12 @@ pub(super) fn real_folder(dir: &Path) -> Result<PathBuf> {
     let real = dir.canonicalize().ok().filter(|real| real.is_dir() && real.to_str().is_some());
     real.ok_or_else(|| {
         Problem::usage(
-            format!("{} is not a folder with a UTF-8 name", dir.display()),
-            "name the project's folder with -C",
+            format!(
+                "{} {}",
+                dir.display(),
+                if dir.is_dir() { "has a name that is not UTF-8" } else { "is not a folder" }
+            ),
+            "name the project's folder",
         )
     })
 }

@@ -19,8 +19,22 @@ const PACK: &str = "objects.pack";
 const JOURNAL_BYTES_MAX: u64 = 256 << 20;
 const PACK_BYTES_MAX: u64 = 2 << 30;
 
+fn is_export(path: &Path) -> bool {
+    let first_name = || {
+        let mut archive = tar::Archive::new(std::fs::File::open(path).ok()?);
+        Some(archive.entries().ok()?.next()?.ok()?.path().ok()?.into_owned())
+    };
+    first_name().is_some_and(|name| name == Path::new(VERSION))
+}
+
 impl Run {
     pub fn export(&mut self, path: &Path) -> Result<()> {
+        if path.exists() && !is_export(path) {
+            return Err(Problem::usage(
+                format!("{} exists, and is no export", path.display()),
+                "name a new file",
+            ));
+        }
         self.catch_up()?;
         let mut journal = String::new();
         for mut entry in self.store.entries(self.id(), 0)? {

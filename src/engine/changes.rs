@@ -125,9 +125,14 @@ impl Run {
             self.require_fit_to_apply(force)?;
         }
         let (id, run) = (self.id().clone(), self.state.run.clone());
-        let tree = self.state.timeline.tree().cloned().ok_or_else(|| {
-            Problem::failure(format!("run {id} has no changes"), "there is nothing to apply")
-        })?;
+        let timeline = &self.state.timeline;
+        let tree = timeline
+            .tree()
+            .filter(|tree| Some(*tree) != timeline.base())
+            .cloned()
+            .ok_or_else(|| {
+                Problem::failure(format!("run {id} has no changes"), "there is nothing to apply")
+            })?;
         let (origin, objects) = (Origin::open(&run.place.origin)?, objects_of(&self.agent, &run)?);
         let base = own_base(&objects, &self.state)?;
         let hint = || {

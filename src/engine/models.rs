@@ -132,6 +132,9 @@ impl Agent {
         let mut settings = config.settings();
         self.choose_models(config, &self.store()?, named, &mut settings)?;
         let model = &settings.models[0];
+        if model.transcript.is_some() {
+            return Ok((model.id(), "the transcript loads".into()));
+        }
         let request = provider::Request {
             model,
             prompt: &Prompt { system: "Answer in one word.".into(), tools: Vec::new() },

@@ -163,12 +163,13 @@ where
     B: AsRef<[u8]>,
     E: std::error::Error + Send + Sync + 'static,
 {
-    let mut total = 0;
+    let (mut total, too_large) = (0, std::cell::Cell::new(false));
     let bounded = bytes.map(|chunk| {
         let chunk = chunk.map_err(std::io::Error::other)?;
         total += chunk.as_ref().len();
-        if total > STREAM_BYTES_MAX {
-            Err(std::io::Error::other("the reply is too large"))
+        too_large.set(total > STREAM_BYTES_MAX);
+        if too_large.get() {
+            Err(std::io::Error::from(std::io::ErrorKind::FileTooLarge))
         } else {
             Ok(std::io::Cursor::new(chunk))
         }
@@ -180,6 +181,12 @@ where
         let patience = if seen < 3 { first_patience } else { idle_patience };
         let event = match timeout(patience, events.next()).await.map_err(|_| silent(patience))? {
             Some(Ok(event)) => event.data.unwrap_or_default(),
+            Some(Err(_)) if too_large.get() => {
+                return Err(ModelError::new(
+                    ErrorClass::Rejected,
+                    format!("the reply is over {} MB", STREAM_BYTES_MAX >> 20),
+                ));
+            }
             // What has arrived may be a whole reply.
             Some(Err(error)) => {
                 return assembler.finish(model).map_err(|cut| {
@@ -189,6 +196,8 @@ where
             None => break,
         };
         seen += 1;
+        // A server that never pauses must not keep an interrupt waiting.
+        tokio::task::consume_budget().await;
         let done = match serde_json::from_str(&event) {
             Ok(event) => assembler.feed(&event, stream)?,
             Err(_) if event.trim().is_empty() => false,

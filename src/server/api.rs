@@ -296,8 +296,12 @@ async fn list(
     blocking(move || {
         let statuses: Result<Vec<Phase>, _> =
             listing.status.iter().flat_map(|list| list.split(',')).map(str::parse).collect();
-        let statuses = statuses
-            .map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "there is no such status"))?;
+        let statuses = statuses.map_err(|_| {
+            Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "there is no such status; /api/openapi.json lists them",
+            )
+        })?;
         let rows = agent.list(
             &agent.store()?,
             &Filter {

@@ -74,11 +74,14 @@ impl<'a> Source<'a> {
     pub fn error_lines(&self) -> Vec<usize> {
         let mut lines = Vec::new();
         walk(self.tree.root_node(), |node| {
-            let broken = node.is_error() || node.is_missing();
+            // Python's grammar accepts a body that is not indented, as an empty block.
+            let broken = node.is_error()
+                || node.is_missing()
+                || node.kind() == "block" && node.child_count() == 0;
             if broken && !children(node).iter().any(Node::has_error) {
                 lines.push(node.start_position().row + 1);
             }
-            node.has_error()
+            true
         });
         lines
     }

@@ -128,7 +128,7 @@ pub struct Grep {
     #[serde(alias = "include")]
     pub glob: Option<String>,
     /// Lines around each match
-    #[serde(default, alias = "-C")]
+    #[serde(default, alias = "-C", alias = "-A", alias = "-B")]
     pub context: usize,
     #[serde(default, alias = "output_mode")]
     pub mode: GrepMode,

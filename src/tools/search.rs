@@ -191,7 +191,7 @@ impl Desk<'_> {
                 |path: &Path| Some((self.show(path) + "\n", 1))
             })?;
             Ok(ToolResult::ok(if listing.files == 0 {
-                "No files match.".into()
+                "No files match. Ignored folders are searched only when given as `path`.".into()
             } else {
                 listing.render(self.output_bytes, "", "Narrow the pattern.")
             }))

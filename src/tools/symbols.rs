@@ -91,6 +91,13 @@ impl Desk<'_> {
                 lines.for_each(|(index, line)| {
                     _ = writeln!(shown, "{}\t{}", index + 1, &line[..line.floor_char_boundary(300)])
                 });
+                if end - first >= BODY_LINES_MAX {
+                    _ = writeln!(
+                        shown,
+                        "[Go on with read_file offset={}.]",
+                        first + BODY_LINES_MAX
+                    );
+                }
             }
             (!found.is_empty()).then_some((shown, found.len()))
         };

@@ -285,7 +285,11 @@ fn searches_list_in_path_order_and_skip_ignored_files() {
         ("grep", json!({"pattern": "x", "path": "a"}), "No matches."),
         ("glob", json!({"pattern": "**/*.{rs,py}"}), "a/z.py\nb.rs\n"),
         ("glob", json!({"pattern": "a/*"}), "a/z.py\n"),
-        ("glob", json!({"pattern": "*.go"}), "No files match."),
+        (
+            "glob",
+            json!({"pattern": "*.go"}),
+            "No files match. Ignored folders are searched only when given as `path`.",
+        ),
     ];
     for (tool, arguments, expected) in cases {
         assert_eq!(rig.call(tool, &arguments).unwrap(), expected, "{arguments}");

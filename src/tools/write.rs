@@ -78,7 +78,10 @@ impl Desk<'_> {
                         String::new()
                     };
                     let edited =
-                        edited.map_err(|error| format!("Nothing was changed. {which}{error}"))?;
+                        edited.map_err(|error| {
+    let again = if index > 0 { "\n[That is with the earlier edits, which were not saved. Send all again.]" } else { "" };
+    format!("Nothing was changed. {which}{error}{again}")
+})?;
                     edited.overlooked.into_iter().for_each(|what| {
                         _ = writeln!(remarks, "[{which}matched apart from {what}]")
                     });

@@ -35,9 +35,18 @@ fn follow(mut real: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
     real
 }
 
+const TEXT_BYTES_MAX: u64 = 64 << 20;
+
 /// Text as editors save it: UTF-8, or UTF-16 with a byte order mark, with any line endings.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.replace("\r\n", "\n"))
+    let mut bytes = Vec::new();
+    let file = fs::File::open(path)?;
+    if io::Read::read_to_end(&mut io::Read::take(file, TEXT_BYTES_MAX + 1), &mut bytes)? as u64
+        > TEXT_BYTES_MAX
+    {
+        return Err(io::Error::other("it is over 64 MB"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }
 
 pub fn staged_path(path: &Path) -> PathBuf {

@@ -299,3 +299,14 @@ fn a_full_disk_truncates_nothing_and_the_run_resumes() {
     rig.json(&["resume", &run.id()]).exits(0);
     assert_eq!(rig.model.last().results().len(), 151);
 }
+
+#[test]
+fn an_export_replaces_only_an_export_and_an_empty_apply_leaves_the_run_open() {
+    let rig = Rig::new(CALCULATOR);
+    let id = rig.run([done()], &["--no-verify"]).id();
+    has(rig.json(&["export", &id, "calc.py"]).exits(2).stderr, "is no export");
+    assert_eq!(rig.get("calc.py"), CALCULATOR[1].1);
+    (0..2).for_each(|_| _ = rig.json(&["export", &id, "../run.tar"]).exits(0));
+    has(rig.json(&["apply", &id]).exits(1).stderr, "no changes");
+    rig.json(&["resume", &id, "Go on."]).exits(0);
+}

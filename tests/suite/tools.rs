@@ -297,3 +297,10 @@ fn web_search_is_offered_only_with_its_key() {
     );
     has(serper.last().head, "x-api-key: serper-key");
 }
+
+#[test]
+fn a_python_body_that_lost_its_indentation_is_a_syntax_error() {
+    let results =
+        Rig::new(CALCULATOR).results([edit("calc.py", "    return a * b", "return 0")], &[]);
+    has(&results[0], "New syntax error");
+}

@@ -298,7 +298,7 @@ impl Host {
             &grants,
         );
         let options = format!(
-            "{} --junitxml={}",
+            "--tb=short {} --junitxml={}",
             self.agent.variables.get("PYTEST_ADDOPTS").unwrap_or_default(),
             shlex::try_quote(&report.to_string_lossy())?
         );

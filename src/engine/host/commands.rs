@@ -220,10 +220,8 @@ impl Host {
         };
         let (bytes, interrupt) = (self.output_bytes(state), self.interrupt.clone());
         let Some(outcome) = self.keeper(journal)?.background(id, action, bytes, &interrupt)? else {
-            return Ok(ToolResult::error(format!(
-                "There is no job {id}; jobs end when the run is interrupted. {listing}"
-            ))
-            .with(Memo::JobEnded(id)));
+            return Ok(ToolResult::error(format!("Job {id} has ended or never was. {listing}"))
+                .with(Memo::JobEnded(id)));
         };
         let mut result = self.render(journal.state(), id, &outcome, false);
         result.failed &= outcome.exit != Exit::Stopped;
