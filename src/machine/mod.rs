@@ -53,6 +53,8 @@ pub struct State {
     pub byproducts: Vec<PathBuf>,
     pub notes: Vec<String>,
     pub set_up: bool,
+    /// A check has started in the workspace, and no one has looked at what it left there.
+    pub checking: bool,
     pub rollbacks: u32,
     pub pending_move: Option<Move>,
     pub disposal: Option<Disposal>,
@@ -140,6 +142,7 @@ impl State {
             byproducts: Vec::new(),
             notes: Vec::new(),
             set_up: false,
+            checking: false,
             rollbacks: 0,
             pending_move: None,
             disposal: None,

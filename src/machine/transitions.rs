@@ -44,6 +44,14 @@ impl State {
         (self.seq, self.updated_at) = (entry.seq, entry.at);
         self.just_looked =
             matches!(entry.event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
+        self.checking = match entry.event {
+            Event::CheckStarted { trial: Trial::Current, .. } => true,
+            Event::Checkpointed { .. }
+            | Event::GateClosed { .. }
+            | Event::ToolFinished { .. }
+            | Event::Imported { .. } => false,
+            _ => self.checking,
+        };
         self.change(&entry.event)?;
         if self.calls.is_empty() {
             std::mem::take(&mut self.queued).into_iter().for_each(|m| self.timeline.push(m));

@@ -7,7 +7,7 @@ use crate::support::*;
 /// A command that marks its start, and then waits for the test to let it end.
 fn held(rig: &Rig) -> String {
     format!(
-        "echo x >> {}; echo partial; touch made.txt; until [ -e {} ]; do sleep 0.02; done; echo whole; exit 7",
+        "touch made.txt; echo x >> {}; echo partial; until [ -e {} ]; do sleep 0.02; done; echo whole; exit 7",
         rig.scratch("started"),
         rig.scratch("go")
     )

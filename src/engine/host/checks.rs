@@ -200,7 +200,28 @@ impl Host {
         self.look(journal)
     }
 
+    /// What a check had written when it was cut short is not the run's change either.
+    pub(super) fn leave_out_leftovers(&mut self, journal: &mut Journal) -> Result<()> {
+        let state = journal.state();
+        let Some(before) = state.timeline.tree().filter(|_| state.checking).cloned() else {
+            return Ok(());
+        };
+        let known = state.byproducts.len();
+        self.look_past_byproducts(journal, &before)?;
+        let new: Vec<_> =
+            journal.state().byproducts[known..].iter().map(|path| path.to_string_lossy()).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let text = format!(
+            "These appeared after a check that was cut short, and are left out as its output: {}.",
+            first_few(&new, 8)
+        );
+        journal.record(Event::Noted { text })
+    }
+
     pub(super) fn run_checks_early(&mut self, journal: &mut Journal) -> Result<ToolResult> {
+        self.leave_out_leftovers(journal)?;
         let report = self.run_gate(journal, false)?;
         let text = if report.checks.is_empty() {
             "This project has no checks that we know of.".into()

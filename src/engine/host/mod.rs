@@ -151,6 +151,7 @@ impl World for Host {
     }
 
     fn checkpoint(&mut self, journal: &mut Journal, scope: &Scope) -> Result<TreeId> {
+        self.leave_out_leftovers(journal)?;
         self.collect_checkpoint(journal, scope)
     }
 
