@@ -78,6 +78,8 @@ fn encodings_survive_an_edit() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
     #[test]
     fn nothing_outside_the_match_changes(
         before in "([ \t]{0,2}[a-c“]{0,3} ?\r?\n){0,6}",

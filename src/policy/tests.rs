@@ -329,6 +329,15 @@ proptest! {
     }
 
     #[test]
+    fn a_users_rule_is_refused_or_usable_and_an_exact_one_matches(rule in r"(shell|read_file)?\(?[a-c *?!./\[\]()é-]{0,12}\)?") {
+        let deny = vec![rule.clone(), user_rules::exactly("mcp", &format!("x{rule}"))];
+        let subject = format!("x{rule}");
+        prop_assert_eq!(user_rules::matching(&deny[1..], &["mcp"], &subject).count(), 1);
+        let setup = Setup { permissions: Permissions { deny, ..Permissions::default() }, ..Setup::default() };
+        prop_assert_eq!(setup.shell("cat a.txt; sudo id").decision, Deny);
+    }
+
+    #[test]
     fn any_text_gets_a_decision(script in r#"[a-c $(){}\[\]<>|&;'"`\\=~*,é\n-]{0,40}"#) {
         prop_assert!(!Setup::default().shell(&script).rule.is_empty());
     }

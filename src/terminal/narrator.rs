@@ -214,7 +214,8 @@ impl Narrator {
                     self.activity,
                     dim(format!("{outcome} · {}", text::span(*duration_ms)))
                 );
-                let decides = matches!(trial, Trial::Current | Trial::Retry | Trial::Setup);
+                let decides = matches!(trial, Trial::Current | Trial::Retry | Trial::Setup)
+                    && *status != CheckStatus::Unavailable;
                 lines.push(if decides {
                     format!(
                         "{} {} {line}",
