@@ -31,8 +31,8 @@ from pydantic import Field
 
 BINARY = "/installed-agent/codeagent"
 RUN = ("run", "-", "--in-place", "--sandbox", "off", "--yes", "--on-ask", "deny", "--json")
-# The container is the fence, and tasks ask for changes anywhere in it.
-SETTINGS = 'sandbox.writable = ["/", "~"]\n'
+# The container is the fence, and tasks ask for changes all over it.
+SETTINGS = 'sandbox.writable = ["/"]\n'
 # Done, unverified, and stopped by a budget: the work is there for the verifier to judge.
 OUTCOME_EXITS = (0, 3, 4)
 QUOTA_EXIT = 75
