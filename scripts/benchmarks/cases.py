@@ -15,6 +15,7 @@ from pathlib import Path
 from model_server import Json
 
 from .lab import Failure, Home, Lab, call, now_ms, source_path
+from .terminal import time_keys
 
 LARGE_FILES = 50_000
 USUAL_FILES = 500
@@ -100,16 +101,36 @@ def checkpoints(lab: Lab) -> Iterator[Figure]:
         yield Figure(f"First {what}, with the wait for the worktree", first)
 
 
+def reads(steps: int) -> list[Json]:
+    # Calls that repeat would stop the run as a loop.
+    return [
+        call("read_file", path=source_path(0), offset=1 + n % 29, limit=1) for n in range(steps)
+    ]
+
+
+def terminal(lab: Lab) -> Iterator[Figure]:
+    """a key's echo in a new conversation, and in a long one that is continued"""
+
+    def measure(*arguments: str) -> list[float]:
+        tries = [time_keys(home, *arguments) for _ in range(5)]
+        return [statistics.median(times) for times in zip(*tries, strict=True)]
+
+    home, steps = lab.home(), lab.size(2000)
+    new = measure()
+    home.script(reads(steps))
+    home.execute(home.binary, f"--max-steps={steps + 100}", stdin=b"Do it.\n")
+    for what, long, short in zip(
+        ("Launch to a key", "A later key"), measure("--continue"), new, strict=True
+    ):
+        yield Figure(f"{what}, {steps:,} steps", long, ("a new conversation", short), "under 50 ms")
+
+
 def resume(lab: Lab) -> Iterator[Figure]:
     """a follow-up to a long run, from launch to exit"""
 
     def measure(steps: int) -> dict[str, float]:
         home = lab.home()
-        # Calls that repeat would stop the run as a loop.
-        reads = [
-            call("read_file", path=source_path(0), offset=1 + n % 29, limit=1) for n in range(steps)
-        ]
-        run = home.replay(reads, "--no-verify")
+        run = home.replay(reads(steps), "--no-verify")
         home.script([])
         return {"`resume`": median_of(5, lambda: home.time_ms("resume", run, "Go on."))}
 
@@ -276,6 +297,7 @@ CASES: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "first-request": first_request,
     "checkpoints": checkpoints,
     "resume": resume,
+    "terminal": terminal,
     "status": status,
     "changes": changes,
     "gc": gc,
