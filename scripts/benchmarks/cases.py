@@ -118,7 +118,8 @@ def terminal(lab: Lab) -> Iterator[Figure]:
     home, steps = lab.home(), lab.size(2000)
     new = measure()
     home.script(reads(steps))
-    home.execute(home.binary, f"--max-steps={steps + 100}", stdin=b"Do it.\n")
+    home.configure(f"budget.steps = {steps + 100}")
+    home.execute(home.binary, stdin=b"Do it.\n")
     for what, long, short in zip(
         ("Launch to a key", "A later key"), measure("--continue"), new, strict=True
     ):
