@@ -28,7 +28,7 @@ pub fn mode_events(mode: Mode) -> [Event; 2] {
     [Event::ModeChanged { mode }, Event::Told { text: mode_notice(mode).into() }]
 }
 
-fn mode_notice(mode: Mode) -> &'static str {
+pub fn mode_notice(mode: Mode) -> &'static str {
     match mode {
         Mode::ReadOnly => {
             "From now on you may only read. Investigate, and answer or propose a plan."

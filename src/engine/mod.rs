@@ -20,7 +20,7 @@ mod simulation;
 
 pub use agent::{Agent, Exam, Task};
 pub use changes::Applied;
-pub use conversation::{ATTACHMENT, Conversation, attach, mode_events};
+pub use conversation::{ATTACHMENT, Conversation, attach, mode_events, mode_notice};
 pub use crew::Crew;
 pub use extend::{Clock, Frontend, Live, Question, Silent, Tool};
 pub use options::Options;

@@ -145,14 +145,23 @@ impl Evaluation {
             &tasks,
         );
         agent.store()?.set_fact(Topic::Evaluation, LATEST, progress.clone())?;
-        Ok(Self {
+        Ok(Self::on_a_model(agent, tasks, progress, claim))
+    }
+
+    fn on_a_model(
+        agent: &Agent,
+        tasks: Vec<suite::Task>,
+        progress: Progress,
+        claim: Option<Claim>,
+    ) -> Self {
+        Self {
             agent: without_documents(agent),
             live: true,
             tasks,
             progress: progress.into(),
             _scratch: None,
             _claim: claim,
-        })
+        }
     }
 
     pub fn resume(agent: &Agent) -> Result<Self> {
@@ -165,14 +174,7 @@ impl Evaluation {
             )
         })?;
         let tasks = suite::select(progress.plan.tasks.as_deref(), progress.plan.slice.as_deref())?;
-        Ok(Self {
-            agent: without_documents(agent),
-            live: true,
-            tasks,
-            progress: progress.into(),
-            _scratch: None,
-            _claim: claim,
-        })
+        Ok(Self::on_a_model(agent, tasks, progress, claim))
     }
 
     fn snapshot(&self) -> Progress {

@@ -8,7 +8,7 @@ use console::style;
 use super::{Init, Start};
 use crate::config::{self, Config, Skill};
 use crate::domain::*;
-use crate::engine::{Agent, Conversation, Frontend, Run, Task, attach};
+use crate::engine::{Agent, Conversation, Frontend, Run, Task, attach, mode_notice};
 use crate::exec::Interrupt;
 use crate::machine::State;
 use crate::terminal::narrator::user_lines;
@@ -90,7 +90,10 @@ fn mode_after_plan(state: &State) -> Option<Mode> {
     let mode = state.timeline.messages.iter().rev().find_map(|message| match &**message {
         Message::Notice { text } => match text.strip_prefix(PLAN_NOTICE) {
             Some(mode) => Some(clap::ValueEnum::from_str(mode, false).ok()),
-            None => text.starts_with("From now on you may change").then_some(None),
+            None => [Mode::Ask, Mode::WorkspaceWrite]
+                .map(mode_notice)
+                .contains(&text.as_str())
+                .then_some(None),
         },
         _ => None,
     });
