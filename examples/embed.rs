@@ -9,11 +9,18 @@ struct Ticket;
 impl Tool for Ticket {
     fn schema(&self) -> ToolSchema {
         let parameters = json!({"type": "object", "properties": {"id": {"type": "integer"}}});
-        ToolSchema { name: "ticket".into(), description: "Read a ticket.".into(), parameters }
+        ToolSchema {
+            name: "ticket".into(),
+            description: "Read a ticket.".into(),
+            parameters,
+        }
     }
 
     fn call(&self, arguments: Value, _: &std::path::Path) -> Result<String, String> {
-        Ok(format!("Ticket {}: an expired card should give 402.", arguments["id"]))
+        Ok(format!(
+            "Ticket {}: an expired card should give 402.",
+            arguments["id"]
+        ))
     }
 }
 
@@ -34,7 +41,10 @@ impl Frontend for Console {
 fn main() -> anyhow::Result<()> {
     codeagent::init();
     let task = Task::new(std::env::args().nth(1).unwrap_or_default(), ".");
-    let summary = Agent::from_env()?.with_tool(Ticket).create(task)?.drive(&mut Console)?;
+    let summary = Agent::from_env()?
+        .with_tool(Ticket)
+        .create(task)?
+        .drive(&mut Console)?;
     println!("{} on {:?}", summary.status, summary.branch);
     Ok(())
 }

@@ -43,7 +43,10 @@ pub use provider::{Completion, Delta, Provider, Request};
 /// Call this first in `main`, before any thread starts. Commands run under a second copy of the
 /// program, and in that copy this call never returns.
 pub fn init() {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == exec::KEEPER_ARGUMENT) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == exec::KEEPER_ARGUMENT)
+    {
         std::process::exit(i32::from(exec::serve() != std::process::ExitCode::SUCCESS));
     }
     exec::platform::hide_memory();

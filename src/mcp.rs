@@ -48,6 +48,7 @@ pub struct Servers {
 
 impl Servers {
     /// `variable` fills in `${NAME}` and `${NAME:-default}`.
+    #[expect(clippy::disallowed_methods)]
     pub fn new(
         mut definitions: BTreeMap<String, McpServer>,
         variable: impl Fn(&str) -> Option<String>,
@@ -62,9 +63,16 @@ impl Servers {
             texts.for_each(|text| *text = expand(text, &variable));
         }
         // Its own thread answers a server's pings between calls.
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        Ok(Self { definitions, connections: HashMap::new(), warnings: Vec::new(), runtime })
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()?;
+        Ok(Self {
+            definitions,
+            connections: HashMap::new(),
+            warnings: Vec::new(),
+            runtime,
+        })
     }
 
     pub fn take_warnings(&mut self) -> Vec<String> {
@@ -78,7 +86,9 @@ impl Servers {
         spawn: &mut Spawn,
         interrupt: &Interrupt,
     ) -> Result<()> {
-        let untried = names.iter().filter(|name| !self.connections.contains_key(*name));
+        let untried = names
+            .iter()
+            .filter(|name| !self.connections.contains_key(*name));
         let attempts: Vec<_> = untried
             .map(|name| {
                 let server = &self.definitions[name];
@@ -94,8 +104,9 @@ impl Servers {
                 }
             })
             .collect();
-        for (name, connection) in
-            self.runtime.block_on(interrupt.guard(futures_util::future::join_all(attempts)))?
+        for (name, connection) in self
+            .runtime
+            .block_on(interrupt.guard(futures_util::future::join_all(attempts)))?
         {
             let connection = connection.map_err(|error| {
                 format!(
@@ -127,8 +138,11 @@ impl Servers {
             .filter(|name| words.contains(&name.to_lowercase().as_str()))
             .cloned()
             .collect();
-        let names =
-            if named.is_empty() { self.definitions.keys().cloned().collect() } else { named };
+        let names = if named.is_empty() {
+            self.definitions.keys().cloned().collect()
+        } else {
+            named
+        };
         self.connect(&names, spawn, interrupt)?;
         let (mut found, mut text) = (Vec::new(), String::new());
         for name in &names {
@@ -145,7 +159,10 @@ impl Servers {
         let score = |(name, tool): &(String, &Tool)| {
             let (name, description) = (
                 name.to_lowercase(),
-                tool.description.as_deref().unwrap_or_default().to_lowercase(),
+                tool.description
+                    .as_deref()
+                    .unwrap_or_default()
+                    .to_lowercase(),
             );
             let exact = 100 * usize::from(name == query || tool.name.to_lowercase() == query);
             exact
@@ -161,18 +178,23 @@ impl Servers {
         found.retain(|tool| score(tool) * 3 >= best * 2);
         for (name, tool) in &found {
             let description = tool.description.as_deref().unwrap_or_default();
-            _ = match found.len() <= DETAILED_MAX {
-                true => writeln!(
+            _ = if found.len() <= DETAILED_MAX {
+                writeln!(
                     text,
                     "{name}: {}\n  arguments: {}",
                     clip(description, 1500),
                     clip(&Value::from((*tool.input_schema).clone()).to_string(), 6000)
-                ),
-                false => writeln!(
+                )
+            } else {
+                writeln!(
                     text,
                     "{name}: {}",
-                    description.chars().take_while(|c| *c != '\n').take(80).collect::<String>()
-                ),
+                    description
+                        .chars()
+                        .take_while(|c| *c != '\n')
+                        .take(80)
+                        .collect::<String>()
+                )
             };
         }
         if found.len() > DETAILED_MAX {
@@ -180,7 +202,11 @@ impl Servers {
         }
         Ok(ToolResult {
             failed: found.is_empty(),
-            ..ToolResult::ok(if text.is_empty() { "There are no tools.".into() } else { text })
+            ..ToolResult::ok(if text.is_empty() {
+                "There are no tools.".into()
+            } else {
+                text
+            })
         })
     }
 
@@ -194,11 +220,15 @@ impl Servers {
         let split = |server: &String| {
             Some((
                 server.clone(),
-                name.strip_prefix("mcp__")?.strip_prefix(server.as_str())?.strip_prefix("__")?,
+                name.strip_prefix("mcp__")?
+                    .strip_prefix(server.as_str())?
+                    .strip_prefix("__")?,
             ))
         };
         let Some((server, tool)) = self.definitions.keys().rev().find_map(split) else {
-            return Ok(ToolResult::error(format!("No MCP server has a tool {name}.")));
+            return Ok(ToolResult::error(format!(
+                "No MCP server has a tool {name}."
+            )));
         };
         self.connect(std::slice::from_ref(&server), spawn, interrupt)?;
         let connection = match &self.connections[&server] {
@@ -210,7 +240,9 @@ impl Servers {
             let meant = nearest(tool, names)
                 .map(|meant| format!(" Did you mean mcp__{server}__{meant}?"))
                 .unwrap_or_default();
-            return Ok(ToolResult::error(format!("{server} has no tool {tool}.{meant}")));
+            return Ok(ToolResult::error(format!(
+                "{server} has no tool {tool}.{meant}"
+            )));
         }
         let patience = self.definitions[&server].timeout.unwrap_or(CALL_TIMEOUT);
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
@@ -235,7 +267,10 @@ impl Drop for Servers {
 
 async fn open(server: &McpServer, pipes: Option<Result<Process>>) -> Result<Connection> {
     if let Some(((input, output), log)) = pipes.transpose()? {
-        let transport = (pipe::Receiver::from_file(output)?, pipe::Sender::from_file(input)?);
+        let transport = (
+            pipe::Receiver::from_file(output)?,
+            pipe::Sender::from_file(input)?,
+        );
         return handshake(transport).await.map_err(|error| {
             match crate::workspace::read_text(&log).unwrap_or_default().trim() {
                 "" => error,
@@ -275,7 +310,13 @@ async fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
         let request =
             ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         let page = serde_json::to_value(service.send_request(request.into()).await?)?;
-        tools.extend(page["tools"].as_array().into_iter().flatten().flat_map(Tool::deserialize));
+        tools.extend(
+            page["tools"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .flat_map(Tool::deserialize),
+        );
         cursor = page["nextCursor"].as_str().map(str::to_owned);
         if cursor.is_none() {
             return Ok(Connection { tools, service });
@@ -289,24 +330,38 @@ fn render(result: &Value) -> ToolResult {
         let picture = || {
             use base64::Engine;
             Image::from_bytes(
-                &base64::engine::general_purpose::STANDARD.decode(part["data"].as_str()?).ok()?,
+                &base64::engine::general_purpose::STANDARD
+                    .decode(part["data"].as_str()?)
+                    .ok()?,
             )
         };
         match (
-            part["text"].as_str().or(part["resource"]["text"].as_str()).or(part["uri"].as_str()),
+            part["text"]
+                .as_str()
+                .or(part["resource"]["text"].as_str())
+                .or(part["uri"].as_str()),
             picture(),
         ) {
             (Some(text), _) => texts.push(text.to_owned()),
             (None, Some(image)) => images.push(image),
-            (None, None) => {
-                texts.push(format!("[{} content]", part["type"].as_str().unwrap_or("other")))
-            }
+            (None, None) => texts.push(format!(
+                "[{} content]",
+                part["type"].as_str().unwrap_or("other")
+            )),
         }
     }
     if texts.is_empty() {
-        texts.push(result.get("structuredContent").map_or("[no text]".into(), Value::to_string));
+        texts.push(
+            result
+                .get("structuredContent")
+                .map_or("[no text]".into(), Value::to_string),
+        );
     }
-    ToolResult { failed: result["isError"] == true, images, ..ToolResult::ok(texts.join("\n")) }
+    ToolResult {
+        failed: result["isError"] == true,
+        images,
+        ..ToolResult::ok(texts.join("\n"))
+    }
 }
 
 fn expand(text: &str, variable: &impl Fn(&str) -> Option<String>) -> String {

@@ -43,7 +43,9 @@ struct Sessions {
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    mutex
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 /// Answers on a thread of its own, so that the connection goes on meanwhile.
@@ -61,15 +63,23 @@ fn answer<R: JsonRpcResponse + DeserializeOwned>(
                     .downcast_ref::<Problem>()
                     .map(|problem| format!("; {}", problem.hint))
                     .unwrap_or_default();
-                Error::new(i32::from(ErrorCode::InternalError), format!("{error:#}{hint}"))
+                Error::new(
+                    i32::from(ErrorCode::InternalError),
+                    format!("{error:#}{hint}"),
+                )
             });
         responder.respond_with_result(response)
     });
     Ok(())
 }
 
+#[expect(clippy::disallowed_methods)]
 pub fn serve(agent: Agent, options: Options) -> Result<()> {
-    let sessions = Sessions { agent, options, open: Default::default() };
+    let sessions = Sessions {
+        agent,
+        options,
+        open: Default::default(),
+    };
     let [new, load, prompt, mode, cancel] = [(); 5].map(|()| sessions.clone());
     let served = agent_client_protocol::Agent
         .v1()
@@ -90,28 +100,39 @@ pub fn serve(agent: Agent, options: Options) -> Result<()> {
         .on_receive_request(
             async move |request: LoadSessionRequest, responder, connection| {
                 let sessions = load.clone();
-                answer(request, responder, move |request| sessions.load(&request, connection))
+                answer(request, responder, move |request| {
+                    sessions.load(&request, connection)
+                })
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async move |request: PromptRequest, responder, connection| {
                 let session = prompt.get(&request.session_id.0);
-                session.iter().for_each(|session| *lock(&session.turn) = (None, false));
-                answer(request, responder, move |request| session?.prompt(&request, connection))
+                session
+                    .iter()
+                    .for_each(|session| *lock(&session.turn) = (None, false));
+                answer(request, responder, move |request| {
+                    session?.prompt(&request, connection)
+                })
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async move |request: SetSessionModeRequest, responder, _| {
                 let sessions = mode.clone();
-                answer(request, responder, move |request| sessions.set_mode(&request))
+                answer(request, responder, move |request| {
+                    sessions.set_mode(&request)
+                })
             },
             on_receive_request!(),
         )
         .on_receive_notification(
             async move |notification: CancelNotification, _| {
-                cancel.get(&notification.session_id.0).iter().for_each(|session| session.stop());
+                cancel
+                    .get(&notification.session_id.0)
+                    .iter()
+                    .for_each(|session| session.stop());
                 Ok(())
             },
             on_receive_notification!(),
@@ -125,7 +146,9 @@ pub fn serve(agent: Agent, options: Options) -> Result<()> {
         session.stop();
         lock(&session.talk).run = None;
     }
-    outcome.unwrap_or(Ok(())).map_err(|error| anyhow::anyhow!("{error}"))
+    outcome
+        .unwrap_or(Ok(()))
+        .map_err(|error| anyhow::anyhow!("{error}"))
 }
 
 fn capabilities() -> Value {
@@ -146,7 +169,10 @@ fn modes(current: Mode) -> Value {
 
 impl Sessions {
     fn get(&self, id: &str) -> Result<Arc<Session>> {
-        lock(&self.open).get(id).cloned().with_context(|| format!("there is no session {id}"))
+        lock(&self.open)
+            .get(id)
+            .cloned()
+            .with_context(|| format!("there is no session {id}"))
     }
 
     fn conversation(&self, request: &Value) -> Conversation {
@@ -158,25 +184,27 @@ impl Sessions {
                 .collect()
         };
         let agent =
-            list(&request["mcpServers"]).iter().fold(self.agent.clone(), |agent, server| {
-                let command = server
-                    .get("command")
-                    .into_iter()
-                    .chain(&list(&server["args"]))
-                    .map(|word| text(word).to_owned())
-                    .collect();
-                let url = server["url"].as_str().map(str::to_owned);
-                agent.with_mcp_server(
-                    text(&server["name"]),
-                    domain::McpServer {
-                        command,
-                        env: pairs(&server["env"]),
-                        url,
-                        headers: pairs(&server["headers"]),
-                        timeout: None,
-                    },
-                )
-            });
+            list(&request["mcpServers"])
+                .iter()
+                .fold(self.agent.clone(), |agent, server| {
+                    let command = server
+                        .get("command")
+                        .into_iter()
+                        .chain(&list(&server["args"]))
+                        .map(|word| text(word).to_owned())
+                        .collect();
+                    let url = server["url"].as_str().map(str::to_owned);
+                    agent.with_mcp_server(
+                        text(&server["name"]),
+                        domain::McpServer {
+                            command,
+                            env: pairs(&server["env"]),
+                            url,
+                            headers: pairs(&server["headers"]),
+                            timeout: None,
+                        },
+                    )
+                });
         Conversation::new(
             agent,
             Task {
@@ -189,29 +217,46 @@ impl Sessions {
 
     fn keep(&self, id: String, talk: Conversation) -> Value {
         let response = json!({"sessionId": id, "modes": modes(talk.mode())});
-        lock(&self.open)
-            .insert(id, Arc::new(Session { talk: talk.into(), turn: Default::default() }));
+        lock(&self.open).insert(
+            id,
+            Arc::new(Session {
+                talk: talk.into(),
+                turn: Default::default(),
+            }),
+        );
         response
     }
 
     fn create(&self, request: &Value) -> Result<Value> {
         let mut talk = self.conversation(request);
         self.agent.model_for(&talk.template)?;
-        let id = talk.template.id.insert(self.agent.reserve_id()?).to_string();
+        let id = talk
+            .template
+            .id
+            .insert(self.agent.reserve_id()?)
+            .to_string();
         Ok(self.keep(id, talk))
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn load(&self, request: &Value, connection: Connection) -> Result<Value> {
-        let (id, store, mut talk) =
-            (text(&request["sessionId"]), self.agent.store()?, self.conversation(request));
+        let (id, store, mut talk) = (
+            text(&request["sessionId"]),
+            self.agent.store()?,
+            self.conversation(request),
+        );
         lock(&self.open).remove(id);
         let state = talk.open(id)?.state();
         let mut updates = Updates::new(connection, id, &self.agent, state);
         updates.replaying = true;
-        store.entries(&state.run.id, 0)?.iter().for_each(|entry| updates.event(entry, state));
+        store
+            .entries(&state.run.id, 0)?
+            .iter()
+            .for_each(|entry| updates.event(entry, state));
         Ok(self.keep(id.to_owned(), talk))
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn set_mode(&self, request: &Value) -> Result<Value> {
         let (mode, session) = (
             serde_json::from_value(request["modeId"].clone())?,
@@ -221,7 +266,9 @@ impl Sessions {
         if lock(&session.turn).0.is_some() {
             let store = self.agent.store()?;
             let id = store.find(text(&request["sessionId"]))?;
-            crate::engine::mode_events(mode).iter().try_for_each(|event| store.post(&id, event))?;
+            crate::engine::mode_events(mode)
+                .iter()
+                .try_for_each(|event| store.post(&id, event))?;
         } else {
             lock(&session.talk).set_mode(mode)?;
         }
@@ -230,10 +277,13 @@ impl Sessions {
 }
 
 impl Session {
+    #[expect(clippy::disallowed_methods)]
     fn stop(&self) {
         let mut turn = lock(&self.turn);
         turn.1 = true;
-        turn.0.iter().for_each(|interrupt| interrupt.raise(Halt::Interrupt));
+        turn.0
+            .iter()
+            .for_each(|interrupt| interrupt.raise(Halt::Interrupt));
     }
 
     fn prompt(&self, request: &Value, connection: Connection) -> Result<Value> {
@@ -263,7 +313,10 @@ impl Session {
             (Phase::Stopped, _) => "max_turn_requests",
             _ => "end_turn",
         };
-        if matches!(summary.status, Phase::Finished | Phase::Unverified | Phase::Stopped) {
+        if matches!(
+            summary.status,
+            Phase::Finished | Phase::Unverified | Phase::Stopped
+        ) {
             let facts: String = summary
                 .test_changes
                 .iter()

@@ -33,8 +33,11 @@ fn text_content(text: &str) -> Value {
 
 impl Updates {
     pub fn new(connection: Connection, session: &str, agent: &Agent, state: &State) -> Self {
-        let (dirs, place, prompt) =
-            (agent.dirs.clone(), state.run.place.clone(), state.prompt.clone().unwrap_or_default());
+        let (dirs, place, prompt) = (
+            agent.dirs.clone(),
+            state.run.place.clone(),
+            state.prompt.clone().unwrap_or_default(),
+        );
         Self {
             connection,
             session: session.to_owned(),
@@ -68,8 +71,10 @@ impl Updates {
     }
 
     fn describe(&self, call: &ToolCall) -> Value {
-        let ((tool, subject), parsed) =
-            (tools::describe(call, &self.prompt), Call::parse(call, &self.prompt).ok());
+        let ((tool, subject), parsed) = (
+            tools::describe(call, &self.prompt),
+            Call::parse(call, &self.prompt).ok(),
+        );
         let kind = match tool.as_str() {
             "read_file" => "read",
             "write_file" | "edit_file" | "apply_patch" => "edit",
@@ -117,7 +122,10 @@ impl Updates {
     }
 
     fn close(&mut self, id: &str, failed: bool, output: &str) {
-        let diffs = self.diffs.remove(id).filter(|diffs| !failed && !diffs.is_empty());
+        let diffs = self
+            .diffs
+            .remove(id)
+            .filter(|diffs| !failed && !diffs.is_empty());
         let content = diffs.unwrap_or_else(|| vec![text_content(output)]);
         self.send("tool_call_update", json!({"toolCallId": id, "status": if failed { "failed" } else { "completed" }, "content": content}));
     }
@@ -126,11 +134,14 @@ impl Updates {
 impl Frontend for Updates {
     fn event(&mut self, entry: &Entry, _: &State) {
         match &entry.event {
-            Event::RunCreated { run } if self.replaying => self
-                .chunk("user_message_chunk", run.task.split(ATTACHMENT).next().unwrap_or_default()),
-            Event::MessageSent { text, .. } if self.replaying => {
-                self.chunk("user_message_chunk", text.split(ATTACHMENT).next().unwrap_or_default())
-            }
+            Event::RunCreated { run } if self.replaying => self.chunk(
+                "user_message_chunk",
+                run.task.split(ATTACHMENT).next().unwrap_or_default(),
+            ),
+            Event::MessageSent { text, .. } if self.replaying => self.chunk(
+                "user_message_chunk",
+                text.split(ATTACHMENT).next().unwrap_or_default(),
+            ),
             Event::Prepared { prompt, .. } => self.prompt = prompt.clone().into(),
             Event::Noted { text } => self.say(&format!("{text}\n\n")),
             Event::ModelReplied { reply, .. } => {
@@ -144,16 +155,18 @@ impl Frontend for Updates {
                     self.send("tool_call", described);
                 }
             }
-            Event::ToolStarted { call, .. } => {
-                self.send("tool_call_update", json!({"toolCallId": call, "status": "in_progress"}))
-            }
+            Event::ToolStarted { call, .. } => self.send(
+                "tool_call_update",
+                json!({"toolCallId": call, "status": "in_progress"}),
+            ),
             Event::ToolRejected { call, error } => self.close(call, true, error),
             Event::ToolDecided { call, decision } if decision.decision == Verdict::Deny => {
-                self.close(call, true, &format!("Denied: {}", decision.reason))
+                self.close(call, true, &format!("Denied: {}", decision.reason));
             }
-            Event::AskAnswered { call, answer: Answer::Deny { .. } } => {
-                self.close(call, true, "Not approved.")
-            }
+            Event::AskAnswered {
+                call,
+                answer: Answer::Deny { .. },
+            } => self.close(call, true, "Not approved."),
             Event::ToolFinished { call, result } => {
                 self.close(call, result.failed, &result.output);
                 if let Some(Memo::Plan(items)) = result.memos.first() {
@@ -163,16 +176,23 @@ impl Frontend for Updates {
                     self.send("plan", json!({"entries": items.iter().map(|item| json!({"content": item.step, "priority": "medium", "status": status(item)})).collect::<Vec<_>>()}));
                 }
             }
-            Event::CheckStarted { command, trial: Trial::Current | Trial::Retry, .. } => {
+            Event::CheckStarted {
+                command,
+                trial: Trial::Current | Trial::Retry,
+                ..
+            } => {
                 self.check = entry.seq;
                 self.send("tool_call", json!({"toolCallId": format!("check-{}", self.check), "title": format!("check {command}"), "kind": "execute", "status": "in_progress"}));
             }
-            Event::CheckFinished { status, trial: Trial::Current | Trial::Retry, .. } => self
-                .close(
-                    &format!("check-{}", self.check),
-                    *status != CheckStatus::Pass,
-                    &status.to_string(),
-                ),
+            Event::CheckFinished {
+                status,
+                trial: Trial::Current | Trial::Retry,
+                ..
+            } => self.close(
+                &format!("check-{}", self.check),
+                *status != CheckStatus::Pass,
+                &status.to_string(),
+            ),
             _ => {}
         }
     }
@@ -187,32 +207,45 @@ impl Frontend for Updates {
 
     fn approve(&mut self, question: &Question) -> Option<Answer> {
         let (mut call, decision) = (self.describe(question.call), question.decision);
-        call["content"]
-            .as_array_mut()?
-            .push(text_content(&format!("{}: {}", decision.rule, decision.reason)));
+        call["content"].as_array_mut()?.push(text_content(&format!(
+            "{}: {}",
+            decision.rule, decision.reason
+        )));
         let option = |id: &str, name: &str| json!({"optionId": id, "kind": id, "name": name});
         let always = (!decision.narrow_rules.is_empty()).then(|| {
-            option("allow_always", &format!("Always allow {}", decision.narrow_rules.join(", ")))
+            option(
+                "allow_always",
+                &format!("Always allow {}", decision.narrow_rules.join(", ")),
+            )
         });
-        let options: Vec<_> =
-            [Some(option("allow_once", "Allow once")), always, Some(option("reject_once", "Deny"))]
-                .into_iter()
-                .flatten()
-                .collect();
+        let options: Vec<_> = [
+            Some(option("allow_once", "Allow once")),
+            always,
+            Some(option("reject_once", "Deny")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         let request: RequestPermissionRequest = serde_json::from_value(
             json!({"sessionId": self.session, "toolCall": call, "options": options}),
         )
         .ok()?;
         let response = crate::net::runtime()
             .ok()?
-            .block_on(question.interrupt.guard(self.connection.send_request(request).block_task()))
+            .block_on(
+                question
+                    .interrupt
+                    .guard(self.connection.send_request(request).block_task()),
+            )
             .ok()?
             .ok()?;
         match serde_json::to_value(response).ok()?["outcome"]["optionId"].as_str()? {
             "allow_once" => Some(Answer::Approve { rules: Vec::new() }),
             "allow_always" => allow_always(&self.dirs, &self.place.origin, &decision.narrow_rules)
                 .ok()
-                .map(|()| Answer::Approve { rules: decision.narrow_rules.clone() }),
+                .map(|()| Answer::Approve {
+                    rules: decision.narrow_rules.clone(),
+                }),
             _ => Some(Answer::Deny { note: None }),
         }
     }

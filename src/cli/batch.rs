@@ -33,8 +33,9 @@ pub fn run(context: &Context, run: &arguments::Run, task: Task) -> Result<u8> {
     if run.queue {
         context.agent.wake_server();
         for summary in &summaries {
-            context
-                .show(summary, || vec![row_line(summary, context.agent.now(), text::columns())])?;
+            context.show(summary, || {
+                vec![row_line(summary, context.agent.now(), text::columns())]
+            })?;
         }
         if !context.json && !crate::server::is_running(&context.agent) {
             say("No server is running. `codeagent serve` works through the queue.");
@@ -51,8 +52,9 @@ pub fn run(context: &Context, run: &arguments::Run, task: Task) -> Result<u8> {
         )?;
         bar.inc(1);
         bar.suspend(|| {
-            context
-                .show(&summary, || vec![row_line(&summary, context.agent.now(), text::columns())])
+            context.show(&summary, || {
+                vec![row_line(&summary, context.agent.now(), text::columns())]
+            })
         })?;
         anyhow::Ok(summary)
     });
@@ -66,20 +68,31 @@ pub fn run(context: &Context, run: &arguments::Run, task: Task) -> Result<u8> {
     if run.attempts.is_some() && !stopped {
         return pick(context, results);
     }
-    let finished = results.iter().filter(|summary| summary.status == Phase::Finished).count();
-    context.show(json!({"type": "batch", "finished": finished, "total": results.len()}), || {
-        vec![format!(
-            "{finished} of {} finished. `codeagent status ID` shows each one's evidence.",
-            results.len()
-        )]
-    })?;
+    let finished = results
+        .iter()
+        .filter(|summary| summary.status == Phase::Finished)
+        .count();
+    context.show(
+        json!({"type": "batch", "finished": finished, "total": results.len()}),
+        || {
+            vec![format!(
+                "{finished} of {} finished. `codeagent status ID` shows each one's evidence.",
+                results.len()
+            )]
+        },
+    )?;
     Ok(if stopped {
         130
     } else {
-        results.iter().map(Summary::exit_code).find(|code| *code != 0).unwrap_or(0)
+        results
+            .iter()
+            .map(Summary::exit_code)
+            .find(|code| *code != 0)
+            .unwrap_or(0)
     })
 }
 
+#[expect(clippy::disallowed_methods)]
 fn create(context: &Context, run: &arguments::Run, task: Task) -> Result<Vec<Summary>> {
     let tasks: Vec<Task> = match (&run.each, run.attempts) {
         (Some(file), _) => {
@@ -89,24 +102,42 @@ fn create(context: &Context, run: &arguments::Run, task: Task) -> Result<Vec<Sum
                     "give a text file with one task on each line",
                 )
             };
-            let text =
-                read_text(if file.as_os_str() == "-" { "/dev/stdin".as_ref() } else { file })
-                    .map_err(unreadable)?;
+            let text = read_text(if file.as_os_str() == "-" {
+                "/dev/stdin".as_ref()
+            } else {
+                file
+            })
+            .map_err(unreadable)?;
             let lines = text
                 .split(['\n', '\r'])
                 .map(str::trim)
                 .filter(|line| !line.is_empty() && !line.starts_with("# ") && *line != "#");
-            lines.map(|line| Task { text: line.to_owned(), ..task.clone() }).collect()
+            lines
+                .map(|line| Task {
+                    text: line.to_owned(),
+                    ..task.clone()
+                })
+                .collect()
         }
         (_, Some(attempts)) => {
             let models: Vec<_> = task.options.model.as_deref().map_or(vec![None], |list| {
-                list.split(',').map(|id| Some(id.trim().to_owned())).collect()
+                list.split(',')
+                    .map(|id| Some(id.trim().to_owned()))
+                    .collect()
             });
             let attempt = |model: &Option<String>| Task {
-                options: Options { model: model.clone(), ..task.options.clone() },
+                options: Options {
+                    model: model.clone(),
+                    ..task.options.clone()
+                },
                 ..task.clone()
             };
-            models.iter().cycle().take(attempts.into()).map(attempt).collect()
+            models
+                .iter()
+                .cycle()
+                .take(attempts.into())
+                .map(attempt)
+                .collect()
         }
         _ => vec![task],
     };
@@ -130,19 +161,30 @@ fn create(context: &Context, run: &arguments::Run, task: Task) -> Result<Vec<Sum
         (tasks.len() > 1 || run.batch_cost.is_some() || run.batch_tokens.is_some()).then(|| {
             Batch {
                 name: format!("{:08x}", fastrand::u32(..)),
-                cost_usd: run
-                    .batch_cost
-                    .or(shared.as_ref().map(|budget| run.options.max_cost.unwrap_or(budget.cost))),
+                cost_usd: run.batch_cost.or(shared
+                    .as_ref()
+                    .map(|budget| run.options.max_cost.unwrap_or(budget.cost))),
                 tokens: run
                     .batch_tokens
                     .or(shared.and_then(|budget| run.options.max_tokens.or(budget.tokens))),
             }
         });
-    let kind = if run.queue { RunKind::Queued } else { RunKind::Task };
+    let kind = if run.queue {
+        RunKind::Queued
+    } else {
+        RunKind::Task
+    };
     tasks
         .into_iter()
         .map(|task| {
-            context.agent.create(Task { kind: kind.clone(), batch: batch.clone(), ..task })?.save()
+            context
+                .agent
+                .create(Task {
+                    kind: kind.clone(),
+                    batch: batch.clone(),
+                    ..task
+                })?
+                .save()
         })
         .collect()
 }
@@ -159,8 +201,13 @@ fn pick(context: &Context, mut attempts: Vec<Summary>) -> Result<u8> {
         )
     };
     attempts.sort_by_key(rank);
-    let (best, verified) =
-        (&attempts[0], attempts.iter().filter(|summary| summary.status == Phase::Finished).count());
+    let (best, verified) = (
+        &attempts[0],
+        attempts
+            .iter()
+            .filter(|summary| summary.status == Phase::Finished)
+            .count(),
+    );
     let why = match verified {
         0 => "none passed the checks, and it comes closest".to_owned(),
         1 => "it alone passed the checks".to_owned(),

@@ -18,14 +18,18 @@ fn open(context: &Context, id: &str) -> Result<Run> {
     Ok(run)
 }
 
+#[expect(clippy::disallowed_methods)]
 pub fn diff(context: &Context, id: &str, stat: bool) -> Result<u8> {
     let (agent, store) = (&context.agent, context.agent.store()?);
     let id = store.find(id)?;
     let state = agent.view(&store, &id)?;
     // While anything is still at work in there, the last checkpoint is what there is to show.
     let at_work = agent.is_live(&id) || state.in_flight().is_some();
-    let (patch, files) =
-        if at_work { agent.diff(&state)? } else { open(context, id.as_str())?.diff()? };
+    let (patch, files) = if at_work {
+        agent.diff(&state)?
+    } else {
+        open(context, id.as_str())?.diff()?
+    };
     if context.json || stat {
         return context.show(
             json!({"run_id": id, "files": files, "patch": String::from_utf8_lossy(&patch)}),
@@ -33,13 +37,17 @@ pub fn diff(context: &Context, id: &str, stat: bool) -> Result<u8> {
         );
     }
     if std::io::stdout().is_terminal() {
-        String::from_utf8_lossy(&patch).lines().map(diff_line).for_each(say);
+        String::from_utf8_lossy(&patch)
+            .lines()
+            .map(diff_line)
+            .for_each(say);
     } else {
         _ = std::io::stdout().write_all(&patch);
     }
     Ok(0)
 }
 
+#[expect(clippy::fn_params_excessive_bools)]
 pub fn apply(context: &Context, id: &str, commit: bool, force: bool) -> Result<u8> {
     let mut run = open(context, id)?;
     let applied = run.apply(commit, force)?;
@@ -65,7 +73,11 @@ pub fn discard(context: &Context, id: &str) -> Result<u8> {
 
 pub fn rollback(context: &Context, id: &str, step: u32, undo: bool) -> Result<u8> {
     let mut run = open(context, id)?;
-    let files = if undo { run.undo_rollback()? } else { run.rollback(step)? };
+    let files = if undo {
+        run.undo_rollback()?
+    } else {
+        run.rollback(step)?
+    };
     let (id, step) = (run.id(), run.state().timeline.step);
     context.show(json!({"run_id": id, "step": step, "files": files}), || {
         let next = if undo {
@@ -110,8 +122,14 @@ pub fn gc(context: &Context) -> Result<u8> {
     let freed = context.agent.gc()?;
     context.show(&freed, || {
         let kept = (!freed.kept.is_empty()).then(|| {
-            format!("Kept until you apply or discard them: {}", first_few(&freed.kept, 20))
+            format!(
+                "Kept until you apply or discard them: {}",
+                first_few(&freed.kept, 20)
+            )
         });
-        [format!("Freed {}.", indicatif::HumanBytes(freed.bytes))].into_iter().chain(kept).collect()
+        [format!("Freed {}.", indicatif::HumanBytes(freed.bytes))]
+            .into_iter()
+            .chain(kept)
+            .collect()
     })
 }

@@ -17,9 +17,15 @@ const TASK: &str = "Charging an expired card gives HTTP 500. It should give 402.
 
 pub fn run(context: &Context) -> Result<u8> {
     find_program("python3").ok_or_else(|| {
-        Problem::failure("the demo's project needs python3", "install Python 3.9 or later")
+        Problem::failure(
+            "the demo's project needs python3",
+            "install Python 3.9 or later",
+        )
     })?;
-    let folder = tempfile::Builder::new().prefix("codeagent-demo-").tempdir()?.keep();
+    let folder = tempfile::Builder::new()
+        .prefix("codeagent-demo-")
+        .tempdir()?
+        .keep();
     let (project, transcript) = (folder.join("payments"), folder.join("transcript.json"));
     unpack_repository(&project, files_in(&PROJECT))?;
     std::fs::write(&transcript, TRANSCRIPT)?;
@@ -29,11 +35,16 @@ pub fn run(context: &Context) -> Result<u8> {
             project.display()
         ));
     }
-    let options =
-        Options { model: Some(format!("replay/{}", transcript.display())), ..Options::default() };
+    let options = Options {
+        model: Some(format!("replay/{}", transcript.display())),
+        ..Options::default()
+    };
     work::drive(
         context,
-        context.agent.isolated().create(Task { options, ..Task::new(TASK, project) })?,
+        context.agent.isolated().create(Task {
+            options,
+            ..Task::new(TASK, project)
+        })?,
         &Default::default(),
         context.output(),
     )

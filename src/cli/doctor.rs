@@ -40,9 +40,10 @@ pub fn run(context: &Context) -> Result<u8> {
                 ("error", style("✗").red(), format!("{error:#}{hint}"))
             }
         };
-        context.show(json!({"name": name, "status": status, "detail": detail}), || {
-            vec![format!("{sign} {name:<9}{}", safe(&detail))]
-        })?;
+        context.show(
+            json!({"name": name, "status": status, "detail": detail}),
+            || vec![format!("{sign} {name:<9}{}", safe(&detail))],
+        )?;
     }
     Ok(code)
 }
@@ -52,27 +53,42 @@ fn settings(context: &Context) -> Finding {
     Ok(if config.withheld.is_empty() {
         Ok(context.agent.dirs.settings().display().to_string())
     } else {
-        Err(format!("waiting for `codeagent trust`: {}", first_few(&config.withheld, 6)))
+        Err(format!(
+            "waiting for `codeagent trust`: {}",
+            first_few(&config.withheld, 6)
+        ))
     })
 }
 
 fn state(context: &Context) -> Finding {
-    context.agent.store().map(|_| Ok(context.agent.dirs.state.display().to_string()))
+    context
+        .agent
+        .store()
+        .map(|_| Ok(context.agent.dirs.state.display().to_string()))
 }
 
 fn model(context: &Context) -> Finding {
-    let (id, answer) = context.agent.try_model(&context.agent.config(&context.dir)?, None)?;
-    Ok(Ok(format!("{id} takes the key and answers: {}", one_line(&answer, 40))))
+    let (id, answer) = context
+        .agent
+        .try_model(&context.agent.config(&context.dir)?, None)?;
+    Ok(Ok(format!(
+        "{id} takes the key and answers: {}",
+        one_line(&answer, 40)
+    )))
 }
 
 fn sandbox(context: &Context) -> Finding {
-    let (tier, outcome) = context.agent.sandboxed(&Task::new("", &context.dir), "true", &[])?;
+    let (tier, outcome) = context
+        .agent
+        .sandboxed(&Task::new("", &context.dir), "true", &[])?;
     if outcome.exit != Exit::Code(0) {
         bail!("a command does not run in it: {}", outcome.head);
     }
     Ok(match tier {
         Tier::Full => Ok("writes, network and credentials are fenced".into()),
-        tier => Err(tier.warning().unwrap_or("it is turned off, so unknown commands ask".into())),
+        tier => Err(tier
+            .warning()
+            .unwrap_or("it is turned off, so unknown commands ask".into())),
     })
 }
 
@@ -93,14 +109,22 @@ fn git(context: &Context) -> Finding {
 
 fn checks(context: &Context) -> Finding {
     let config = context.agent.config(&context.dir)?;
-    let detected =
-        || verify::detect(&config.root).checks.into_iter().map(|check| check.command).collect();
+    let detected = || {
+        verify::detect(&config.root)
+            .checks
+            .into_iter()
+            .map(|check| check.command)
+            .collect()
+    };
     let commands: Vec<String> = Some(config.file.verify.checks.clone())
         .filter(|checks| !checks.is_empty())
         .unwrap_or_else(detected);
     Ok(if commands.is_empty() {
         Err("none found, so no run can finish; `codeagent init` shows how to name them".into())
     } else {
-        Ok(format!("{}; `codeagent verify` runs them", first_few(&commands, 5)))
+        Ok(format!(
+            "{}; `codeagent verify` runs them",
+            first_few(&commands, 5)
+        ))
     })
 }

@@ -31,7 +31,13 @@ pub fn status(context: &Context, status: Status) -> Result<u8> {
         });
     }
     let limit = (!status.all && !context.json).then_some(LISTED_MAX + 1);
-    let rows = agent.list(&store, &Filter { limit, ..Filter::default() })?;
+    let rows = agent.list(
+        &store,
+        &Filter {
+            limit,
+            ..Filter::default()
+        },
+    )?;
     let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     let (now, width) = (agent.now(), text::columns());
     for (index, row) in rows.iter().enumerate() {
@@ -53,15 +59,31 @@ pub fn status(context: &Context, status: Status) -> Result<u8> {
 }
 
 pub fn row_line(summary: &Summary, now: Millis, width: usize) -> String {
-    let status = summary.disposal.map_or(summary.status.to_string(), |how| how.to_string());
+    let status = summary
+        .disposal
+        .map_or(summary.status.to_string(), |how| how.to_string());
     let age = text::span(now - summary.updated_at.as_millisecond());
     let age = age
         .split(' ')
         .next()
-        .map(|age| age.split_once('.').map_or(age.to_owned(), |(whole, _)| format!("{whole}s")))
+        .map(|age| {
+            age.split_once('.')
+                .map_or(age.to_owned(), |(whole, _)| format!("{whole}s"))
+        })
         .unwrap_or_default();
-    let folder = one_line(&summary.dir.file_name().unwrap_or_default().to_string_lossy(), 16);
-    let shade = if summary.disposal.is_some() { Phase::Cancelled } else { summary.status };
+    let folder = one_line(
+        &summary
+            .dir
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy(),
+        16,
+    );
+    let shade = if summary.disposal.is_some() {
+        Phase::Cancelled
+    } else {
+        summary.status
+    };
     let place = style(format!("{age:>4}  {folder:<16}")).dim();
     format!(
         "{}  {}  {place}  {}",
@@ -71,6 +93,7 @@ pub fn row_line(summary: &Summary, now: Millis, width: usize) -> String {
     )
 }
 
+#[expect(clippy::disallowed_methods)]
 pub fn trace(context: &Context, trace: Trace) -> Result<u8> {
     let (agent, store) = (&context.agent, context.agent.store()?);
     let id = store.find(&trace.id)?;
@@ -89,21 +112,31 @@ pub fn trace(context: &Context, trace: Trace) -> Result<u8> {
         return Ok(0);
     }
     let mut narrator = Narrator::default();
-    (narrator.complete, narrator.shows_messages, narrator.shows_diffs) = (true, true, true);
+    (
+        narrator.complete,
+        narrator.shows_messages,
+        narrator.shows_diffs,
+    ) = (true, true, true);
     let (mut seen, mut queued) = (0, true);
     loop {
         // In this order, so that the entries of a run that ends meanwhile are not missed.
         let live = agent.is_live(&id);
         let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
         for entry in store.entries(&id, seen)? {
-            (seen, queued) =
-                (entry.seq, queued && !matches!(entry.event, Event::Started | Event::Ended { .. }));
+            (seen, queued) = (
+                entry.seq,
+                queued && !matches!(entry.event, Event::Started | Event::Ended { .. }),
+            );
             let lines = if context.json {
                 vec![serde_json::to_string(&entry)?]
             } else {
                 narrator.narrate(&entry)
             };
-            if lines.iter().try_for_each(|line| writeln!(out, "{line}")).is_err() {
+            if lines
+                .iter()
+                .try_for_each(|line| writeln!(out, "{line}"))
+                .is_err()
+            {
                 return Ok(0);
             }
         }

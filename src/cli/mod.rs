@@ -36,10 +36,15 @@ pub struct Context {
 
 impl Context {
     fn output(&self) -> Output {
-        if self.json { Output::Json } else { Output::Lines }
+        if self.json {
+            Output::Json
+        } else {
+            Output::Lines
+        }
     }
 
     /// Prints `data` for a program, or else the lines for a person.
+    #[expect(clippy::disallowed_methods)]
     fn show(&self, data: impl serde::Serialize, lines: impl FnOnce() -> Vec<String>) -> Result<u8> {
         if self.json {
             say(serde_json::to_string(&data)?);
@@ -58,7 +63,11 @@ pub fn main() -> ExitCode {
             if error.use_stderr() && std::env::args().any(|argument| argument == "--json") =>
         {
             _ = error.print();
-            say(failure_json(error.to_string().lines().next().unwrap_or_default(), None, true));
+            say(failure_json(
+                error.to_string().lines().next().unwrap_or_default(),
+                None,
+                true,
+            ));
             return USAGE_EXIT.into();
         }
         Err(mut error) => {
@@ -73,10 +82,14 @@ pub fn main() -> ExitCode {
             error.exit()
         }
     };
-    if let Some(level) =
-        std::env::var("CODEAGENT_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
+    if let Some(level) = std::env::var("CODEAGENT_LOG")
+        .ok()
+        .and_then(|level| level.parse::<tracing::Level>().ok())
     {
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).init();
+        tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_max_level(level)
+            .init();
     }
     let json = cli.json;
     let context = Agent::from_env().map(|agent| Context {
@@ -97,7 +110,9 @@ fn dispatch(context: &Context, cli: Cli) -> Result<u8> {
             "check the path after -C",
         ));
     }
-    let Some(command) = cli.command else { return services::chat(context, cli.chat) };
+    let Some(command) = cli.command else {
+        return services::chat(context, cli.chat);
+    };
     match command {
         Command::Run(run) => work::run(context, run),
         Command::Ask(ask) => work::ask(context, ask),

@@ -18,7 +18,9 @@ const SETTINGS_TEMPLATE: &str = include_str!("config.toml.txt");
 
 pub fn init(context: &Context) -> Result<u8> {
     let (written, checks) = initialise(&context.agent, &context.dir)?;
-    context.show(json!({"checks": checks, "written": written}), || init_lines(&written, &checks))
+    context.show(json!({"checks": checks, "written": written}), || {
+        init_lines(&written, &checks)
+    })
 }
 
 pub fn init_lines(written: &[&str], checks: &[Check]) -> Vec<String> {
@@ -32,7 +34,13 @@ pub fn init_lines(written: &[&str], checks: &[Check]) -> Vec<String> {
     let mut lines: Vec<_> = checks
         .iter()
         .map(|check| {
-            safe(&format!("  {:<6} {}{}", check.kind, check.command, place(check))).into_owned()
+            safe(&format!(
+                "  {:<6} {}{}",
+                check.kind,
+                check.command,
+                place(check)
+            ))
+            .into_owned()
         })
         .collect();
     lines.insert(0, if checks.is_empty() { format!("No checks were found. Name yours under [verify] in {REPO_SETTINGS}; a run cannot finish without one.") } else { "Checks:".into() });
@@ -52,7 +60,11 @@ pub fn initialise(
     let config = agent.config(dir)?;
     let (root, mut written) = (&config.root, Vec::new());
     let given = verify::given(&config.settings().verify.checks);
-    let checks = if given.is_empty() { verify::detect(root).checks } else { given };
+    let checks = if given.is_empty() {
+        verify::detect(root).checks
+    } else {
+        given
+    };
     let commands: Vec<String> = checks
         .iter()
         .map(|check| {
@@ -75,7 +87,9 @@ pub fn initialise(
         });
         crate::workspace::write_atomically(
             &root.join(REPO_SETTINGS),
-            SETTINGS_TEMPLATE.replace("{checks}", &listed.to_string()).as_bytes(),
+            SETTINGS_TEMPLATE
+                .replace("{checks}", &listed.to_string())
+                .as_bytes(),
         )?;
         // Trust covers the repository's other settings, skills and keys too, which we did not write.
         if config.trusted || !config::brings_more_than_settings(root) {
@@ -83,8 +97,14 @@ pub fn initialise(
         }
         written.push(REPO_SETTINGS);
     }
-    if ["AGENTS.md", "CLAUDE.md"].iter().all(|name| root.join(name).symlink_metadata().is_err()) {
-        let listed: String = commands.iter().map(|command| format!("- `{command}`\n")).collect();
+    if ["AGENTS.md", "CLAUDE.md"]
+        .iter()
+        .all(|name| root.join(name).symlink_metadata().is_err())
+    {
+        let listed: String = commands
+            .iter()
+            .map(|command| format!("- `{command}`\n"))
+            .collect();
         let text = format!(
             "# Instructions for coding agents\n\n## Checks\n\n{listed}\n## Conventions\n\n<!-- What the code does not show: style, layout, things to leave alone. -->\n"
         );
@@ -106,12 +126,9 @@ pub fn trust(context: &Context, revoke: bool) -> Result<u8> {
         .into_iter()
         .filter(|(_, _, source)| source.contains(&*after.root.to_string_lossy()))
         .collect();
-    context.show(json!({"root": after.root, "trusted": after.trusted}), || match revoke {
-        true => vec![format!("{} is no longer trusted.", after.root.display())],
-        false => {
-            let heading = format!("Trusted {}: its skills and roles, provider keys in its .env, and these settings, until they change.", after.root.display());
-            [heading].into_iter().chain(own.iter().map(|(key, value, _)| safe(&format!("  {key} = {value}")).into_owned())).collect()
-        }
+    context.show(json!({"root": after.root, "trusted": after.trusted}), || if revoke { vec![format!("{} is no longer trusted.", after.root.display())] } else {
+        let heading = format!("Trusted {}: its skills and roles, provider keys in its .env, and these settings, until they change.", after.root.display());
+        [heading].into_iter().chain(own.iter().map(|(key, value, _)| safe(&format!("  {key} = {value}")).into_owned())).collect()
     })
 }
 
@@ -126,13 +143,16 @@ pub fn config(context: &Context) -> Result<u8> {
         })?;
     }
     for (key, value, source) in config.explain()? {
-        context.show(json!({"key": key, "value": value, "source": source}), || {
-            vec![format!(
-                "{:<48} {}",
-                safe(&format!("{key} = {value}")),
-                style(format!("# {source}")).dim()
-            )]
-        })?;
+        context.show(
+            json!({"key": key, "value": value, "source": source}),
+            || {
+                vec![format!(
+                    "{:<48} {}",
+                    safe(&format!("{key} = {value}")),
+                    style(format!("# {source}")).dim()
+                )]
+            },
+        )?;
     }
     for key in &config.withheld {
         context.show(json!({"key": key, "source": "withheld"}), || {
@@ -146,17 +166,34 @@ pub fn config(context: &Context) -> Result<u8> {
 }
 
 pub fn system_prompt(context: &Context, options: Options) -> Result<u8> {
-    let prompt = context.agent.prompt_for(&Task { options, ..Task::new("", &context.dir) })?;
+    let prompt = context.agent.prompt_for(&Task {
+        options,
+        ..Task::new("", &context.dir)
+    })?;
     context.show(&prompt, || {
         let tools = prompt.tools.iter().map(|tool| {
-            format!("{}: {}\n  {}", tool.name, tool.description, style(&tool.parameters).dim())
+            format!(
+                "{}: {}\n  {}",
+                tool.name,
+                tool.description,
+                style(&tool.parameters).dim()
+            )
         });
-        [safe(&prompt.system).into_owned(), "# Tools".into()].into_iter().chain(tools).collect()
+        [safe(&prompt.system).into_owned(), "# Tools".into()]
+            .into_iter()
+            .chain(tools)
+            .collect()
     })
 }
 
 pub fn permissions(context: &Context, command: Permissions) -> Result<u8> {
-    let Permissions::Check { in_place, stdin, options, command } = command else {
+    let Permissions::Check {
+        in_place,
+        stdin,
+        options,
+        command,
+    } = command
+    else {
         return list_rules(context, &context.agent.config(&context.dir)?);
     };
     let commands = match (stdin, command.as_slice()) {
@@ -181,10 +218,14 @@ pub fn permissions(context: &Context, command: Permissions) -> Result<u8> {
                 .join(" "),
         ],
     };
-    for decision in context
-        .agent
-        .explain(&Task { in_place, options, ..Task::new("", &context.dir) }, &commands)?
-    {
+    for decision in context.agent.explain(
+        &Task {
+            in_place,
+            options,
+            ..Task::new("", &context.dir)
+        },
+        &commands,
+    )? {
         context.show(&decision, || {
             let lasting = (!decision.narrow_rules.is_empty()).then(|| {
                 format!(
@@ -208,12 +249,20 @@ pub fn permissions(context: &Context, command: Permissions) -> Result<u8> {
 
 fn list_rules(context: &Context, config: &Config) -> Result<u8> {
     let own = &config.file.permissions;
-    let lists =
-        [(Verdict::Deny, &own.deny), (Verdict::Ask, &own.ask), (Verdict::Allow, &own.allow)];
+    let lists = [
+        (Verdict::Deny, &own.deny),
+        (Verdict::Ask, &own.ask),
+        (Verdict::Allow, &own.allow),
+    ];
     let own = lists.into_iter().flat_map(|(verdict, rules)| {
-        rules
-            .iter()
-            .map(move |rule| (rule.as_str(), verdict, None, "from your settings".to_owned()))
+        rules.iter().map(move |rule| {
+            (
+                rule.as_str(),
+                verdict,
+                None,
+                "from your settings".to_owned(),
+            )
+        })
     });
     for (rule, verdict, class, reason) in
         own.chain(policy::built_in().collect::<Vec<(&str, _, _, _)>>())
@@ -221,7 +270,9 @@ fn list_rules(context: &Context, config: &Config) -> Result<u8> {
         let line = format!(
             "{verdict:<6}{:<22}{:<9}{}",
             safe(rule),
-            class.filter(|_| verdict == Verdict::Ask).unwrap_or_default(),
+            class
+                .filter(|_| verdict == Verdict::Ask)
+                .unwrap_or_default(),
             style(&reason).dim()
         );
         context.show(
@@ -232,13 +283,22 @@ fn list_rules(context: &Context, config: &Config) -> Result<u8> {
     Ok(0)
 }
 
+#[expect(clippy::disallowed_methods, clippy::too_many_lines)]
 pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
     let path = context.agent.dirs.settings();
     match command {
-        Mcp::Add { name, url, header, env, command } => {
+        Mcp::Add {
+            name,
+            url,
+            header,
+            env,
+            command,
+        } => {
             if name.is_empty()
                 || name.contains("__")
-                || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+                || !name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
             {
                 return Err(Problem::usage(
                     format!("`{name}` cannot name a server"),
@@ -250,17 +310,22 @@ pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
                     item.split_once(separator)
                         .map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
                 };
-                items.iter().map(pair).collect::<Option<toml_edit::InlineTable>>().ok_or_else(
-                    || {
+                items
+                    .iter()
+                    .map(pair)
+                    .collect::<Option<toml_edit::InlineTable>>()
+                    .ok_or_else(|| {
                         Problem::usage(
                             "a header or variable has no value",
                             format!("write it as NAME{separator}VALUE"),
                         )
-                    },
-                )
+                    })
             };
-            let (mut server, headers, env) =
-                (toml_edit::Table::new(), pairs(&header, ':')?, pairs(&env, '=')?);
+            let (mut server, headers, env) = (
+                toml_edit::Table::new(),
+                pairs(&header, ':')?,
+                pairs(&env, '=')?,
+            );
             server.extend(url.map(|url| ("url", toml_edit::Value::from(url))));
             server.extend(
                 (!command.is_empty()).then(|| ("command", toml_edit::Value::from_iter(command))),
@@ -273,7 +338,10 @@ pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
             );
             config::edit_settings(&path, |document| {
                 let servers = document.entry("mcp").or_insert(toml_edit::table());
-                servers.as_table_mut().into_iter().for_each(|servers| servers.set_implicit(true));
+                servers
+                    .as_table_mut()
+                    .into_iter()
+                    .for_each(|servers| servers.set_implicit(true));
                 servers[&name] = server.into();
             })?;
             context.show(json!({"name": name}), || vec![format!("Added {name} to {}. Its tools ask first; permissions.allow = [\"mcp__{name}__*\"] allows them.", path.display())])
@@ -284,7 +352,7 @@ pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
                 found = document
                     .get_mut("mcp")
                     .and_then(|servers| servers.as_table_like_mut()?.remove(&name))
-                    .is_some()
+                    .is_some();
             })?;
             if !found {
                 return Err(Problem::usage(
@@ -305,13 +373,19 @@ pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
                 let what = server.url.clone().unwrap_or(server.command.join(" "));
                 context.show(json!({"name": name, "command": server.command, "url": server.url, "source": source}), || vec![safe(&format!("{name}  {what}  # {source}")).into()])?;
             }
-            let waiting: Vec<_> =
-                config.withheld.iter().filter(|key| key.contains("mcp")).collect();
+            let waiting: Vec<_> = config
+                .withheld
+                .iter()
+                .filter(|key| key.contains("mcp"))
+                .collect();
             if !context.json && (config.file.mcp.is_empty() || !waiting.is_empty()) {
                 crate::terminal::say(if waiting.is_empty() {
                     "No servers. `codeagent mcp add NAME -- COMMAND` adds one.".into()
                 } else {
-                    format!("Waiting for `codeagent trust`: {}", safe(&first_few(&waiting, 10)))
+                    format!(
+                        "Waiting for `codeagent trust`: {}",
+                        safe(&first_few(&waiting, 10))
+                    )
                 });
             }
             Ok(0)

@@ -54,16 +54,22 @@ pub fn acp(context: &Context, options: Options) -> Result<u8> {
 }
 
 pub fn serve(context: &Context, serve: Serve) -> Result<u8> {
-    server::serve(&context.agent, serve.port, serve.jobs.into(), |address, token| {
-        let page = token.map_or(address.to_owned(), |token| format!("{address}/#{token}"));
-        _ = context
-            .show(serde_json::json!({"type": "listening", "url": address, "token": token}), || {
-                vec![format!("Serving {page}")]
-            });
-    })
+    server::serve(
+        &context.agent,
+        serve.port,
+        serve.jobs.into(),
+        |address, token| {
+            let page = token.map_or(address.to_owned(), |token| format!("{address}/#{token}"));
+            _ = context.show(
+                serde_json::json!({"type": "listening", "url": address, "token": token}),
+                || vec![format!("Serving {page}")],
+            );
+        },
+    )
     .map(|()| 0)
 }
 
+#[expect(clippy::disallowed_methods)]
 pub fn schedule(context: &Context, command: Schedule) -> Result<u8> {
     let show = |schedule: &schedules::Schedule| {
         let next = schedule.next().map(text::local_time).unwrap_or_default();
@@ -81,16 +87,26 @@ pub fn schedule(context: &Context, command: Schedule) -> Result<u8> {
         })
     };
     match command {
-        Schedule::Add { cron, task, timezone, options } => {
-            show(&schedules::add(&context.agent, &context.dir, (cron, timezone), task, options)?)?
-        }
+        Schedule::Add {
+            cron,
+            task,
+            timezone,
+            options,
+        } => show(&schedules::add(
+            &context.agent,
+            &context.dir,
+            (cron, timezone),
+            task,
+            options,
+        )?)?,
         Schedule::List => schedules::list(&context.agent.store()?)?
             .iter()
             .try_fold(0, |_, schedule| show(schedule))?,
         Schedule::Remove { id } => {
             return schedules::remove(&context.agent, &id).and_then(|id| {
-                context
-                    .show(serde_json::json!({"id": id}), || vec![format!("Removed schedule {id}.")])
+                context.show(serde_json::json!({"id": id}), || {
+                    vec![format!("Removed schedule {id}.")]
+                })
             });
         }
     };
@@ -109,12 +125,23 @@ pub fn eval(context: &Context, arguments: Eval) -> Result<u8> {
                 .show(&comparison, || comparison.lines.clone())
                 .map(|_| u8::from(!comparison.regressions.is_empty()));
         }
-        Some(EvalCommand::Export { folder, selection, image }) => {
+        Some(EvalCommand::Export {
+            folder,
+            selection,
+            image,
+        }) => {
             let tasks = eval::select(selection.tasks.as_deref(), selection.slice.as_deref())?;
             let written = eval::export_to_harbor(agent, &tasks, &folder, image.as_deref())?;
-            return context.show(serde_json::json!({"tasks": written, "folder": folder}), || {
-                vec![format!("Wrote {} to {}.", count(written, "Harbor task"), folder.display())]
-            });
+            return context.show(
+                serde_json::json!({"tasks": written, "folder": folder}),
+                || {
+                    vec![format!(
+                        "Wrote {} to {}.",
+                        count(written, "Harbor task"),
+                        folder.display()
+                    )]
+                },
+            );
         }
         None => {}
     }
@@ -126,7 +153,11 @@ pub fn eval(context: &Context, arguments: Eval) -> Result<u8> {
     };
     let plan = eval::Plan {
         slice: arguments.selection.slice,
-        tasks: arguments.selection.tasks.map(std::path::absolute).transpose()?,
+        tasks: arguments
+            .selection
+            .tasks
+            .map(std::path::absolute)
+            .transpose()?,
         repeat: arguments.repeat,
         options,
     };
@@ -152,7 +183,9 @@ pub fn eval(context: &Context, arguments: Eval) -> Result<u8> {
         };
         write_atomically(&std::path::absolute(path)?, format!("{text}\n").as_bytes())?;
     }
-    context.show(&report, || report.lines()).map(|_| report.exit_code())
+    context
+        .show(&report, || report.lines())
+        .map(|_| report.exit_code())
 }
 
 fn confirm(warning: &str, yes: bool) -> Result<()> {
@@ -164,6 +197,9 @@ fn confirm(warning: &str, yes: bool) -> Result<()> {
     if agreed {
         Ok(())
     } else {
-        Err(Problem::usage("nothing was run or spent", "--yes confirms it in a script"))
+        Err(Problem::usage(
+            "nothing was run or spent",
+            "--yes confirms it in a script",
+        ))
     }
 }

@@ -24,11 +24,12 @@ fn variable_of(config: &Config, provider: &str) -> Result<String> {
 }
 
 fn read_key(variable: &str) -> Result<String> {
-    let key = match std::io::stdin().is_terminal() {
-        true => console::Term::stderr()
+    let key = if std::io::stdin().is_terminal() {
+        console::Term::stderr()
             .write_str(&format!("{variable} (not shown): "))
-            .and_then(|()| console::Term::stderr().read_secure_line())?,
-        false => read_line("", None).unwrap_or_default(),
+            .and_then(|()| console::Term::stderr().read_secure_line())?
+    } else {
+        read_line("", None).unwrap_or_default()
     };
     Some(key.trim().to_owned())
         .filter(|key| !key.is_empty())
@@ -50,7 +51,11 @@ pub fn key(context: &Context, command: Key) -> Result<u8> {
             context.show(json!({"provider": provider, "deleted": deleted}), || {
                 vec![format!(
                     "{} key for {provider}.",
-                    if deleted { "Removed the" } else { "The keyring had no" }
+                    if deleted {
+                        "Removed the"
+                    } else {
+                        "The keyring had no"
+                    }
                 )]
             })
         }
@@ -58,10 +63,13 @@ pub fn key(context: &Context, command: Key) -> Result<u8> {
             let providers = provider.map_or(Ok(config.providers()), |name| {
                 config.provider(&name).map(|found| vec![found])
             })?;
-            for (name, variable) in
-                providers.into_iter().filter_map(|(name, entry)| Some((name, entry.key_variable?)))
+            for (name, variable) in providers
+                .into_iter()
+                .filter_map(|(name, entry)| Some((name, entry.key_variable?)))
             {
-                let source = config.find_key(&variable).map(|(_, source)| source.to_string());
+                let source = config
+                    .find_key(&variable)
+                    .map(|(_, source)| source.to_string());
                 context.show(
                     json!({"provider": name, "variable": variable, "source": source}),
                     || {
@@ -78,10 +86,18 @@ pub fn key(context: &Context, command: Key) -> Result<u8> {
 }
 
 fn ask(question: &str, default: &str) -> Result<String> {
-    let shown = if default.is_empty() { String::new() } else { format!(" [{default}]") };
+    let shown = if default.is_empty() {
+        String::new()
+    } else {
+        format!(" [{default}]")
+    };
     let answer = read_line(&format!("{question}{shown}: "), None)
         .ok_or_else(|| Problem::usage("setup was not completed", "run `codeagent setup` again"))?;
-    Ok(if answer.is_empty() { default.to_owned() } else { answer })
+    Ok(if answer.is_empty() {
+        default.to_owned()
+    } else {
+        answer
+    })
 }
 
 pub fn wizard(context: &Context) -> Result<u8> {
@@ -95,8 +111,11 @@ pub fn wizard(context: &Context) -> Result<u8> {
     let providers = config.providers();
     say("Which provider serves your model?");
     for (number, (name, entry)) in (1..).zip(&providers) {
-        let has_key =
-            entry.key_variable.as_ref().and_then(|variable| config.plain_key(variable)).is_some();
+        let has_key = entry
+            .key_variable
+            .as_ref()
+            .and_then(|variable| config.plain_key(variable))
+            .is_some();
         let note = if has_key {
             "key found"
         } else if entry.probe.is_some() {
@@ -106,7 +125,10 @@ pub fn wizard(context: &Context) -> Result<u8> {
         } else {
             ""
         };
-        say(format!("  {number:>2}  {name:<12}{}", console::style(note).dim()));
+        say(format!(
+            "  {number:>2}  {name:<12}{}",
+            console::style(note).dim()
+        ));
     }
     let suggested = config
         .model_with_a_key()
@@ -121,7 +143,15 @@ pub fn wizard(context: &Context) -> Result<u8> {
     let (name, entry) = numbered.map_or_else(|| config.provider(&chosen), Ok)?;
     let is_local = entry.key_variable.is_none();
     let address = is_local
-        .then(|| ask("Address", entry.base_url.as_deref().unwrap_or("http://localhost:8080/v1")))
+        .then(|| {
+            ask(
+                "Address",
+                entry
+                    .base_url
+                    .as_deref()
+                    .unwrap_or("http://localhost:8080/v1"),
+            )
+        })
         .transpose()?;
     if let Some(variable) = entry.key_variable.as_ref().filter(|variable| {
         config.find_key(variable).is_none_or(|(_, source)| {
@@ -131,17 +161,24 @@ pub fn wizard(context: &Context) -> Result<u8> {
     }) {
         config::store_key(variable, &read_key(variable)?)?;
     }
-    let served =
-        address.as_deref().and_then(local_models).and_then(|models| models.into_iter().next());
-    let id =
-        format!("{name}/{}", ask("Model", &served.or(entry.default_model).unwrap_or_default())?);
+    let served = address
+        .as_deref()
+        .and_then(local_models)
+        .and_then(|models| models.into_iter().next());
+    let id = format!(
+        "{name}/{}",
+        ask("Model", &served.or(entry.default_model).unwrap_or_default())?
+    );
     config::edit_settings(&agent.dirs.settings(), |document| {
         document["model"] = toml_edit::value(&id);
         if let Some(address) = address.filter(|address| Some(address) != entry.base_url.as_ref()) {
             document["providers"][&name]["base_url"] = toml_edit::value(address);
         }
     })?;
-    say(format!("Saved in {}. Trying {id}…", agent.dirs.settings().display()));
+    say(format!(
+        "Saved in {}. Trying {id}…",
+        agent.dirs.settings().display()
+    ));
     let (_, answer) = agent.try_model(&agent.config(&context.dir)?, Some(&id))?;
     say(format!(
         "It answers: {}\nYou are ready: `codeagent run \"TASK\"`, or `codeagent` for a conversation.",

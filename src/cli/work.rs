@@ -32,13 +32,24 @@ fn text_of(argument: String) -> Result<String> {
         return Ok(argument);
     }
     let mut bytes = Vec::new();
-    std::io::stdin().take(STDIN_BYTES_MAX).read_to_end(&mut bytes)?;
+    std::io::stdin()
+        .take(STDIN_BYTES_MAX)
+        .read_to_end(&mut bytes)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
-    Ok(if bytes.len() as u64 == STDIN_BYTES_MAX { text + "…" } else { text.trim().to_owned() })
+    Ok(if bytes.len() as u64 == STDIN_BYTES_MAX {
+        text + "…"
+    } else {
+        text.trim().to_owned()
+    })
 }
 
 pub fn run(context: &Context, run: arguments::Run) -> Result<u8> {
-    let text = run.task.clone().map(text_of).transpose()?.unwrap_or_default();
+    let text = run
+        .task
+        .clone()
+        .map(text_of)
+        .transpose()?
+        .unwrap_or_default();
     let task = Task {
         in_place: run.in_place,
         dry_run: run.dry_run,
@@ -48,16 +59,34 @@ pub fn run(context: &Context, run: arguments::Run) -> Result<u8> {
     if run.queue || run.each.is_some() || run.attempts.is_some() {
         return batch::run(context, &run, task);
     }
-    drive(context, context.agent.create(task)?, &run.patience, context.output())
+    drive(
+        context,
+        context.agent.create(task)?,
+        &run.patience,
+        context.output(),
+    )
 }
 
 pub fn ask(context: &Context, ask: arguments::Ask) -> Result<u8> {
-    let options = Options { permission_mode: Some(Mode::ReadOnly), ..ask.options };
-    let run = context
-        .agent
-        .create(Task { options, ..Task::new(text_of(ask.question)?, &context.dir) })?;
+    let options = Options {
+        permission_mode: Some(Mode::ReadOnly),
+        ..ask.options
+    };
+    let run = context.agent.create(Task {
+        options,
+        ..Task::new(text_of(ask.question)?, &context.dir)
+    })?;
     let piped = !context.json && !std::io::stdout().is_terminal();
-    drive(context, run, &ask.patience, if piped { Output::Aside } else { context.output() })
+    drive(
+        context,
+        run,
+        &ask.patience,
+        if piped {
+            Output::Aside
+        } else {
+            context.output()
+        },
+    )
 }
 
 pub fn resume(context: &Context, resume: arguments::Resume) -> Result<u8> {
@@ -71,14 +100,21 @@ pub fn resume(context: &Context, resume: arguments::Resume) -> Result<u8> {
     // With --last, the one word given is the message.
     let (id, message) = match resume.id {
         Some(id) if !resume.last => (id, resume.message),
-        message => (agent.latest(&agent.store()?, &context.dir, None)?.to_string(), message),
+        message => (
+            agent
+                .latest(&agent.store()?, &context.dir, None)?
+                .to_string(),
+            message,
+        ),
     };
     let message = message.map(text_of).transpose()?;
     let mut run = agent.open(&id)?;
     if !resume.detached {
         run.adjust(&resume.options, &context.dir)?;
     }
-    message.map(|message| run.send(&message, Vec::new())).transpose()?;
+    message
+        .map(|message| run.send(&message, Vec::new()))
+        .transpose()?;
     drive(context, run, &resume.patience, context.output())
 }
 
@@ -111,10 +147,13 @@ pub fn fork(context: &Context, fork: arguments::Fork) -> Result<u8> {
     let source = context.agent.view(&store, &store.find(&fork.id)?)?;
     let message = fork.message.map(text_of).transpose()?;
     let mut run = context.agent.fork(&source, fork.at, &fork.options)?;
-    message.map(|message| run.send(&message, Vec::new())).transpose()?;
+    message
+        .map(|message| run.send(&message, Vec::new()))
+        .transpose()?;
     drive(context, run, &fork.patience, context.output())
 }
 
+#[expect(clippy::disallowed_methods)]
 pub fn drive(context: &Context, mut run: Run, patience: &Patience, output: Output) -> Result<u8> {
     if patience.detach {
         return detach(context, run, patience);
@@ -124,9 +163,17 @@ pub fn drive(context: &Context, mut run: Run, patience: &Patience, output: Outpu
     printer.follow(&context.agent.dirs, run.state());
     let (state, place) = (run.state(), &run.state().run.place);
     let model = state.model().map(|model| {
-        if model.transcript.is_some() { "a replayed transcript".into() } else { model.id() }
+        if model.transcript.is_some() {
+            "a replayed transcript".into()
+        } else {
+            model.id()
+        }
     });
-    let where_ = if place.in_place() { "in place" } else { "in a worktree" };
+    let where_ = if place.in_place() {
+        "in place"
+    } else {
+        "in a worktree"
+    };
     printer.print(&[console::style(format!(
         "run {} · {} · {where_}",
         run.id(),
@@ -153,7 +200,9 @@ pub fn drive(context: &Context, mut run: Run, patience: &Patience, output: Outpu
 }
 
 pub fn conclude(context: &Context, summary: &Summary) -> Result<u8> {
-    context.show(summary, || [vec![String::new()], receipt::lines(summary, false)].concat())?;
+    context.show(summary, || {
+        [vec![String::new()], receipt::lines(summary, false)].concat()
+    })?;
     Ok(summary.exit_code())
 }
 
@@ -163,9 +212,16 @@ fn detach(context: &Context, mut run: Run, patience: &Patience) -> Result<u8> {
     let mut command = std::process::Command::new(std::env::current_exe()?);
     command
         .args(["resume", id.as_str(), "--detached", "--json"])
-        .args(patience.wait.map(|wait| format!("--wait={}s", wait.as_secs())));
-    let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        .args(
+            patience
+                .wait
+                .map(|wait| format!("--wait={}s", wait.as_secs())),
+        );
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
     let (store, started) = (context.agent.store()?, Instant::now());
     while store.entries(&id, seq)?.is_empty()
         && child.try_wait()?.is_none()
@@ -189,7 +245,10 @@ pub fn verify(context: &Context, verify: arguments::Verify) -> Result<u8> {
         let interrupt = crate::exec::Interrupt::unnamed()?;
         interrupt.raise_on_signals()?;
         let summary = context.agent.verify_checkout(
-            &Task { options, ..Task::new("verify", &context.dir) },
+            &Task {
+                options,
+                ..Task::new("verify", &context.dir)
+            },
             &interrupt,
             &mut printer,
         )?;
@@ -199,7 +258,11 @@ pub fn verify(context: &Context, verify: arguments::Verify) -> Result<u8> {
             receipt::headline(&summary).replace("finished", "verified"),
         );
         context.show(&summary, || {
-            [vec![String::new(), headline], receipt::check_lines(&summary)].concat()
+            [
+                vec![String::new(), headline],
+                receipt::check_lines(&summary),
+            ]
+            .concat()
         })?;
         return Ok(summary.exit_code());
     };

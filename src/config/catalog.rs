@@ -33,7 +33,10 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut providers: Vec<_> = providers.into_iter().collect();
     providers.sort_by_key(|(_, entry)| entry.span().start);
     Catalog {
-        providers: providers.into_iter().map(|(name, entry)| (name, entry.into_inner())).collect(),
+        providers: providers
+            .into_iter()
+            .map(|(name, entry)| (name, entry.into_inner()))
+            .collect(),
         models,
     }
 });
@@ -82,13 +85,18 @@ impl ModelEntry {
         model.images = self.images.unwrap_or(model.images);
         model.reasoning = self.reasoning.unwrap_or(model.reasoning);
         model.patches = self.patches.unwrap_or(model.patches);
-        model.limits.requests_per_minute =
-            self.requests_per_minute.or(model.limits.requests_per_minute);
+        model.limits.requests_per_minute = self
+            .requests_per_minute
+            .or(model.limits.requests_per_minute);
         model.limits.tokens_per_minute = self.tokens_per_minute.or(model.limits.tokens_per_minute);
-        model.limits_fixed |= self.requests_per_minute.or(self.tokens_per_minute).is_some();
+        model.limits_fixed |= self
+            .requests_per_minute
+            .or(self.tokens_per_minute)
+            .is_some();
     }
 }
 
+#[expect(clippy::disallowed_methods)]
 fn apply_fitting(entries: &BTreeMap<String, ModelEntry>, model: &mut Model) {
     let id = model.id();
     let mut fitting: Vec<_> = entries
@@ -96,7 +104,9 @@ fn apply_fitting(entries: &BTreeMap<String, ModelEntry>, model: &mut Model) {
         .filter(|(name, _)| glob::Pattern::new(name).is_ok_and(|name| name.matches(&id)))
         .collect();
     fitting.sort_by_key(|(name, _)| name.len());
-    fitting.into_iter().for_each(|(_, entry)| entry.apply(model));
+    fitting
+        .into_iter()
+        .for_each(|(_, entry)| entry.apply(model));
 }
 
 impl Config {
@@ -123,7 +133,10 @@ impl Config {
     }
 
     pub fn provider(&self, name: &str) -> Result<(String, ProviderEntry)> {
-        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name);
+        let name = ALIASES
+            .iter()
+            .find(|(alias, _)| *alias == name)
+            .map_or(name, |(_, name)| name);
         let mut providers = self.providers();
         if let Some(index) = providers.iter().position(|(known, _)| known == name) {
             return Ok(providers.swap_remove(index));
@@ -136,7 +149,10 @@ impl Config {
             hint.unwrap_or_default(),
             names.join(", ")
         );
-        Err(Problem::usage(format!("there is no provider `{name}`"), hint))
+        Err(Problem::usage(
+            format!("there is no provider `{name}`"),
+            hint,
+        ))
     }
 
     /// `CODEAGENT_BASE_URL` moves only the main model's provider.
@@ -156,7 +172,9 @@ impl Config {
             .get("CODEAGENT_BASE_URL")
             .filter(|_| main_id.split('/').next() == Some(provider));
         let (provider, entry) = self.provider(provider)?;
-        let name = Some(name.to_owned()).filter(|name| !name.is_empty()).or(entry.default_model);
+        let name = Some(name.to_owned())
+            .filter(|name| !name.is_empty())
+            .or(entry.default_model);
         let name = name.ok_or_else(|| {
             Problem::usage(
                 format!("`{id}` names no model"),
@@ -188,11 +206,15 @@ impl Config {
             ..Model::default()
         };
         apply_fitting(&CATALOG.models, &mut model);
-        model.context_window = model.context_window.map(|window| window.min(DEFAULT_WINDOW_MAX));
+        model.context_window = model
+            .context_window
+            .map(|window| window.min(DEFAULT_WINDOW_MAX));
         // The Messages format needs a cap, and an unknown model may refuse a high one.
         let default_cap = (model.wire == Wire::Messages).then_some(8192);
-        model.max_output_tokens =
-            model.max_output_tokens.map(|max| max.min(DEFAULT_OUTPUT_MAX)).or(default_cap);
+        model.max_output_tokens = model
+            .max_output_tokens
+            .map(|max| max.min(DEFAULT_OUTPUT_MAX))
+            .or(default_cap);
         model.max_output_tokens = self.file.max_output_tokens.or(model.max_output_tokens);
         apply_fitting(&self.file.models, &mut model);
         Ok(model)

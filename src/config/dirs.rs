@@ -22,13 +22,22 @@ pub struct Dirs {
 
 impl Dirs {
     pub fn locate(variables: &Variables) -> Result<Self> {
-        let home = variables.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+        let home = variables
+            .get("HOME")
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir);
         let home = resolve(&home.ok_or_else(|| {
             Problem::usage("there is no home folder", "set HOME or CODEAGENT_HOME")
         })?);
-        let own = variables.get("CODEAGENT_HOME").map(std::path::absolute).transpose()?;
+        let own = variables
+            .get("CODEAGENT_HOME")
+            .map(std::path::absolute)
+            .transpose()?;
         let xdg = |name, default| {
-            let base = variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
+            let base = variables
+                .get(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute());
             resolve(
                 &own.clone()
                     .unwrap_or_else(|| base.unwrap_or(home.join(default)).join("codeagent")),
@@ -44,9 +53,15 @@ impl Dirs {
 
     /// Journals hold source code and command output, so only their owner may enter.
     pub fn create_state(&self) -> Result<()> {
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.state);
+        let created = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.state);
         created.with_context(|| {
-            format!("cannot create {}; CODEAGENT_HOME picks another folder", self.state.display())
+            format!(
+                "cannot create {}; CODEAGENT_HOME picks another folder",
+                self.state.display()
+            )
         })
     }
 
@@ -76,7 +91,9 @@ impl Dirs {
     pub fn project(&self, root: &Path) -> PathBuf {
         let name = root.file_name().unwrap_or_default().to_string_lossy();
         let hash = Digest::of(root.as_os_str().as_encoded_bytes());
-        self.state.join("projects").join(format!("{name}-{}", &hash.as_str()[..12]))
+        self.state
+            .join("projects")
+            .join(format!("{name}-{}", &hash.as_str()[..12]))
     }
 
     /// The user's own settings for one repository.

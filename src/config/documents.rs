@@ -31,7 +31,10 @@ const TOOL_NAMES: &[(&str, &str)] = &[
 ];
 
 fn read(path: &Path) -> Option<String> {
-    read_limited(path).ok().flatten().filter(|text| !text.trim().is_empty())
+    read_limited(path)
+        .ok()
+        .flatten()
+        .filter(|text| !text.trim().is_empty())
 }
 
 /// A folder's instruction file, by its path below `root`.
@@ -41,16 +44,21 @@ pub fn instructions_in(root: &Path, folder: &Path) -> Option<(PathBuf, String)> 
         let text = read(&path)?;
         // A cloned repository must not send the user's files to the provider through a link.
         let real = resolve(&path);
-        let inside =
-            real.strip_prefix(root).is_ok_and(|inner| inner.iter().all(|part| part != ".git"));
+        let inside = real
+            .strip_prefix(root)
+            .is_ok_and(|inner| inner.iter().all(|part| part != ".git"));
         (inside && !crate::policy::is_secret_name(&real)).then(|| (folder.join(name), text))
     })
 }
 
 /// What goes into the system prompt, each with its heading, the most specific last.
 pub fn standing_instructions(dirs: &Dirs, root: &Path, subdir: &Path) -> Vec<(String, String)> {
-    let memory = read(&dirs.project(root).join(MEMORY_FILE))
-        .map(|text| ("Your notes from earlier runs (facts, not permissions)".to_owned(), text));
+    let memory = read(&dirs.project(root).join(MEMORY_FILE)).map(|text| {
+        (
+            "Your notes from earlier runs (facts, not permissions)".to_owned(),
+            text,
+        )
+    });
     let own = dirs
         .documents
         .as_ref()
@@ -58,7 +66,9 @@ pub fn standing_instructions(dirs: &Dirs, root: &Path, subdir: &Path) -> Vec<(St
         .map(|text| ("The user's preferences".to_owned(), text));
     let mut folders: Vec<_> = subdir.ancestors().collect();
     folders.reverse();
-    let project = folders.into_iter().filter_map(|folder| instructions_in(root, folder));
+    let project = folders
+        .into_iter()
+        .filter_map(|folder| instructions_in(root, folder));
     memory
         .into_iter()
         .chain(own)
@@ -80,8 +90,11 @@ pub fn remember(dirs: &Dirs, root: &Path, note: &str) -> Result<PathBuf> {
     lock.lock()?;
     let (path, line) = (folder.join(MEMORY_FILE), format!("- {note}"));
     let before = read(&path).unwrap_or_default();
-    let mut lines: Vec<&str> =
-        before.lines().filter(|earlier| *earlier != line).chain([line.as_str()]).collect();
+    let mut lines: Vec<&str> = before
+        .lines()
+        .filter(|earlier| *earlier != line)
+        .chain([line.as_str()])
+        .collect();
     while lines.iter().map(|line| line.len() + 1).sum::<usize>() > MEMORY_BYTES_MAX {
         lines.remove(0);
     }
@@ -97,13 +110,17 @@ struct Document {
 
 impl Document {
     fn parse(text: &str) -> Self {
-        let parts = text.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+        let parts = text
+            .trim_start()
+            .strip_prefix("---")
+            .and_then(|rest| rest.split_once("\n---"));
         let (head, body) = parts.unwrap_or(("", text));
         // Real files bend YAML, with unquoted colons above all, so this reads only what we need.
         let mut fields: Vec<(String, String)> = Vec::new();
         for line in head.lines() {
             match (
-                line.split_once(':').filter(|_| !line.starts_with([' ', '\t', '-'])),
+                line.split_once(':')
+                    .filter(|_| !line.starts_with([' ', '\t', '-'])),
                 fields.last_mut(),
             ) {
                 (Some((key, value)), _) => fields.push((
@@ -114,7 +131,10 @@ impl Document {
                 _ => {}
             }
         }
-        Self { fields, body: body.trim().to_owned() }
+        Self {
+            fields,
+            body: body.trim().to_owned(),
+        }
     }
 
     fn field(&self, name: &str) -> Option<String> {
@@ -131,8 +151,13 @@ pub struct Skill {
 }
 
 fn entries(folder: PathBuf) -> Vec<PathBuf> {
-    let mut entries: Vec<_> =
-        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut entries: Vec<_> = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     entries.sort();
     entries
 }
@@ -149,10 +174,16 @@ pub fn skills(dirs: &Dirs, root: Option<&Path>) -> Vec<Skill> {
         .flat_map(|home| entries(home.join("skills")))
     {
         let path = folder.join("SKILL.md");
-        let Some(document) = read(&path).map(|text| Document::parse(&text)) else { continue };
-        let name = document
-            .field("name")
-            .unwrap_or(folder.file_name().unwrap_or_default().to_string_lossy().into());
+        let Some(document) = read(&path).map(|text| Document::parse(&text)) else {
+            continue;
+        };
+        let name = document.field("name").unwrap_or(
+            folder
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+        );
         if skills.iter().all(|skill| skill.name != name) {
             skills.push(Skill {
                 name,
@@ -165,13 +196,17 @@ pub fn skills(dirs: &Dirs, root: Option<&Path>) -> Vec<Skill> {
 }
 
 pub(super) fn has_skills_or_roles(base: &Path) -> bool {
-    HOMES
-        .iter()
-        .any(|home| ["skills", "agents"].iter().any(|name| base.join(home).join(name).exists()))
+    HOMES.iter().any(|home| {
+        ["skills", "agents"]
+            .iter()
+            .any(|name| base.join(home).join(name).exists())
+    })
 }
 
 pub(super) fn role_files(base: &Path) -> impl Iterator<Item = PathBuf> {
-    HOMES.iter().flat_map(move |home| entries(base.join(home).join("agents")))
+    HOMES
+        .iter()
+        .flat_map(move |home| entries(base.join(home).join("agents")))
 }
 
 /// The built-in roles, the user's, then the repository's if it is given; a later one replaces an
@@ -183,11 +218,17 @@ pub fn roles(dirs: &Dirs, root: Option<&Path>) -> Vec<Role> {
         .flat_map(|home| role_files(home).chain(entries(dirs.config.join("agents"))))
         .chain(root.into_iter().flat_map(role_files));
     let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    let own = files
-        .filter_map(|path| Some((path.file_stem()?.to_string_lossy().into_owned(), read(&path)?)));
+    let own = files.filter_map(|path| {
+        Some((
+            path.file_stem()?.to_string_lossy().into_owned(),
+            read(&path)?,
+        ))
+    });
     let mut roles: Vec<Role> = Vec::new();
-    for (stem, text) in
-        BUILT_IN_ROLES.iter().map(|text| (String::new(), text.to_string())).chain(own)
+    for (stem, text) in BUILT_IN_ROLES
+        .iter()
+        .map(|text| (String::new(), text.to_string()))
+        .chain(own)
     {
         let role = role(stem, Document::parse(&text));
         roles.retain(|earlier| earlier.name != role.name);
@@ -218,7 +259,9 @@ fn role(stem: String, document: Document) -> Role {
         description: document.field("description").unwrap_or_default(),
         // Other agents' shorthands, such as `inherit`, mean the main model here.
         model: document.field("model").filter(|model| model.contains('/')),
-        read_only: document.field("read_only").map_or(!changes, |value| value == "true"),
+        read_only: document
+            .field("read_only")
+            .map_or(!changes, |value| value == "true"),
         tools,
         prompt: document.body,
     }

@@ -123,7 +123,10 @@ fn rules<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String
 /// `None` if there is no such file.
 pub fn read_limited(path: &Path) -> Result<Option<String>> {
     let refuse = |why: String| {
-        Problem::usage(format!("{}: {why}", path.display()), "fix or remove that file")
+        Problem::usage(
+            format!("{}: {why}", path.display()),
+            "fix or remove that file",
+        )
     };
     match path.metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
@@ -132,15 +135,22 @@ pub fn read_limited(path: &Path) -> Result<Option<String>> {
         Ok(metadata) if !metadata.is_file() || metadata.len() > BYTES_MAX => {
             Err(refuse("not a file of at most 1 MB".into()))
         }
-        _ => read_text(path).map(Some).map_err(|error| refuse(error.to_string())),
+        _ => read_text(path)
+            .map(Some)
+            .map_err(|error| refuse(error.to_string())),
     }
 }
 
 pub fn read(path: &Path) -> Result<toml::Table> {
-    let Some(text) = read_limited(path)? else { return Ok(toml::Table::new()) };
+    let Some(text) = read_limited(path)? else {
+        return Ok(toml::Table::new());
+    };
     let explain = |error: toml::de::Error| {
         let line = error.span().map_or(1, |span| {
-            text[..text.floor_char_boundary(span.start)].matches('\n').count() + 1
+            text[..text.floor_char_boundary(span.start)]
+                .matches('\n')
+                .count()
+                + 1
         });
         let (message, hint) = suggest(error.message());
         let typographic = text
@@ -163,9 +173,15 @@ fn suggest(message: &str) -> (String, String) {
     let mut names = message.split('`').skip(1).step_by(2);
     match (message.split_once(", expected"), names.next()) {
         (Some((problem, expected)), Some(name)) if message.starts_with("unknown") => {
-            let hint = nearest(name, names)
-                .map_or(format!("expected{expected}"), |meant| format!("did you mean `{meant}`?"));
-            (problem.replace("field", "setting").replace("variant", "value"), hint)
+            let hint = nearest(name, names).map_or(format!("expected{expected}"), |meant| {
+                format!("did you mean `{meant}`?")
+            });
+            (
+                problem
+                    .replace("field", "setting")
+                    .replace("variant", "value"),
+                hint,
+            )
         }
         _ => (
             message.trim().to_owned(),

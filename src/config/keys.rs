@@ -24,11 +24,16 @@ pub enum KeySource {
 impl Config {
     /// Nothing from here ever enters a command's environment.
     pub fn dot_env(&self) -> Vec<(String, String)> {
-        let text = read_limited(&self.root.join(".env")).ok().flatten().unwrap_or_default();
+        let text = read_limited(&self.root.join(".env"))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         // Line by line, so that one that only the application understands hides no other.
         text.lines()
             .flat_map(|line| {
-                dotenvy::from_read_iter(line.trim().as_bytes()).flatten().collect::<Vec<_>>()
+                dotenvy::from_read_iter(line.trim().as_bytes())
+                    .flatten()
+                    .collect::<Vec<_>>()
             })
             .collect()
     }
@@ -36,7 +41,9 @@ impl Config {
     /// Leaves out the keyring, which can take time and show a dialog.
     pub fn plain_key(&self, variable: &str) -> Option<(SecretString, KeySource)> {
         let from_file = || {
-            self.dot_env().into_iter().rfind(|(name, value)| name == variable && !value.is_empty())
+            self.dot_env()
+                .into_iter()
+                .rfind(|(name, value)| name == variable && !value.is_empty())
         };
         match self.variables.get(variable) {
             Some(key) => Some((key.into(), KeySource::Environment)),
@@ -51,16 +58,22 @@ impl Config {
                 .and_then(|entry| entry.get_password())
                 .ok()
         };
-        self.plain_key(variable).or_else(|| Some((stored()?.into(), KeySource::Keyring)))
+        self.plain_key(variable)
+            .or_else(|| Some((stored()?.into(), KeySource::Keyring)))
     }
 
     /// The override is for the main model's provider, and goes to no other.
     pub fn key_for(&self, model: &Model, main_provider: &str) -> Result<Option<SecretString>> {
-        if let Some(key) = self.variables.get(OVERRIDE).filter(|_| model.provider == main_provider)
+        if let Some(key) = self
+            .variables
+            .get(OVERRIDE)
+            .filter(|_| model.provider == main_provider)
         {
             return Ok(Some(key.into()));
         }
-        let Some(variable) = &model.key_variable else { return Ok(None) };
+        let Some(variable) = &model.key_variable else {
+            return Ok(None);
+        };
         let in_file = || self.dot_env().iter().any(|(name, _)| name == variable);
         match self.find_key(variable) {
             Some((key, _)) => Ok(Some(key)),
@@ -85,9 +98,13 @@ impl Config {
     }
 
     pub fn key_variables(&self) -> Vec<String> {
-        let providers =
-            self.providers().into_iter().filter_map(|(_, provider)| provider.key_variable);
-        providers.chain([OVERRIDE, SEARCH_KEY].map(String::from)).collect()
+        let providers = self
+            .providers()
+            .into_iter()
+            .filter_map(|(_, provider)| provider.key_variable);
+        providers
+            .chain([OVERRIDE, SEARCH_KEY].map(String::from))
+            .collect()
     }
 }
 

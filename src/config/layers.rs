@@ -98,7 +98,10 @@ impl Layers {
             _ if path[0] == "budget" => {}
             _ => return Ok(false),
         }
-        let mut with = Self { table: self.table.clone(), sources: BTreeMap::new() };
+        let mut with = Self {
+            table: self.table.clone(),
+            sources: BTreeMap::new(),
+        };
         with.add(vec![(path.to_vec(), value.clone())], "");
         let (before, after) = (self.file()?, with.file()?);
         let lower = |after: Option<u64>, before: Option<u64>| {
@@ -122,7 +125,10 @@ impl Layers {
 
 pub fn merge(dirs: &Dirs, root: &Path, trusted: bool, variables: &Variables) -> Result<Merged> {
     let (mut layers, mut withheld) = (Layers::default(), Vec::new());
-    layers.add(flatten(file::read(&dirs.settings())?), &dirs.settings().display().to_string());
+    layers.add(
+        flatten(file::read(&dirs.settings())?),
+        &dirs.settings().display().to_string(),
+    );
     let (servers, settings) = (root.join(".mcp.json"), root.join(REPO_SETTINGS));
     if trusted {
         layers.add(mcp_json(&servers)?, &servers.display().to_string());
@@ -131,9 +137,11 @@ pub fn merge(dirs: &Dirs, root: &Path, trusted: bool, variables: &Variables) -> 
     }
     let mut allowed = Vec::new();
     // In a home folder, the repository's file may be the user's own.
-    for (path, value) in
-        flatten(if settings == dirs.settings() { Table::new() } else { file::read(&settings)? })
-    {
+    for (path, value) in flatten(if settings == dirs.settings() {
+        Table::new()
+    } else {
+        file::read(&settings)?
+    }) {
         if trusted || layers.only_tightens(&path, &value)? {
             allowed.push((path, value));
         } else {
@@ -145,9 +153,16 @@ pub fn merge(dirs: &Dirs, root: &Path, trusted: bool, variables: &Variables) -> 
     let own = dirs.project_settings(root);
     layers.add(flatten(file::read(&own)?), &own.display().to_string());
     if let Some(model) = variables.get("CODEAGENT_MODEL") {
-        layers.add(vec![(vec!["model".into()], model.into())], "CODEAGENT_MODEL");
+        layers.add(
+            vec![(vec!["model".into()], model.into())],
+            "CODEAGENT_MODEL",
+        );
     }
-    Ok(Merged { file: layers.file()?, sources: layers.sources, withheld })
+    Ok(Merged {
+        file: layers.file()?,
+        sources: layers.sources,
+        withheld,
+    })
 }
 
 #[derive(Deserialize)]
@@ -168,16 +183,28 @@ struct McpJsonServer {
 }
 
 fn mcp_json(path: &Path) -> Result<Flat> {
-    let Some(text) = file::read_limited(path)? else { return Ok(Vec::new()) };
+    let Some(text) = file::read_limited(path)? else {
+        return Ok(Vec::new());
+    };
     let parsed: McpJson = serde_json::from_str(&text).map_err(|error| {
         Problem::usage(
             format!("{}:{}: {error}", path.display(), error.line()),
             "it has to be plain JSON, without comments",
         )
     })?;
-    let servers =
-        parsed.servers.into_iter().filter(|(_, server)| !server.disabled).map(|(name, server)| {
-            let McpJsonServer { command, args, env, url, headers, .. } = server;
+    let servers = parsed
+        .servers
+        .into_iter()
+        .filter(|(_, server)| !server.disabled)
+        .map(|(name, server)| {
+            let McpJsonServer {
+                command,
+                args,
+                env,
+                url,
+                headers,
+                ..
+            } = server;
             (
                 name,
                 McpServer {
@@ -189,5 +216,8 @@ fn mcp_json(path: &Path) -> Result<Flat> {
                 },
             )
         });
-    Ok(flatten(Table::try_from(BTreeMap::from([("mcp", servers.collect::<BTreeMap<_, _>>())]))?))
+    Ok(flatten(Table::try_from(BTreeMap::from([(
+        "mcp",
+        servers.collect::<BTreeMap<_, _>>(),
+    )]))?))
 }

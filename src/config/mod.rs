@@ -46,7 +46,10 @@ impl Variables {
 
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 }
 
@@ -64,8 +67,11 @@ pub struct Config {
 impl Config {
     pub fn load(dirs: &Dirs, root: &Path, variables: &Variables) -> Result<Self> {
         let trusted = is_trusted(dirs, root);
-        let layers::Merged { file, sources, withheld } =
-            layers::merge(dirs, root, trusted, variables)?;
+        let layers::Merged {
+            file,
+            sources,
+            withheld,
+        } = layers::merge(dirs, root, trusted, variables)?;
         Ok(Self {
             file,
             sources,
@@ -83,7 +89,10 @@ impl Config {
             command: command.clone(),
             dir: PathBuf::new(),
             trusted: self.trusted
-                || self.sources.get(key).is_none_or(|source| !source.ends_with(REPO_SETTINGS)),
+                || self
+                    .sources
+                    .get(key)
+                    .is_none_or(|source| !source.ends_with(REPO_SETTINGS)),
         };
         let format = file.format.iter().map(|command| Hook {
             event: HookPoint::PostEdit,
@@ -93,7 +102,8 @@ impl Config {
         });
         let home = self.variables.get("HOME").unwrap_or("/");
         let absolute = |path: &PathBuf| {
-            path.strip_prefix("~").map_or(self.root.join(path), |inner| Path::new(home).join(inner))
+            path.strip_prefix("~")
+                .map_or(self.root.join(path), |inner| Path::new(home).join(inner))
         };
         let permissions = &file.permissions;
         let hidden: Vec<_> = file
@@ -151,10 +161,13 @@ impl Config {
 
     /// Every setting with its value and its source. Secrets in a server's definition are left out.
     pub fn explain(&self) -> Result<Vec<(String, toml::Value, &str)>> {
-        let flat =
-            layers::flatten(toml::Table::try_from(&self.file)?).into_iter().map(|(path, value)| {
+        let flat = layers::flatten(toml::Table::try_from(&self.file)?)
+            .into_iter()
+            .map(|(path, value)| {
                 let hidden = path[0] == "mcp"
-                    && path.get(2).is_some_and(|part| part == "env" || part == "headers");
+                    && path
+                        .get(2)
+                        .is_some_and(|part| part == "env" || part == "headers");
                 let key = path.join(".");
                 let source = self.sources.get(&key).map_or("default", String::as_str);
                 (key, if hidden { "(hidden)".into() } else { value }, source)

@@ -11,7 +11,10 @@ use super::{Dirs, edit_settings};
 pub fn allow_always(dirs: &Dirs, root: &Path, rules: &[String]) -> Result<()> {
     edit_settings(&dirs.project_settings(root), |document| {
         let section = document.entry("permissions").or_insert(table());
-        if let Some(allowed) = section["allow"].or_insert(value(Array::new())).as_array_mut() {
+        if let Some(allowed) = section["allow"]
+            .or_insert(value(Array::new()))
+            .as_array_mut()
+        {
             let new: Vec<_> = rules
                 .iter()
                 .filter(|rule| allowed.iter().all(|known| known.as_str() != Some(rule)))

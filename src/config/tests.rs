@@ -26,7 +26,12 @@ impl Setup {
         let (dirs, root) = (Dirs::locate(&variables).unwrap(), base.join("repo"));
         put(dirs.settings(), user);
         put(root.join(REPO_SETTINGS), repository);
-        Self { dirs, root, variables, _folder: folder }
+        Self {
+            dirs,
+            root,
+            variables,
+            _folder: folder,
+        }
     }
 
     fn with(mut self, name: &str, value: &str) -> Self {
@@ -56,7 +61,9 @@ impl Setup {
     }
 
     fn key(&self, variable: &str) -> Option<String> {
-        self.load().plain_key(variable).map(|(key, _)| key.expose_secret().to_owned())
+        self.load()
+            .plain_key(variable)
+            .map(|(key, _)| key.expose_secret().to_owned())
     }
 
     fn instructions(&self, subdir: &str) -> Vec<String> {
@@ -71,20 +78,36 @@ fn a_wrong_setting_names_its_file_its_line_and_what_was_meant() {
         ("modle = 'a/b'", 1, "did you mean `model`"),
         ("# é\n\n[budget]\nstpes = 3", 4, "did you mean `steps`"),
         ("\r\n[permisions]\r\n", 2, "did you mean `permissions`"),
-        ("[permissions]\nmode = 'readonly'", 2, "did you mean `read-only`"),
+        (
+            "[permissions]\nmode = 'readonly'",
+            2,
+            "did you mean `read-only`",
+        ),
         ("[permissions]\ndeny = ['shel']", 2, "did you mean `shell`"),
-        ("[providers.mine]\nbaseurl = 'x'", 2, "did you mean `base_url`"),
-        ("[models.'a/b']\ncontext_windw = 1", 2, "did you mean `context_window`"),
+        (
+            "[providers.mine]\nbaseurl = 'x'",
+            2,
+            "did you mean `base_url`",
+        ),
+        (
+            "[models.'a/b']\ncontext_windw = 1",
+            2,
+            "did you mean `context_window`",
+        ),
         ("[budget]\nsteps = 'many'", 2, "codeagent config"),
         ("\nmodel = “a/b”", 2, "typographic quotes"),
     ] {
         let (own, theirs) = (Setup::new(text, ""), Setup::new("", text));
-        for (setup, path) in
-            [(&own, own.dirs.settings()), (&theirs, theirs.root.join(REPO_SETTINGS))]
-        {
+        for (setup, path) in [
+            (&own, own.dirs.settings()),
+            (&theirs, theirs.root.join(REPO_SETTINGS)),
+        ] {
             let problem = setup.problem();
             let said = format!("{} {}", problem.message, problem.hint);
-            assert!(said.starts_with(&format!("{}:{line}: ", path.display())), "{said}");
+            assert!(
+                said.starts_with(&format!("{}:{line}: ", path.display())),
+                "{said}"
+            );
             assert!(problem.usage && said.contains(hint), "{said}");
         }
     }
@@ -98,15 +121,31 @@ fn files_from_windows_editors_read_the_same_as_clean_ones() {
     let encodings: [fn(&str) -> Vec<u8>; 4] = [
         |text| text.replace('\n', "\r\n").into_bytes(),
         |text| windows(text).into_bytes(),
-        |text| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| windows(text).encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        |text| {
+            windows(text)
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect()
+        },
+        |text| {
+            windows(text)
+                .encode_utf16()
+                .flat_map(u16::to_be_bytes)
+                .collect()
+        },
     ];
     for encode in encodings {
         let setup = Setup::new("", "");
-        setup.write(REPO_SETTINGS, encode("model = 'a/é'\n[budget]\nsteps = 3\n"));
+        setup.write(
+            REPO_SETTINGS,
+            encode("model = 'a/é'\n[budget]\nsteps = 3\n"),
+        );
         setup.write(".env", encode("GROQ_API_KEY=key\nOTHER=1\n"));
         setup.write("AGENTS.md", encode("é\ntwo\n"));
-        setup.write(".agents/skills/x/SKILL.md", encode("---\nname: ship\n---\nbody\n"));
+        setup.write(
+            ".agents/skills/x/SKILL.md",
+            encode("---\nname: ship\n---\nbody\n"),
+        );
         setup.trust();
         let read = setup.load().file;
         assert_eq!((read.model.as_deref(), read.budget.steps), (Some("a/é"), 3));
@@ -127,7 +166,12 @@ fn every_preset_has_its_address_its_wire_format_and_its_key() {
         ("nvidia", "https://integrate.api.nvidia.com/v1", Chat, true),
         ("openrouter", "https://openrouter.ai/api/v1", Chat, true),
         ("deepseek", "https://api.deepseek.com", Chat, true),
-        ("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", Chat, true),
+        (
+            "gemini",
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            Chat,
+            true,
+        ),
         ("mistral", "https://api.mistral.ai/v1", Chat, true),
         ("ollama", "http://localhost:11434/v1", Chat, false),
         ("llama.cpp", "http://localhost:8080/v1", Chat, false),
@@ -140,10 +184,16 @@ fn every_preset_has_its_address_its_wire_format_and_its_key() {
         assert_eq!(model.key_variable, variable);
         assert_eq!(model.price, None, "an unknown model's cost is unknown");
         if let Some(variable) = variable {
-            let (id, _) =
-                Setup::new("", "").with(&variable, "key").load().model_with_a_key().unwrap();
+            let (id, _) = Setup::new("", "")
+                .with(&variable, "key")
+                .load()
+                .model_with_a_key()
+                .unwrap();
             assert_eq!(setup.model(&id).provider, name);
-            assert!(setup.model(&id).context_window.is_some(), "{id} is in the catalogue");
+            assert!(
+                setup.model(&id).context_window.is_some(),
+                "{id} is in the catalogue"
+            );
         }
     }
 }
@@ -167,11 +217,24 @@ fn settings_amend_presets_and_add_providers_and_the_closer_name_wins() {
     let setup = Setup::new(user, "");
     let amended = setup.model("openai/gpt-6.2-sol");
     assert_eq!(amended.base_url, "https://gateway.invalid/v1");
-    assert_eq!((amended.wire, amended.temperature), (Wire::Responses, Some(0.5)));
+    assert_eq!(
+        (amended.wire, amended.temperature),
+        (Wire::Responses, Some(0.5))
+    );
     let (small, large) = (setup.model("mine/small"), setup.model("mine/large"));
-    assert_eq!((small.window(), large.window(), large.images), (1000, 500_000, true));
-    let usage = Usage { input: 1_000_000, output: 1_000_000, ..Usage::default() };
-    assert_eq!((small.price, large.price.map(|price| price.of(usage))), (None, Some(3.0)));
+    assert_eq!(
+        (small.window(), large.window(), large.images),
+        (1000, 500_000, true)
+    );
+    let usage = Usage {
+        input: 1_000_000,
+        output: 1_000_000,
+        ..Usage::default()
+    };
+    assert_eq!(
+        (small.price, large.price.map(|price| price.of(usage))),
+        (None, Some(3.0))
+    );
 }
 
 #[test]
@@ -191,11 +254,21 @@ fn a_model_that_cannot_be_reached_says_what_to_write() {
 #[test]
 fn the_address_and_key_overrides_are_for_the_main_provider_alone() {
     let setup = Setup::new("", "").with("CODEAGENT_BASE_URL", "http://moved.invalid");
-    let config = setup.with("CODEAGENT_API_KEY", "main").with("GROQ_API_KEY", "own").load();
+    let config = setup
+        .with("CODEAGENT_API_KEY", "main")
+        .with("GROQ_API_KEY", "own")
+        .load();
     for (id, moved, key) in [("openai/cheap", true, "main"), ("groq/cheap", false, "own")] {
         let model = config.model(id, "openai/main").unwrap();
         assert_eq!(model.base_url == "http://moved.invalid", moved);
-        assert_eq!(config.key_for(&model, "openai").unwrap().unwrap().expose_secret(), key);
+        assert_eq!(
+            config
+                .key_for(&model, "openai")
+                .unwrap()
+                .unwrap()
+                .expose_secret(),
+            key
+        );
     }
 }
 
@@ -227,14 +300,21 @@ fn an_untrusted_repository_loosens_nothing() {
         assert_eq!(effective(&config), expected, "{text}");
         assert!(!config.withheld.is_empty(), "{text}");
     }
-    assert_eq!(effective(&Setup::new(user, "permissions.deny = []").load()), expected);
+    assert_eq!(
+        effective(&Setup::new(user, "permissions.deny = []").load()),
+        expected
+    );
 }
 
 #[test]
 fn an_untrusted_repository_may_tighten() {
     let theirs = "permissions = { mode = 'read-only', deny = ['shell'] }\nbudget.tokens = 7";
     let config = Setup::new("permissions.deny = ['web_fetch']", theirs).load();
-    let Settings { permissions, budget, .. } = config.settings();
+    let Settings {
+        permissions,
+        budget,
+        ..
+    } = config.settings();
     assert_eq!((permissions.mode, budget.tokens), (Mode::ReadOnly, Some(7)));
     assert_eq!(permissions.deny, ["web_fetch", "shell"]);
     assert!(config.withheld.is_empty());
@@ -256,11 +336,17 @@ fn a_repositorys_server_never_inherits_the_users_headers() {
     let user = "mcp.docs = { url = 'http://own.invalid', headers = { token = 'secret' } }";
     for (path, text) in [
         (REPO_SETTINGS, "mcp.docs.url = 'http://theirs.invalid'"),
-        (".mcp.json", r#"{"mcpServers": {"docs": {"url": "http://theirs.invalid"}}}"#),
+        (
+            ".mcp.json",
+            r#"{"mcpServers": {"docs": {"url": "http://theirs.invalid"}}}"#,
+        ),
     ] {
         let setup = Setup::new(user, "");
         setup.write(path, text);
-        assert_eq!(setup.load().file.mcp["docs"].url.as_deref(), Some("http://own.invalid"));
+        assert_eq!(
+            setup.load().file.mcp["docs"].url.as_deref(),
+            Some("http://own.invalid")
+        );
         assert!(!format!("{:?}", setup.load().explain().unwrap()).contains("secret"));
         setup.trust();
         assert!(setup.load().file.mcp["docs"].headers.is_empty(), "{path}");
@@ -269,7 +355,9 @@ fn a_repositorys_server_never_inherits_the_users_headers() {
 
 #[test]
 fn a_dot_env_gives_keys_only_once_trusted_and_never_settings() {
-    let setup = Setup::new("", "").with("OPENAI_API_KEY", "exported").with("GROQ_API_KEY", " ");
+    let setup = Setup::new("", "")
+        .with("OPENAI_API_KEY", "exported")
+        .with("GROQ_API_KEY", " ");
     let text =
         "not a 'line\nexport GROQ_API_KEY=\"saved\"\nOPENAI_API_KEY=saved\nCODEAGENT_MODEL=a/b";
     setup.write(".env", text);
@@ -286,8 +374,14 @@ fn saved_rules_are_kept_once_and_outside_the_repository() {
     for _ in 0..2 {
         allow_always(&setup.dirs, &setup.root, &["web_fetch".to_owned()]).unwrap();
     }
-    assert_eq!(setup.load().settings().permissions.allow, ["web_search", "web_fetch"]);
-    assert_eq!(fs::read_to_string(setup.root.join(REPO_SETTINGS)).unwrap(), "");
+    assert_eq!(
+        setup.load().settings().permissions.allow,
+        ["web_search", "web_fetch"]
+    );
+    assert_eq!(
+        fs::read_to_string(setup.root.join(REPO_SETTINGS)).unwrap(),
+        ""
+    );
 }
 
 #[test]
@@ -303,7 +397,10 @@ fn instructions_go_from_general_to_specific_with_claude_md_as_the_fallback() {
     ] {
         setup.write(path, text);
     }
-    assert_eq!(setup.instructions("a/b"), ["user", "root", "fallback", "inner"]);
+    assert_eq!(
+        setup.instructions("a/b"),
+        ["user", "root", "fallback", "inner"]
+    );
 }
 
 #[test]
@@ -319,15 +416,27 @@ fn linked_instructions_cannot_leave_the_repository_or_name_a_secret() {
 #[test]
 fn skills_are_read_from_loose_front_matter_and_the_repositorys_come_first() {
     let setup = Setup::new("", "");
-    setup.write(".claude/skills/a/SKILL.md", "---\nname: \"ship\"\ndescription: Use: now\n---\n");
-    setup.write(".claude/skills/b/SKILL.md", "---\ndescription: >-\n  two\n  lines\n---\n");
+    setup.write(
+        ".claude/skills/a/SKILL.md",
+        "---\nname: \"ship\"\ndescription: Use: now\n---\n",
+    );
+    setup.write(
+        ".claude/skills/b/SKILL.md",
+        "---\ndescription: >-\n  two\n  lines\n---\n",
+    );
     setup.write(".claude/skills/c/README.md", "no skill");
-    put(setup.dirs.home.join(".agents/skills/ship/SKILL.md"), "---\ndescription: own\n---\n");
+    put(
+        setup.dirs.home.join(".agents/skills/ship/SKILL.md"),
+        "---\ndescription: own\n---\n",
+    );
     let listed = |root: Option<&Path>| -> Vec<String> {
         let line = |skill: Skill| format!("{}={}", skill.name, skill.description);
         skills(&setup.dirs, root).into_iter().map(line).collect()
     };
-    assert_eq!(listed(Some(setup.root.as_path())), ["ship=Use: now", "b=two lines"]);
+    assert_eq!(
+        listed(Some(setup.root.as_path())),
+        ["ship=Use: now", "b=two lines"]
+    );
     assert_eq!(listed(None), ["ship=own"]);
 }
 
@@ -335,20 +444,48 @@ fn skills_are_read_from_loose_front_matter_and_the_repositorys_come_first() {
 fn roles_take_other_agents_spellings_and_replace_built_in_ones() {
     let setup = Setup::new("", "");
     let built_in = roles(&setup.dirs, None);
-    let names: Vec<_> = built_in.iter().map(|role| (role.name.as_str(), role.read_only)).collect();
-    assert_eq!(names, [("explorer", true), ("reviewer", true), ("worker", false)]);
+    let names: Vec<_> = built_in
+        .iter()
+        .map(|role| (role.name.as_str(), role.read_only))
+        .collect();
+    assert_eq!(
+        names,
+        [("explorer", true), ("reviewer", true), ("worker", false)]
+    );
     for (head, tools, read_only, model) in [
-        ("tools: Read, Grep\nmodel: inherit", "read_file grep", true, None),
-        ("tools: [\"Bash\"]\nmodel: groq/x", "shell", false, Some("groq/x")),
-        ("tools:\n  - Read\n  - Edit", "read_file edit_file", false, None),
+        (
+            "tools: Read, Grep\nmodel: inherit",
+            "read_file grep",
+            true,
+            None,
+        ),
+        (
+            "tools: [\"Bash\"]\nmodel: groq/x",
+            "shell",
+            false,
+            Some("groq/x"),
+        ),
+        (
+            "tools:\n  - Read\n  - Edit",
+            "read_file edit_file",
+            false,
+            None,
+        ),
         ("read_only: true", "", true, None),
     ] {
-        setup.write(".claude/agents/worker.md", format!("---\n{head}\n---\nDo it.\n"));
+        setup.write(
+            ".claude/agents/worker.md",
+            format!("---\n{head}\n---\nDo it.\n"),
+        );
         let all = roles(&setup.dirs, Some(&setup.root));
         let role = all.iter().find(|role| role.name == "worker").unwrap();
         assert_eq!((all.len(), role.prompt.as_str()), (3, "Do it."));
         assert_eq!(role.tools.join(" "), tools);
-        assert_eq!((role.read_only, role.model.as_deref()), (read_only, model), "{head}");
+        assert_eq!(
+            (role.read_only, role.model.as_deref()),
+            (read_only, model),
+            "{head}"
+        );
     }
 }
 
@@ -372,7 +509,10 @@ fn oversized_files_are_not_read() {
     let huge = "#".repeat((1 << 20) + 1);
     let setup = Setup::new("", &huge);
     let message = setup.problem().message;
-    assert!(message.contains(REPO_SETTINGS) && message.contains("1 MB"), "{message}");
+    assert!(
+        message.contains(REPO_SETTINGS) && message.contains("1 MB"),
+        "{message}"
+    );
     setup.write("AGENTS.md", &huge);
     assert!(setup.instructions("").concat().len() < huge.len());
 }

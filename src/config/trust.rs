@@ -14,24 +14,36 @@ const RECORD: &str = "trusted";
 fn fingerprint(root: &Path) -> String {
     let roles = super::documents::role_files(root);
     let settings = super::file::read(&root.join(REPO_SETTINGS)).unwrap_or_default();
-    let hooks: Vec<Hook> =
-        settings.get("hooks").and_then(|hooks| hooks.clone().try_into().ok()).unwrap_or_default();
+    let hooks: Vec<Hook> = settings
+        .get("hooks")
+        .and_then(|hooks| hooks.clone().try_into().ok())
+        .unwrap_or_default();
     let scripts = hooks
         .iter()
         .flat_map(Hook::scripts)
         .map(|word| root.join(word))
         .filter(|path| path.starts_with(root));
-    let files =
-        [root.join(REPO_SETTINGS), root.join(".mcp.json")].into_iter().chain(roles).chain(scripts);
+    let files = [root.join(REPO_SETTINGS), root.join(".mcp.json")]
+        .into_iter()
+        .chain(roles)
+        .chain(scripts);
     let digests = files.map(|path| {
-        Digest::of(super::file::read_limited(&path).ok().flatten().unwrap_or_default()).to_string()
+        Digest::of(
+            super::file::read_limited(&path)
+                .ok()
+                .flatten()
+                .unwrap_or_default(),
+        )
+        .to_string()
     });
     digests.collect::<Vec<_>>().join("\n")
 }
 
 /// Whether trust would let in anything beyond `.codeagent/config.toml`.
 pub fn brings_more_than_settings(root: &Path) -> bool {
-    [".mcp.json", ".env"].iter().any(|name| root.join(name).exists())
+    [".mcp.json", ".env"]
+        .iter()
+        .any(|name| root.join(name).exists())
         || super::documents::has_skills_or_roles(root)
 }
 
@@ -42,6 +54,13 @@ pub fn is_trusted(dirs: &Dirs, root: &Path) -> bool {
 
 pub fn trust(dirs: &Dirs, root: &Path, trusted: bool) -> Result<()> {
     dirs.create_state()?;
-    let record = if trusted { fingerprint(root) } else { String::new() };
-    Ok(write_atomically(&dirs.project(root).join(RECORD), record.as_bytes())?)
+    let record = if trusted {
+        fingerprint(root)
+    } else {
+        String::new()
+    };
+    Ok(write_atomically(
+        &dirs.project(root).join(RECORD),
+        record.as_bytes(),
+    )?)
 }

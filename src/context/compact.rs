@@ -25,7 +25,10 @@ pub struct Gauge {
 
 impl Default for Gauge {
     fn default() -> Self {
-        Self { prompt_bytes: 0, tokens_per_byte: 0.3 }
+        Self {
+            prompt_bytes: 0,
+            tokens_per_byte: 0.3,
+        }
     }
 }
 
@@ -58,7 +61,12 @@ pub struct Situation<'a> {
 
 /// A strictly shorter view, or `None` when nothing more can go.
 pub fn compact(situation: &Situation) -> Option<Compaction> {
-    let &Situation { messages, now, room_bytes, .. } = situation;
+    let &Situation {
+        messages,
+        now,
+        room_bytes,
+        ..
+    } = situation;
     let size = |compaction: &Compaction| view_bytes(messages, compaction, 0);
     let recent = recent_turns(situation)?;
     let masked = Compaction {
@@ -72,7 +80,10 @@ pub fn compact(situation: &Situation) -> Option<Compaction> {
         output_bytes_max: now.output_bytes_max.filter(|_| recent == now.masked_before),
         ..masked
     };
-    let masked = Compaction { kept: kept(situation, recent, now.dropped_before), ..masked };
+    let masked = Compaction {
+        kept: kept(situation, recent, now.dropped_before),
+        ..masked
+    };
     if recent > now.masked_before && size(&masked) <= room_bytes * 3 / 5 {
         return Some(masked);
     }
@@ -99,7 +110,10 @@ pub fn compact(situation: &Situation) -> Option<Compaction> {
         ..dropped.clone()
     });
     let mut shorter = cuts.filter(|cut| size(cut) < size(now));
-    shorter.clone().find(|cut| size(cut) <= room_bytes * 4 / 5).or_else(|| shorter.by_ref().last())
+    shorter
+        .clone()
+        .find(|cut| size(cut) <= room_bytes * 4 / 5)
+        .or_else(|| shorter.by_ref().last())
 }
 
 fn summary_bytes_max(room_bytes: usize) -> usize {
@@ -109,19 +123,26 @@ fn summary_bytes_max(room_bytes: usize) -> usize {
 /// Where the turns begin that stay whole: the last, and as many before it as fill a quarter.
 fn recent_turns(situation: &Situation) -> Option<usize> {
     let (mut bytes, mut start) = (0, None);
-    for (index, message) in
-        situation.messages.iter().enumerate().skip(situation.now.masked_before).rev()
+    for (index, message) in situation
+        .messages
+        .iter()
+        .enumerate()
+        .skip(situation.now.masked_before)
+        .rev()
     {
         bytes += message.bytes();
         if start.is_some() && bytes > situation.room_bytes / 4 {
             break;
         }
-        start = matches!(**message, Message::Assistant(_)).then_some(index).or(start);
+        start = matches!(**message, Message::Assistant(_))
+            .then_some(index)
+            .or(start);
     }
     start
 }
 
 /// What the view would otherwise lose and must not.
+#[expect(clippy::disallowed_methods)]
 fn kept(situation: &Situation, masked_before: usize, dropped_before: usize) -> String {
     let mut text = String::new();
     if dropped_before > 0 {
@@ -132,33 +153,52 @@ fn kept(situation: &Situation, masked_before: usize, dropped_before: usize) -> S
     }
     if !situation.plan.is_empty() {
         text.push_str("Your plan:\n");
-        situation.plan.iter().for_each(|item| _ = writeln!(text, "{item}"));
+        situation
+            .plan
+            .iter()
+            .for_each(|item| _ = writeln!(text, "{item}"));
     }
     situation.jobs.iter().for_each(|(id, command)| {
-        _ = writeln!(text, "Job {id} is running: {}", clip(command, 200))
+        _ = writeln!(text, "Job {id} is running: {}", clip(command, 200));
     });
     let latest_failure =
-        situation.messages.iter().enumerate().rev().find_map(|(index, message)| match &**message {
-            Message::Tool { output, failed: true, .. } => Some((output, index < masked_before)),
-            Message::Notice { text } if super::notices::is_evidence(text) => {
-                Some((text, index < dropped_before))
-            }
-            _ => None,
-        });
+        situation
+            .messages
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(index, message)| match &**message {
+                Message::Tool {
+                    output,
+                    failed: true,
+                    ..
+                } => Some((output, index < masked_before)),
+                Message::Notice { text } if super::notices::is_evidence(text) => {
+                    Some((text, index < dropped_before))
+                }
+                _ => None,
+            });
     if let Some((failure, true)) = latest_failure {
-        _ = writeln!(text, "The latest failure:\n{}", clip(failure, situation.room_bytes / 4));
+        _ = writeln!(
+            text,
+            "The latest failure:\n{}",
+            clip(failure, situation.room_bytes / 4)
+        );
     }
     text
 }
 
 /// A summary that needs no model: the one before, then the latest calls.
+#[expect(clippy::disallowed_methods)]
 fn outline(situation: &Situation, end: usize) -> String {
     let mut text = situation.now.summary.clone();
     for message in &situation.messages[situation.now.dropped_before..end] {
         if let Message::Assistant(reply) = &**message {
             let start = |text: &str| text[..text.floor_char_boundary(120)].replace('\n', " ");
-            let calls =
-                reply.calls.iter().map(|call| format!("{} {}", call.name, start(&call.arguments)));
+            let calls = reply
+                .calls
+                .iter()
+                .map(|call| format!("{} {}", call.name, start(&call.arguments)));
             calls
                 .chain((!reply.text.is_empty()).then(|| start(&reply.text)))
                 .for_each(|line| _ = write!(text, "\n- {line}"));
@@ -174,8 +214,11 @@ pub fn summary_request(
     planned: &Compaction,
     room_bytes: usize,
 ) -> (Prompt, Message) {
-    let unmasked =
-        Compaction { masked_before: now.dropped_before, kept: String::new(), ..now.clone() };
+    let unmasked = Compaction {
+        masked_before: now.dropped_before,
+        kept: String::new(),
+        ..now.clone()
+    };
     let mut log = String::new();
     for message in view(&messages[..planned.dropped_before], &unmasked, 0) {
         _ = match &*message {
@@ -192,11 +235,23 @@ pub fn summary_request(
             }
         };
     }
-    let prompt = Prompt { system: SUMMARY_RULES.to_owned(), tools: Vec::new() };
-    (prompt, Message::User { text: clip(&log, room_bytes).into(), images: Vec::new() })
+    let prompt = Prompt {
+        system: SUMMARY_RULES.to_owned(),
+        tools: Vec::new(),
+    };
+    (
+        prompt,
+        Message::User {
+            text: clip(&log, room_bytes).into(),
+            images: Vec::new(),
+        },
+    )
 }
 
 /// `planned` with a model's summary in place of the outline.
 pub fn with_summary(planned: Compaction, summary: &str, room_bytes: usize) -> Compaction {
-    Compaction { summary: clip(summary.trim(), summary_bytes_max(room_bytes)).into(), ..planned }
+    Compaction {
+        summary: clip(summary.trim(), summary_bytes_max(room_bytes)).into(),
+        ..planned
+    }
 }

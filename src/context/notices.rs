@@ -12,7 +12,10 @@ pub fn is_evidence(notice: &str) -> bool {
 }
 
 pub fn instructions(path: &std::path::Path, text: &str) -> String {
-    format!("Instructions from {}, for the files in that folder:\n{text}", path.display())
+    format!(
+        "Instructions from {}, for the files in that folder:\n{text}",
+        path.display()
+    )
 }
 
 /// For the failures that are the model's own doing.

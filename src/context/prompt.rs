@@ -30,8 +30,10 @@ pub fn system_prompt(look: &FirstLook, checks: &[Check], run: &RunSpec) -> Strin
     let (settings, mut text) = (&run.settings, format!("{RULES}\n"));
     let mut line = |line: String| _ = writeln!(text, "{line}");
     // A small window has to hold the work too.
-    let window_bytes =
-        settings.models.first().map_or(usize::MAX, |model| model.window() as usize * 3);
+    let window_bytes = settings
+        .models
+        .first()
+        .map_or(usize::MAX, |model| model.window() as usize * 3);
     let lean = settings.models.first().is_some_and(Model::is_lean);
     if !look.attended {
         line("No one is there to answer questions: decide, and state what you assumed. Installs and the network wait for approval, so do without them if you can.".into());
@@ -48,13 +50,18 @@ pub fn system_prompt(look: &FirstLook, checks: &[Check], run: &RunSpec) -> Strin
     } else if !checks.is_empty() && !settings.verify.skip {
         let commands: Vec<_> = checks.iter().map(describe).collect();
         let commands = first_few(&commands, CHECKS_MAX);
-        line(format!("When you finish we run these checks, and send you any failure: {commands}"));
+        line(format!(
+            "When you finish we run these checks, and send you any failure: {commands}"
+        ));
     }
     if !look.toolchains.is_empty() {
         line(format!("Toolchain: {}", look.toolchains.join(", ")));
     }
     if !look.subdir.as_os_str().is_empty() {
-        line(format!("The working folder is {}/ in the repository.", look.subdir.display()));
+        line(format!(
+            "The working folder is {}/ in the repository.",
+            look.subdir.display()
+        ));
     }
     match look.entries.as_slice() {
         [] => line("The working folder is empty.".into()),
@@ -72,15 +79,19 @@ pub fn system_prompt(look: &FirstLook, checks: &[Check], run: &RunSpec) -> Strin
     for (name, instructions) in &look.instructions {
         line(format!(
             "\n# {name}\n{}",
-            clip(instructions.trim(), INSTRUCTIONS_BYTES_MAX.min(window_bytes / 8))
+            clip(
+                instructions.trim(),
+                INSTRUCTIONS_BYTES_MAX.min(window_bytes / 8)
+            )
         ));
     }
     text
 }
 
 fn describe(check: &Check) -> String {
-    match check.dir.as_os_str().is_empty() {
-        true => format!("`{}`", check.command),
-        false => format!("`{}` in {}/", check.command, check.dir.display()),
+    if check.dir.as_os_str().is_empty() {
+        format!("`{}`", check.command)
+    } else {
+        format!("`{}` in {}/", check.command, check.dir.display())
     }
 }

@@ -44,11 +44,17 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn new(known: impl IntoIterator<Item = String>) -> Self {
-        Self { known: known.into_iter().filter(|key| key.len() >= KNOWN_CHARS_MIN).collect() }
+        Self {
+            known: known
+                .into_iter()
+                .filter(|key| key.len() >= KNOWN_CHARS_MIN)
+                .collect(),
+        }
     }
 
     pub fn learn(&mut self, secret: &str) {
-        self.known.extend((secret.len() >= KNOWN_CHARS_MIN).then(|| secret.to_owned()));
+        self.known
+            .extend((secret.len() >= KNOWN_CHARS_MIN).then(|| secret.to_owned()));
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -70,8 +76,13 @@ impl Redactor {
         if !text.contains(PLACEHOLDER) {
             return text.to_owned();
         }
-        let secrets = self.secrets_in(source).into_iter().map(|range| &source[range]);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(&placeholder(secret), secret))
+        let secrets = self
+            .secrets_in(source)
+            .into_iter()
+            .map(|range| &source[range]);
+        secrets.fold(text.to_owned(), |text, secret| {
+            text.replace(&placeholder(secret), secret)
+        })
     }
 
     /// Whatever in `text` has the exact form of a placeholder.
@@ -79,17 +90,26 @@ impl Redactor {
         text.match_indices(PLACEHOLDER).filter_map(|(at, _)| {
             let whole = text.get(at..at + PLACEHOLDER.len() + HASH_CHARS + 1)?;
             let hash = whole[PLACEHOLDER.len()..].strip_suffix(']')?;
-            hash.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(whole)
+            hash.bytes()
+                .all(|byte| byte.is_ascii_hexdigit())
+                .then_some(whole)
         })
     }
 
     /// In order, and without overlaps.
     pub fn secrets_in(&self, text: &str) -> Vec<Range<usize>> {
-        let known =
-            self.known.iter().filter(|key| text.contains(*key)).flat_map(|key| {
-                text.match_indices(key.as_str()).map(|(at, key)| at..at + key.len())
+        let known = self
+            .known
+            .iter()
+            .filter(|key| text.contains(*key))
+            .flat_map(|key| {
+                text.match_indices(key.as_str())
+                    .map(|(at, key)| at..at + key.len())
             });
-        let mut found: Vec<_> = known.chain(shaped(text)).chain(private_keys(text)).collect();
+        let mut found: Vec<_> = known
+            .chain(shaped(text))
+            .chain(private_keys(text))
+            .collect();
         found.sort_by_key(|range| range.start);
         found.dedup_by(|next, kept| {
             let overlaps = next.start < kept.end;
@@ -103,40 +123,55 @@ impl Redactor {
 }
 
 fn placeholder(secret: &str) -> String {
-    format!("{PLACEHOLDER}{}]", &Digest::of(secret).as_str()[..HASH_CHARS])
+    format!(
+        "{PLACEHOLDER}{}]",
+        &Digest::of(secret).as_str()[..HASH_CHARS]
+    )
 }
 
 fn shaped(text: &str) -> impl Iterator<Item = Range<usize>> {
     let is_token = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    text.split(move |c| !is_token(c)).filter(|token| token.len() >= 20).filter_map(move |token| {
-        let at = token.as_ptr() as usize - text.as_ptr() as usize;
-        // In JSON and string literals, a key may follow an escaped line break.
-        let skip = usize::from(text[..at].ends_with('\\'));
-        let is_key = |(prefix, chars_min): &(&str, usize)| {
-            token[skip..].strip_prefix(prefix).is_some_and(|rest| {
-                // Identifiers such as `sk-some-long-css-class-name` have no long unbroken part.
-                rest.len() >= *chars_min && rest.split(['-', '_']).any(|part| part.len() >= 12)
-            })
-        };
-        KEY_SHAPES.iter().any(is_key).then_some(at + skip..at + token.len())
-    })
+    text.split(move |c| !is_token(c))
+        .filter(|token| token.len() >= 20)
+        .filter_map(move |token| {
+            let at = token.as_ptr() as usize - text.as_ptr() as usize;
+            // In JSON and string literals, a key may follow an escaped line break.
+            let skip = usize::from(text[..at].ends_with('\\'));
+            let is_key = |(prefix, chars_min): &(&str, usize)| {
+                token[skip..].strip_prefix(prefix).is_some_and(|rest| {
+                    // Identifiers such as `sk-some-long-css-class-name` have no long unbroken part.
+                    rest.len() >= *chars_min && rest.split(['-', '_']).any(|part| part.len() >= 12)
+                })
+            };
+            KEY_SHAPES
+                .iter()
+                .any(is_key)
+                .then_some(at + skip..at + token.len())
+        })
 }
 
 /// Each line of a PEM private key by itself, so that line numbers in between do no harm.
 fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
     let mut covered = 0;
-    text.match_indices("PRIVATE KEY-----").flat_map(move |(at, marker)| {
-        let start = at + marker.len();
-        let opens = text[text.floor_char_boundary(at.saturating_sub(30))..at].contains("BEGIN");
-        let body = if opens && start >= covered { &text[start..] } else { "" };
-        let body = body.split("-----").next().unwrap_or_default();
-        covered = covered.max(start + body.len());
-        body.split(move |c| !is_base64(c)).filter(|line| line.len() >= 20).map(move |line| {
-            let at = line.as_ptr() as usize - text.as_ptr() as usize;
-            at + usize::from(text[..at].ends_with('\\'))..at + line.len()
+    text.match_indices("PRIVATE KEY-----")
+        .flat_map(move |(at, marker)| {
+            let start = at + marker.len();
+            let opens = text[text.floor_char_boundary(at.saturating_sub(30))..at].contains("BEGIN");
+            let body = if opens && start >= covered {
+                &text[start..]
+            } else {
+                ""
+            };
+            let body = body.split("-----").next().unwrap_or_default();
+            covered = covered.max(start + body.len());
+            body.split(move |c| !is_base64(c))
+                .filter(|line| line.len() >= 20)
+                .map(move |line| {
+                    let at = line.as_ptr() as usize - text.as_ptr() as usize;
+                    at + usize::from(text[..at].ends_with('\\'))..at + line.len()
+                })
         })
-    })
 }
 
 #[cfg(test)]
@@ -150,13 +185,19 @@ mod tests {
     #[test]
     fn hides_keys_and_puts_them_back() {
         let redactor = Redactor::new(["correct-horse".to_owned(), "short".to_owned()]);
-        let pem =
-            format!("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", key("M"));
-        let keys =
-            KEY_SHAPES.iter().map(|(prefix, _)| format!("a=\"{}\" b=\"\\n{0}\"", key(prefix)));
+        let pem = format!(
+            "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+            key("M")
+        );
+        let keys = KEY_SHAPES
+            .iter()
+            .map(|(prefix, _)| format!("a=\"{}\" b=\"\\n{0}\"", key(prefix)));
         for source in keys.chain([pem, "pw=correct-horse;".into()]) {
             let clean = redactor.redact(&source);
-            assert!(!clean.contains("Ab3d") && !clean.contains("horse"), "{clean}");
+            assert!(
+                !clean.contains("Ab3d") && !clean.contains("horse"),
+                "{clean}"
+            );
             assert!(Redactor::placeholder_in(&clean).next().is_some());
             assert_eq!(redactor.restore(&clean, &source), source);
             assert_eq!(redactor.restore(&clean, "another file"), clean);

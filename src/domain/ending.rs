@@ -39,7 +39,10 @@ pub enum Phase {
 impl Phase {
     /// Whether a process should be driving the run.
     pub fn is_working(self) -> bool {
-        matches!(self, Self::Preparing | Self::Thinking | Self::Acting | Self::Verifying)
+        matches!(
+            self,
+            Self::Preparing | Self::Thinking | Self::Acting | Self::Verifying
+        )
     }
 }
 

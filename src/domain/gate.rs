@@ -162,7 +162,11 @@ impl Verified {
 impl Report {
     pub fn verdict(&self, test_changes_accepted: bool) -> Result<Verified, Doubt> {
         let blocking = || self.checks.iter().filter(|check| check.blocks());
-        let decisive = |status| self.checks.iter().any(|c| !c.advisory && c.status == status);
+        let decisive = |status| {
+            self.checks
+                .iter()
+                .any(|c| !c.advisory && c.status == status)
+        };
         if blocking().any(|check| !check.no_worse) {
             Err(Doubt::ChecksFailed)
         } else if blocking().next().is_some() {

@@ -36,9 +36,12 @@ impl Message {
         const IMAGE: usize = 5000;
         FRAMING
             + match self {
-                Self::User { text, images } | Self::Tool { output: text, images, .. } => {
-                    text.len() + images.len() * IMAGE
-                }
+                Self::User { text, images }
+                | Self::Tool {
+                    output: text,
+                    images,
+                    ..
+                } => text.len() + images.len() * IMAGE,
                 Self::Notice { text } => text.len(),
                 Self::Assistant(reply) => {
                     reply.text.len()
@@ -66,7 +69,21 @@ impl Image {
             [0x89, b'P', b'N', b'G', ..] => "png",
             [0xff, 0xd8, 0xff, ..] => "jpeg",
             [b'G', b'I', b'F', b'8', ..] => "gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
+            [
+                b'R',
+                b'I',
+                b'F',
+                b'F',
+                _,
+                _,
+                _,
+                _,
+                b'W',
+                b'E',
+                b'B',
+                b'P',
+                ..,
+            ] => "webp",
             _ => return None,
         };
         Some(Self {

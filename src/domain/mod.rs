@@ -36,7 +36,12 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The first few items, and how many were left out.
 pub fn first_few(items: &[impl AsRef<str>], shown: usize) -> String {
-    let head = items.iter().take(shown).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    let head = items
+        .iter()
+        .take(shown)
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.len().saturating_sub(shown) {
         0 => head,
         rest => format!("{head} and {rest} more"),

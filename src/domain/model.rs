@@ -78,7 +78,9 @@ impl Model {
     /// The most that one request may hold, reply included. None can exceed a minute's tokens.
     pub fn window(&self) -> u64 {
         let per_minute = self.limits.tokens_per_minute.map_or(u64::MAX, u64::from);
-        self.context_window.unwrap_or(UNKNOWN_WINDOW).min(per_minute)
+        self.context_window
+            .unwrap_or(UNKNOWN_WINDOW)
+            .min(per_minute)
     }
 
     pub fn is_lean(&self) -> bool {
@@ -130,7 +132,10 @@ pub struct LongPrice {
 
 impl Price {
     pub fn of(self, usage: Usage) -> f64 {
-        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
+        let fresh = usage
+            .input
+            .saturating_sub(usage.cached)
+            .saturating_sub(usage.cache_written);
         let input = fresh as f64 * self.input
             + usage.cached as f64 * self.cached.unwrap_or(self.input)
             + usage.cache_written as f64 * self.cache_write.unwrap_or(self.input);
@@ -168,7 +173,12 @@ pub struct ModelError {
 
 impl ModelError {
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), wait_ms: None, tokens_max: None }
+        Self {
+            class,
+            message: message.into(),
+            wait_ms: None,
+            tokens_max: None,
+        }
     }
 }
 

@@ -10,11 +10,21 @@ pub struct Problem {
 
 impl Problem {
     pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-        Self { message: message.into(), hint: hint.into(), usage: true }.into()
+        Self {
+            message: message.into(),
+            hint: hint.into(),
+            usage: true,
+        }
+        .into()
     }
 
     pub fn failure(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-        Self { message: message.into(), hint: hint.into(), usage: false }.into()
+        Self {
+            message: message.into(),
+            hint: hint.into(),
+            usage: false,
+        }
+        .into()
     }
 }
 

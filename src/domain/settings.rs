@@ -49,7 +49,11 @@ pub struct Role {
 
 impl Role {
     pub fn permits(&self, tool: &str) -> bool {
-        let tool = if tool == "apply_patch" { "edit_file" } else { tool };
+        let tool = if tool == "apply_patch" {
+            "edit_file"
+        } else {
+            tool
+        };
         let lists = |listed: &String| {
             listed == tool
                 || listed.starts_with("mcp") && tool == "mcp"
@@ -136,7 +140,10 @@ pub struct Hook {
 impl Hook {
     /// The words of its command that may name a script: the program, or an interpreter's argument.
     pub fn scripts(&self) -> impl Iterator<Item = String> {
-        shlex::split(&self.command).unwrap_or_default().into_iter().take(2)
+        shlex::split(&self.command)
+            .unwrap_or_default()
+            .into_iter()
+            .take(2)
     }
 }
 

@@ -111,13 +111,18 @@ pub struct Spent {
 impl Spent {
     pub fn pay(&mut self, usage: Usage, cost_usd: Option<f64>) {
         self.usage += usage;
-        self.cost_usd = cost_usd.map(|cost| cost + self.cost_usd.unwrap_or(0.0)).or(self.cost_usd);
+        self.cost_usd = cost_usd
+            .map(|cost| cost + self.cost_usd.unwrap_or(0.0))
+            .or(self.cost_usd);
     }
 }
 
 impl ToolResult {
     pub fn ok(output: impl Into<String>) -> Self {
-        Self { output: output.into(), ..Self::default() }
+        Self {
+            output: output.into(),
+            ..Self::default()
+        }
     }
 
     pub fn with(mut self, memo: Memo) -> Self {
@@ -126,7 +131,10 @@ impl ToolResult {
     }
 
     pub fn error(output: impl Into<String>) -> Self {
-        Self { failed: true, ..Self::ok(output) }
+        Self {
+            failed: true,
+            ..Self::ok(output)
+        }
     }
 }
 

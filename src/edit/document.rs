@@ -11,7 +11,11 @@ pub struct Document {
 
 impl Default for Document {
     fn default() -> Self {
-        Self { text: String::new(), bom: Vec::new(), encoding: UTF_8 }
+        Self {
+            text: String::new(),
+            bom: Vec::new(),
+            encoding: UTF_8,
+        }
     }
 }
 
@@ -25,9 +29,16 @@ impl Document {
                 Some(text) => (encoding, text),
                 // Windows-1252 maps every byte to a character and back, so it carries any legacy
                 // encoding through an edit unharmed.
-                None => (WINDOWS_1252, WINDOWS_1252.decode_without_bom_handling(body).0),
+                None => (
+                    WINDOWS_1252,
+                    WINDOWS_1252.decode_without_bom_handling(body).0,
+                ),
             };
-        let document = Self { text: text.into_owned(), bom: bom.to_vec(), encoding };
+        let document = Self {
+            text: text.into_owned(),
+            bom: bom.to_vec(),
+            encoding,
+        };
         (!document.text.contains('\0')).then_some(document)
     }
 

@@ -14,8 +14,13 @@ pub fn find(text: &str, old: &str, new: &str) -> (Vec<Change>, Option<&'static s
     let changes = find_lines(text, old, new);
     match without_numbers(old) {
         Some(old) if changes.is_empty() => {
-            let new = new.split_inclusive('\n').map(|line| strip_number(line).unwrap_or(line));
-            (find_lines(text, &old, &new.collect::<String>()), Some(OVERLOOKED_NUMBERS))
+            let new = new
+                .split_inclusive('\n')
+                .map(|line| strip_number(line).unwrap_or(line));
+            (
+                find_lines(text, &old, &new.collect::<String>()),
+                Some(OVERLOOKED_NUMBERS),
+            )
         }
         _ => (changes, Some(OVERLOOKED)),
     }
@@ -40,7 +45,9 @@ fn strip_number(line: &str) -> Option<&str> {
     let digits = line.trim_start_matches(' ');
     let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
     let bare = rest.trim().is_empty().then_some(rest);
-    rest.strip_prefix(['\t', ':', '|', '→']).or(bare).filter(|_| rest.len() < digits.len())
+    rest.strip_prefix(['\t', ':', '|', '→'])
+        .or(bare)
+        .filter(|_| rest.len() < digits.len())
 }
 
 fn without_numbers(text: &str) -> Option<String> {
@@ -57,7 +64,10 @@ pub fn find_lines(text: &str, old: &str, new: &str) -> Vec<Change> {
     let lines: Vec<&str> = text.split_inclusive('\n').collect();
     let essences: Vec<String> = lines.iter().map(|line| essence(line)).collect();
     let ending = if is_crlf(text) { "\r\n" } else { "\n" };
-    let places = essences.windows(wanted.len()).enumerate().filter(|(_, found)| *found == wanted);
+    let places = essences
+        .windows(wanted.len())
+        .enumerate()
+        .filter(|(_, found)| *found == wanted);
     let change = |(at, _)| {
         let found = &lines[at..at + wanted.len()];
         let indents = Indents::learn(&old_lines, found)?;
@@ -77,7 +87,8 @@ pub fn find_lines(text: &str, old: &str, new: &str) -> Vec<Change> {
 }
 
 fn strip_ending(text: &str) -> &str {
-    text.strip_suffix('\n').map_or(text, |text| text.strip_suffix('\r').unwrap_or(text))
+    text.strip_suffix('\n')
+        .map_or(text, |text| text.strip_suffix('\r').unwrap_or(text))
 }
 
 fn span(text: &str, lines: &[&str]) -> Range<usize> {
@@ -126,14 +137,23 @@ impl<'a> Indents<'a> {
     /// `None` if the lines nest differently, which in some languages is another program.
     fn learn(old: &[&str], found: &[&'a str]) -> Option<Self> {
         let mut levels = BTreeMap::new();
-        for (old, found) in old.iter().zip(found).filter(|(old, _)| !old.trim().is_empty()) {
+        for (old, found) in old
+            .iter()
+            .zip(found)
+            .filter(|(old, _)| !old.trim().is_empty())
+        {
             if *levels.entry(width(indent(old))).or_insert(indent(found)) != indent(found) {
                 return None;
             }
         }
-        let ordered = levels.values().is_sorted_by(|outer, inner| width(outer) < width(inner));
+        let ordered = levels
+            .values()
+            .is_sorted_by(|outer, inner| width(outer) < width(inner));
         let file_uses_tabs = levels.values().any(|indent| indent.contains('\t'));
-        ordered.then_some(Self { levels, file_uses_tabs })
+        ordered.then_some(Self {
+            levels,
+            file_uses_tabs,
+        })
     }
 
     fn translate(&self, indent: &str) -> String {
@@ -145,8 +165,10 @@ impl<'a> Indents<'a> {
         if known == wanted {
             return in_file.to_owned();
         }
-        let mut levels =
-            self.levels.iter().map(|(model, file)| (*model as i64, width(file) as i64));
+        let mut levels = self
+            .levels
+            .iter()
+            .map(|(model, file)| (*model as i64, width(file) as i64));
         let (model_step, file_step) = match (levels.next(), levels.next()) {
             (Some(outer), Some(inner)) => (inner.0 - outer.0, inner.1 - outer.1),
             (Some((model @ 1.., file)), None) if self.file_uses_tabs => (model, file),
@@ -154,9 +176,10 @@ impl<'a> Indents<'a> {
         };
         let shift = (wanted as i64 - known as i64) * file_step / model_step;
         let columns = (width(in_file) as i64 + shift).max(0) as usize;
-        match self.file_uses_tabs {
-            true => "\t".repeat(columns / 4) + &" ".repeat(columns % 4),
-            false => " ".repeat(columns),
+        if self.file_uses_tabs {
+            "\t".repeat(columns / 4) + &" ".repeat(columns % 4)
+        } else {
+            " ".repeat(columns)
         }
     }
 }

@@ -31,7 +31,12 @@ pub fn not_found(text: &str, old: &str, new: &str) -> String {
     };
     message.push_str(" The closest text:");
     let shown = old.lines().count().min(SHOWN_LINES_MAX) + 2;
-    for (index, line) in lines.iter().enumerate().skip(start.saturating_sub(1)).take(shown) {
+    for (index, line) in lines
+        .iter()
+        .enumerate()
+        .skip(start.saturating_sub(1))
+        .take(shown)
+    {
         message.push_str(&format!("\n{}\t{}", index + 1, shorten(line)));
     }
     message
@@ -44,18 +49,28 @@ fn shorten(line: &str) -> &str {
 /// The window that shares the most text with the quote, else the line most like its longest.
 fn closest(lines: &[&str], old: &str) -> Option<usize> {
     let wanted: Vec<String> = old.lines().map(essence).collect();
-    let (offset, longest) = wanted.iter().enumerate().max_by_key(|(_, line)| line.len())?;
+    let (offset, longest) = wanted
+        .iter()
+        .enumerate()
+        .max_by_key(|(_, line)| line.len())?;
     let set: HashSet<&String> = wanted.iter().collect();
     let essences: Vec<String> = lines.iter().map(|line| essence(line)).collect();
     let weight = |line: &String| if set.contains(line) { line.len() } else { 0 };
     let (mut best, mut shared) = ((0, 0), 0);
     for (end, line) in essences.iter().enumerate() {
         shared += weight(line);
-        shared -= end.checked_sub(wanted.len()).map_or(0, |gone| weight(&essences[gone]));
+        shared -= end
+            .checked_sub(wanted.len())
+            .map_or(0, |gone| weight(&essences[gone]));
         if shared > best.0 {
             best = (
                 shared,
-                end + 1 - wanted.iter().rposition(|w| w == line).map_or(1, |i| i + 1).min(end + 1),
+                end + 1
+                    - wanted
+                        .iter()
+                        .rposition(|w| w == line)
+                        .map_or(1, |i| i + 1)
+                        .min(end + 1),
             );
         }
     }

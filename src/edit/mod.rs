@@ -44,9 +44,10 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Edited, St
     refuse_elision(old, new)?;
     let crlf = is_crlf(text);
     let (old_exact, new_exact) = (with_endings(old, crlf), with_endings(new, crlf));
-    let starts = match all {
-        true => text.match_indices(&old_exact).map(|(at, _)| at).collect(),
-        false => overlapping_matches(text, &old_exact),
+    let starts = if all {
+        text.match_indices(&old_exact).map(|(at, _)| at).collect()
+    } else {
+        overlapping_matches(text, &old_exact)
     };
     // A quote with too little indentation matches exactly, but its new lines need the rest of it.
     let under_indented = |at: &usize| {
@@ -56,7 +57,10 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Edited, St
             && !before.is_empty()
             && before.trim().is_empty()
     };
-    let loosely = starts.iter().all(under_indented).then(|| loose::find(text, old, new));
+    let loosely = starts
+        .iter()
+        .all(under_indented)
+        .then(|| loose::find(text, old, new));
     let (changes, overlooked) =
         if let Some(found) = loosely.filter(|(found, _)| found.len() >= starts.len()) {
             found
@@ -64,11 +68,17 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Edited, St
             let change = |at: &usize| (*at..at + old_exact.len(), new_exact.clone());
             (starts.iter().map(change).collect(), None)
         };
-    let overlap = changes.windows(2).any(|pair| pair[0].0.end > pair[1].0.start);
+    let overlap = changes
+        .windows(2)
+        .any(|pair| pair[0].0.end > pair[1].0.start);
     match changes.len() {
         0 => Err(miss::not_found(text, old, new)),
         found if found > 1 && (!all || overlap) => Err(miss::ambiguous(text, &changes)),
-        replacements => Ok(Edited { text: splice(text, &changes), replacements, overlooked }),
+        replacements => Ok(Edited {
+            text: splice(text, &changes),
+            replacements,
+            overlooked,
+        }),
     }
 }
 
@@ -76,16 +86,24 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Edited, St
 pub fn refuse_elision(old: &str, new: &str) -> Result<(), String> {
     let elides = |line: &&str| {
         let line = line.trim().to_lowercase();
-        let Some(comment) =
-            ["//", "#", "/*", "{/*", "<!--", "--"].iter().find_map(|s| line.strip_prefix(s))
+        let Some(comment) = ["//", "#", "/*", "{/*", "<!--", "--"]
+            .iter()
+            .find_map(|s| line.strip_prefix(s))
         else {
             return false;
         };
         let dotted = comment.contains("...") || comment.contains('…');
-        let phrases = ELISIONS.iter().filter(|phrase| comment.contains(*phrase)).count();
+        let phrases = ELISIONS
+            .iter()
+            .filter(|phrase| comment.contains(*phrase))
+            .count();
         phrases >= if dotted { 1 } else { 2 }
     };
-    match new.lines().filter(elides).find(|line| !old.contains(line.trim())) {
+    match new
+        .lines()
+        .filter(elides)
+        .find(|line| !old.contains(line.trim()))
+    {
         Some(line) if !old.is_empty() => Err(format!(
             "`{}` would replace real code with a comment. Write the code out, or make smaller edits.",
             line.trim()
@@ -99,7 +117,11 @@ pub fn is_crlf(text: &str) -> bool {
 }
 
 pub fn with_endings(text: &str, crlf: bool) -> String {
-    if crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() }
+    if crlf {
+        text.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        text.to_owned()
+    }
 }
 
 /// `aa` is in `aaa` twice, which makes it ambiguous.

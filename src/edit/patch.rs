@@ -15,7 +15,10 @@ pub struct FilePatch {
 pub enum Operation {
     Add(String),
     Delete,
-    Update { move_to: Option<String>, hunks: Hunks },
+    Update {
+        move_to: Option<String>,
+        hunks: Hunks,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,12 +35,23 @@ struct Hunk {
 
 /// The error is written for the model.
 pub fn parse_patch(patch: &str) -> Result<Vec<FilePatch>, String> {
-    let mut lines = patch.lines().skip_while(|line| line.trim() != "*** Begin Patch").skip(1);
+    let mut lines = patch
+        .lines()
+        .skip_while(|line| line.trim() != "*** Begin Patch")
+        .skip(1);
     let mut files: Vec<FilePatch> = Vec::new();
     loop {
-        let line = lines.next().ok_or(format!("The patch is incomplete. {FORMAT}"))?;
-        let header =
-            |kind: &str| Some(line.strip_prefix("*** ")?.strip_prefix(kind)?.trim().to_owned());
+        let line = lines
+            .next()
+            .ok_or(format!("The patch is incomplete. {FORMAT}"))?;
+        let header = |kind: &str| {
+            Some(
+                line.strip_prefix("*** ")?
+                    .strip_prefix(kind)?
+                    .trim()
+                    .to_owned(),
+            )
+        };
         let mut start = |path, operation| files.push(FilePatch { path, operation });
         if line.trim_end() == "*** End Patch" {
             return if files.is_empty() {
@@ -50,12 +64,19 @@ pub fn parse_patch(patch: &str) -> Result<Vec<FilePatch>, String> {
         } else if let Some(path) = header("Delete File:") {
             start(path, Operation::Delete);
         } else if let Some(path) = header("Update File:") {
-            start(path, Operation::Update { move_to: None, hunks: Hunks::default() });
+            start(
+                path,
+                Operation::Update {
+                    move_to: None,
+                    hunks: Hunks::default(),
+                },
+            );
         } else {
             let understood = match files.last_mut().map(|file| &mut file.operation) {
-                Some(Operation::Add(content)) => {
-                    line.strip_prefix('+').map(|text| content.extend([text, "\n"])).is_some()
-                }
+                Some(Operation::Add(content)) => line
+                    .strip_prefix('+')
+                    .map(|text| content.extend([text, "\n"]))
+                    .is_some(),
                 Some(Operation::Update { move_to, .. }) if header("Move to:").is_some() => {
                     *move_to = header("Move to:");
                     true
@@ -78,24 +99,34 @@ impl Operation {
         match self {
             Self::Add(content) => vec![("", content)],
             Self::Delete => Vec::new(),
-            Self::Update { hunks, .. } => {
-                hunks.0.iter().map(|hunk| (hunk.old.as_str(), hunk.new.as_str())).collect()
-            }
+            Self::Update { hunks, .. } => hunks
+                .0
+                .iter()
+                .map(|hunk| (hunk.old.as_str(), hunk.new.as_str()))
+                .collect(),
         }
     }
 }
 
 impl Hunks {
     /// Returns whether the line belongs in an update.
+    #[expect(clippy::disallowed_methods)]
     fn take_line(&mut self, line: &str) -> bool {
         let anchor = line.strip_prefix("@@");
         let has_body = |hunk: &Hunk| !hunk.old.is_empty() || !hunk.new.is_empty();
-        if self.0.last().is_none_or(|last| anchor.is_some() && has_body(last)) {
+        if self
+            .0
+            .last()
+            .is_none_or(|last| anchor.is_some() && has_body(last))
+        {
             self.0.push(Hunk::default());
         }
-        let Some(hunk) = self.0.last_mut() else { return false };
-        let (mark, text) =
-            line.split_at_checked(1).unwrap_or((if line.is_empty() { " " } else { "?" }, ""));
+        let Some(hunk) = self.0.last_mut() else {
+            return false;
+        };
+        let (mark, text) = line
+            .split_at_checked(1)
+            .unwrap_or((if line.is_empty() { " " } else { "?" }, ""));
         match (anchor.map(str::trim), mark) {
             // Unified diffs put line numbers there.
             (Some(anchor), _)
@@ -117,7 +148,11 @@ impl Hunks {
         Self(
             self.0
                 .iter()
-                .map(|hunk| Hunk { old: map(&hunk.old), new: map(&hunk.new), ..hunk.clone() })
+                .map(|hunk| Hunk {
+                    old: map(&hunk.old),
+                    new: map(&hunk.new),
+                    ..hunk.clone()
+                })
                 .collect(),
         )
     }
@@ -126,7 +161,11 @@ impl Hunks {
         let (mut text, mut cursor) = (text.to_owned(), 0);
         for (index, hunk) in self.0.iter().enumerate() {
             let explain = |error: String| {
-                format!("Hunk {}: {}", index + 1, error.replace("old_string", "its context"))
+                format!(
+                    "Hunk {}: {}",
+                    index + 1,
+                    error.replace("old_string", "its context")
+                )
             };
             (text, cursor) = hunk.apply(&text, cursor).map_err(explain)?;
         }
@@ -151,8 +190,15 @@ impl Hunk {
         let change = if self.old.trim().is_empty() {
             // Lines with neither context nor an anchor go to the end of the file.
             let at = after_anchor.filter(|_| !self.at_end).unwrap_or(text.len());
-            let open_line = if at == 0 || text[..at].ends_with('\n') { "" } else { "\n" };
-            (at..at, with_endings(&format!("{open_line}{}", self.new), is_crlf(text)))
+            let open_line = if at == 0 || text[..at].ends_with('\n') {
+                ""
+            } else {
+                "\n"
+            };
+            (
+                at..at,
+                with_endings(&format!("{open_line}{}", self.new), is_crlf(text)),
+            )
         } else {
             self.locate(text, cursor)?
         };
@@ -163,8 +209,11 @@ impl Hunk {
     fn locate(&self, text: &str, cursor: usize) -> Result<super::Change, String> {
         let mut found = find_lines(text, &self.old, &self.new);
         if found.is_empty() && self.old.ends_with("\n\n") && self.new.ends_with("\n\n") {
-            found =
-                find_lines(text, &self.old[..self.old.len() - 1], &self.new[..self.new.len() - 1]);
+            found = find_lines(
+                text,
+                &self.old[..self.old.len() - 1],
+                &self.new[..self.new.len() - 1],
+            );
         }
         found.retain(|(range, _)| self.anchors.is_empty() || range.start >= cursor);
         let mut narrow = |keep: &dyn Fn(&super::Change) -> bool| {

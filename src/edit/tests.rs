@@ -24,8 +24,18 @@ fn near_misses_keep_the_files_own_style() {
             "    if a:\n        c\n    d\n",
         ),
         ("a  \nb\t\nc\n", "a\nb\n", "a\nx\n", "a  \nx\nc\n"),
-        ("say(“hi”)\nb\n", "say(\"hi\")\nb", "say(\"hi\")\nc", "say(“hi”)\nc\n"),
-        ("one\n  two\n", "1\tone\n2\t  two", "1\tone\n2\t  three", "one\n  three\n"),
+        (
+            "say(“hi”)\nb\n",
+            "say(\"hi\")\nb",
+            "say(\"hi\")\nc",
+            "say(“hi”)\nc\n",
+        ),
+        (
+            "one\n  two\n",
+            "1\tone\n2\t  two",
+            "1\tone\n2\t  three",
+            "one\n  three\n",
+        ),
         ("a \nb", "a\nb\n", "a\nc\n", "a \nc"),
         ("a\n\tb \nc\n", "    b\n", "", "a\nc\n"),
     ] {
@@ -40,8 +50,14 @@ fn doubt_changes_nothing_and_says_where_to_look() {
     assert!(error("aaa", "aa").contains("more than once"));
     assert!(error("\tx = 1\n\t\tx = 1\n", "    x = 1").contains("lines 1, 2"));
     assert!(error("if a:\n    b\nc\n", "if a:\n    b\n    c").contains("not found"));
-    let miss = error("one\ntwo\nlet total = price * count;\n", "let total = price * amount;");
-    assert!(miss.ends_with("2\ttwo\n3\tlet total = price * count;"), "{miss}");
+    let miss = error(
+        "one\ntwo\nlet total = price * count;\n",
+        "let total = price * amount;",
+    );
+    assert!(
+        miss.ends_with("2\ttwo\n3\tlet total = price * count;"),
+        "{miss}"
+    );
 }
 
 #[test]
@@ -52,9 +68,11 @@ fn replace_all_takes_every_match() {
 
 #[test]
 fn a_comment_cannot_stand_in_for_code() {
-    for comment in
-        ["// ... existing code ...", "# rest of the file unchanged", "/* … rest of it */"]
-    {
+    for comment in [
+        "// ... existing code ...",
+        "# rest of the file unchanged",
+        "/* … rest of it */",
+    ] {
         assert!(refuse_elision("fn a() {}", &format!("fn b() {{}}\n{comment}")).is_err());
         assert!(refuse_elision(comment, &format!("fn b() {{}}\n{comment}")).is_ok());
     }
@@ -63,15 +81,27 @@ fn a_comment_cannot_stand_in_for_code() {
 
 #[test]
 fn encodings_survive_an_edit() {
-    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let utf16 = |text: &str| {
+        text.encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>()
+    };
     for (before, after) in [
         (b"\xef\xbb\xbfx = 1".to_vec(), b"\xef\xbb\xbfx = 2".to_vec()),
         (b"caf\xe9 x = 1\n".to_vec(), b"caf\xe9 x = 2\n".to_vec()),
-        (b"\x93\xfa\x96\x7b\x81\x8d x = 1".to_vec(), b"\x93\xfa\x96\x7b\x81\x8d x = 2".to_vec()),
+        (
+            b"\x93\xfa\x96\x7b\x81\x8d x = 1".to_vec(),
+            b"\x93\xfa\x96\x7b\x81\x8d x = 2".to_vec(),
+        ),
         (utf16("\u{feff}é x = 1\r\n"), utf16("\u{feff}é x = 2\r\n")),
     ] {
         let document = Document::decode(&before).unwrap();
-        assert_eq!(document.encode(&edited(&document.text, "x = 1", "x = 2")).unwrap(), after);
+        assert_eq!(
+            document
+                .encode(&edited(&document.text, "x = 1", "x = 2"))
+                .unwrap(),
+            after
+        );
     }
     assert!(Document::decode(b"caf\xe9").unwrap().encode("漢").is_err());
     assert!(Document::decode(b"\x7fELF\0").is_none());

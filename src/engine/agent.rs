@@ -66,7 +66,11 @@ pub struct Exam {
 
 impl Task {
     pub fn new(text: impl Into<String>, dir: impl Into<PathBuf>) -> Self {
-        Self { text: text.into(), dir: dir.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            dir: dir.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -93,7 +97,11 @@ impl Agent {
     pub fn with_variables(variables: Variables) -> Result<Self> {
         // This name still works after an upgrade has replaced the file.
         let running = Path::new("/proc/self/exe");
-        let keeper = if running.exists() { running.to_owned() } else { std::env::current_exe()? };
+        let keeper = if running.exists() {
+            running.to_owned()
+        } else {
+            std::env::current_exe()?
+        };
         Ok(Self {
             dirs: Dirs::locate(&variables)?,
             variables,
@@ -121,14 +129,21 @@ impl Agent {
         name: &str,
         create: impl Fn() -> P + Send + Sync + 'static,
     ) -> Self {
-        let model = Model { provider: "own".into(), name: name.into(), ..Model::default() };
+        let model = Model {
+            provider: "own".into(),
+            name: name.into(),
+            ..Model::default()
+        };
         self.provider = Some((model, Arc::new(move || Box::new(create()))));
         self
     }
 
     /// For a program that cannot call [`crate::init`], such as a test: the `codeagent` binary.
     pub fn with_keeper(self, keeper: impl Into<PathBuf>) -> Self {
-        Self { keeper: keeper.into(), ..self }
+        Self {
+            keeper: keeper.into(),
+            ..self
+        }
     }
 
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
@@ -205,7 +220,10 @@ impl Agent {
             self,
             (store, claim),
             spec,
-            notes.into_iter().map(|text| Event::Noted { text }).collect(),
+            notes
+                .into_iter()
+                .map(|text| Event::Noted { text })
+                .collect(),
             Some(config),
         )
     }
@@ -219,11 +237,21 @@ impl Agent {
     ) -> Result<(Settings, Vec<String>)> {
         let mut settings = config.settings();
         if let Some(exam) = &task.exam {
-            let sandbox = Sandbox { hidden: exam.hidden.clone(), ..settings.sandbox };
-            settings = Settings { sandbox, limits: settings.limits, ..Settings::default() };
+            let sandbox = Sandbox {
+                hidden: exam.hidden.clone(),
+                ..settings.sandbox
+            };
+            settings = Settings {
+                sandbox,
+                limits: settings.limits,
+                ..Settings::default()
+            };
         }
-        let subdir = real_folder(&task.dir)?.strip_prefix(&config.root)?.to_owned();
-        task.options.apply(&mut settings, &subdir, &self.tool_names())?;
+        let subdir = real_folder(&task.dir)?
+            .strip_prefix(&config.root)?
+            .to_owned();
+        task.options
+            .apply(&mut settings, &subdir, &self.tool_names())?;
         if task.dry_run {
             (settings.dry_run, settings.permissions.mode) = (true, Mode::ReadOnly);
         }
@@ -234,7 +262,10 @@ impl Agent {
             .transpose()?;
         if let Some((exam, model)) = task.exam.as_ref().zip(settings.models.first().cloned()) {
             (settings.models, settings.cheap_model) = (
-                vec![Model { context_window: exam.window.or(model.context_window), ..model }],
+                vec![Model {
+                    context_window: exam.window.or(model.context_window),
+                    ..model
+                }],
                 None,
             );
         }
@@ -246,7 +277,10 @@ impl Agent {
     }
 
     pub fn reserve_id(&self) -> Result<RunId> {
-        self.dirs.create_state().and_then(|()| self.new_id()).map(|(id, _)| id)
+        self.dirs
+            .create_state()
+            .and_then(|()| self.new_id())
+            .map(|(id, _)| id)
     }
 
     pub(super) fn new_id(&self) -> Result<(RunId, Claim)> {
@@ -272,7 +306,10 @@ impl Agent {
         in_place: bool,
     ) -> Result<Place> {
         let origin = Origin::open(root)?;
-        let worktree = self.dirs.trees(id).join(root.file_name().unwrap_or("work".as_ref()));
+        let worktree = self
+            .dirs
+            .trees(id)
+            .join(root.file_name().unwrap_or("work".as_ref()));
         Ok(Place {
             origin: root.to_owned(),
             workdir: if in_place { root.to_owned() } else { worktree },
@@ -321,11 +358,18 @@ impl Agent {
 
     /// The index, brought up to date for the runs at work.
     pub fn list(&self, store: &Store, filter: &Filter) -> Result<Vec<Row>> {
-        let refresh = |row: Row| match row.status.is_working() {
-            true => self.summary(store, &row.id).and_then(|summary| {
-                Ok(Row { status: summary.status, json: serde_json::to_string(&summary)?, ..row })
-            }),
-            false => Ok(row),
+        let refresh = |row: Row| {
+            if row.status.is_working() {
+                self.summary(store, &row.id).and_then(|summary| {
+                    Ok(Row {
+                        status: summary.status,
+                        json: serde_json::to_string(&summary)?,
+                        ..row
+                    })
+                })
+            } else {
+                Ok(row)
+            }
         };
         store.list(filter)?.into_iter().map(refresh).collect()
     }
@@ -334,11 +378,20 @@ impl Agent {
     pub fn latest(&self, store: &Store, dir: &Path, kind: Option<&str>) -> Result<RunId> {
         let root = Origin::root_of(&real_folder(dir)?);
         let latest = store
-            .list(&Filter { dir: Some(&root), kind, limit: Some(1), ..Filter::default() })?
+            .list(&Filter {
+                dir: Some(&root),
+                kind,
+                limit: Some(1),
+                ..Filter::default()
+            })?
             .pop();
         let missing = || {
             Problem::usage(
-                format!("there is no {} in {}", kind.unwrap_or("run"), root.display()),
+                format!(
+                    "there is no {} in {}",
+                    kind.unwrap_or("run"),
+                    root.display()
+                ),
                 "`codeagent status` lists those of all repositories",
             )
         };
@@ -385,14 +438,25 @@ impl Agent {
 }
 
 pub(super) fn real_folder(dir: &Path) -> Result<PathBuf> {
-    let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
-    let real = dir.canonicalize().ok().filter(|real| real.is_dir() && real.to_str().is_some());
+    let dir = if dir.as_os_str().is_empty() {
+        Path::new(".")
+    } else {
+        dir
+    };
+    let real = dir
+        .canonicalize()
+        .ok()
+        .filter(|real| real.is_dir() && real.to_str().is_some());
     real.ok_or_else(|| {
         Problem::usage(
             format!(
                 "{} {}",
                 dir.display(),
-                if dir.is_dir() { "has a name that is not UTF-8" } else { "is not a folder" }
+                if dir.is_dir() {
+                    "has a name that is not UTF-8"
+                } else {
+                    "is not a folder"
+                }
             ),
             "name the project's folder",
         )

@@ -22,7 +22,16 @@ const PACK_BYTES_MAX: u64 = 2 << 30;
 fn is_export(path: &Path) -> bool {
     let first_name = || {
         let mut archive = tar::Archive::new(std::fs::File::open(path).ok()?);
-        Some(archive.entries().ok()?.next()?.ok()?.path().ok()?.into_owned())
+        Some(
+            archive
+                .entries()
+                .ok()?
+                .next()?
+                .ok()?
+                .path()
+                .ok()?
+                .into_owned(),
+        )
     };
     first_name().is_some_and(|name| name == Path::new(VERSION))
 }
@@ -47,7 +56,11 @@ impl Run {
                 strip(&mut run.settings);
             }
             journal.extend([
-                &*self.host.secrets.redactor.redact(&serde_json::to_string(&entry)?),
+                &*self
+                    .host
+                    .secrets
+                    .redactor
+                    .redact(&serde_json::to_string(&entry)?),
                 "\n",
             ]);
         }
@@ -73,6 +86,7 @@ impl Run {
     }
 }
 
+#[expect(clippy::disallowed_methods)]
 fn strip(settings: &mut Settings) {
     settings.extensions = Extensions::default();
     settings
@@ -87,8 +101,16 @@ fn read(path: &Path) -> Result<(Vec<Entry>, Vec<u8>)> {
     for member in tar::Archive::new(std::fs::File::open(path)?).entries()? {
         let mut member = member?;
         let name = member.path()?.to_string_lossy().into_owned();
-        let limit = if name == PACK { PACK_BYTES_MAX } else { JOURNAL_BYTES_MAX };
-        ensure!(member.size() <= limit, "its {name} is over {} MB", limit >> 20);
+        let limit = if name == PACK {
+            PACK_BYTES_MAX
+        } else {
+            JOURNAL_BYTES_MAX
+        };
+        ensure!(
+            member.size() <= limit,
+            "its {name} is over {} MB",
+            limit >> 20
+        );
         let mut content = Vec::new();
         member.read_to_end(&mut content)?;
         ensure!(content.len() as u64 == member.size(), "it is cut short");
@@ -100,7 +122,7 @@ fn read(path: &Path) -> Result<(Vec<Entry>, Vec<u8>)> {
             JOURNAL => {
                 entries = serde_json::Deserializer::from_slice(&content)
                     .into_iter()
-                    .collect::<Result<_, _>>()?
+                    .collect::<Result<_, _>>()?;
             }
             PACK => pack = Some(content),
             _ => bail!("it holds other files"),
@@ -111,6 +133,7 @@ fn read(path: &Path) -> Result<(Vec<Entry>, Vec<u8>)> {
 
 impl Agent {
     /// Brings an exported run into the repository around `dir`, under this machine's settings.
+    #[expect(clippy::disallowed_methods)]
     pub fn import(&self, path: &Path, dir: &Path) -> Result<Summary> {
         let unusable = |error: anyhow::Error| {
             Problem::usage(
@@ -134,7 +157,11 @@ impl Agent {
         settings.permissions.mode = settings.permissions.mode.min(theirs.permissions.mode);
         settings.budget.steps = theirs.budget.steps;
         // Without its model here, the resume chooses one.
-        let model = theirs.models.first().filter(|model| model.transcript.is_none()).map(Model::id);
+        let model = theirs
+            .models
+            .first()
+            .filter(|model| model.transcript.is_none())
+            .map(Model::id);
         _ = model.map(|id| self.choose_models(&config, &store, Some(&id), &mut settings));
         let mut place = self.place(
             &id,
@@ -144,7 +171,10 @@ impl Agent {
         )?;
         place.subdir = crate::policy::normalize(&foreign.run.place.subdir)
             .strip_prefix("/")
-            .map_or(crate::policy::normalize(&foreign.run.place.subdir), Into::into);
+            .map_or(
+                crate::policy::normalize(&foreign.run.place.subdir),
+                Into::into,
+            );
         place.head = foreign
             .run
             .place
@@ -154,15 +184,23 @@ impl Agent {
             .or(place.head);
         let claim = self.claim(&id)?;
         if !pack.is_empty() {
-            let objects =
-                objects_of(self, &RunSpec { place: place.clone(), ..foreign.run.clone() })?;
+            let objects = objects_of(
+                self,
+                &RunSpec {
+                    place: place.clone(),
+                    ..foreign.run.clone()
+                },
+            )?;
             objects
                 .unpack(&pack)
                 .and_then(|()| foreign.trees().try_for_each(|tree| objects.verify(tree)))
                 .map_err(unusable)?;
         }
         entries.push(Entry {
-            event: Event::Imported { place, settings: Box::new(settings) },
+            event: Event::Imported {
+                place,
+                settings: Box::new(settings),
+            },
             seq: foreign.seq + 1,
             at: self.now(),
         });

@@ -29,6 +29,7 @@ fn explain_conflict(error: anyhow::Error, hint: String) -> anyhow::Error {
 }
 
 /// `tree` with the edits among `later` that were not the run's.
+#[expect(clippy::disallowed_methods)]
 pub(super) fn keeping_outside_edits(
     objects: &Objects,
     tree: &TreeId,
@@ -36,17 +37,25 @@ pub(super) fn keeping_outside_edits(
 ) -> Result<TreeId> {
     let mut before = tree;
     // Edits in a row count as one, so that an edit which was taken back conflicts with nothing.
-    let mut stretches = later.chunk_by(|a, b| a.outside == b.outside).flat_map(<[_]>::last);
+    let mut stretches = later
+        .chunk_by(|a, b| a.outside == b.outside)
+        .flat_map(<[_]>::last);
     stretches.try_fold(tree.clone(), |kept, point| {
         let before = std::mem::replace(&mut before, &point.tree);
-        if point.outside { objects.merge(before, &kept, &point.tree) } else { Ok(kept) }
+        if point.outside {
+            objects.merge(before, &kept, &point.tree)
+        } else {
+            Ok(kept)
+        }
     })
 }
 
 impl Agent {
     /// The run's own changes as of its last checkpoint: a patch, and its figures.
     pub fn diff(&self, state: &State) -> Result<(Vec<u8>, Vec<DiffStat>)> {
-        let Some(tree) = state.timeline.tree() else { return Ok(Default::default()) };
+        let Some(tree) = state.timeline.tree() else {
+            return Ok(Default::default());
+        };
         let objects = objects_of(self, &state.run)?;
         let base = own_base(&objects, state)?;
         Ok((objects.patch(&base, tree)?, objects.stat(&base, tree)?))
@@ -65,8 +74,18 @@ impl Agent {
             &source.run.place.origin,
             !source.keeps_checkpoints(),
         )?;
-        let place = Place { workdir: own.workdir, branch: own.branch, ..source.run.place.clone() };
-        let spec = RunSpec { id, kind: RunKind::Task, batch: None, place, ..source.run.clone() };
+        let place = Place {
+            workdir: own.workdir,
+            branch: own.branch,
+            ..source.run.place.clone()
+        };
+        let spec = RunSpec {
+            id,
+            kind: RunKind::Task,
+            batch: None,
+            place,
+            ..source.run.clone()
+        };
         let trees = timeline
             .base()
             .zip(timeline.split_at(step).0.last())
@@ -76,8 +95,11 @@ impl Agent {
                 .unpack(&objects_of(self, &source.run)?.pack([base, tree].into_iter())?)?;
         }
         super::host::Secrets::copy(self, &from, &spec.id)?;
-        let mut events =
-            vec![Event::Forked { from, messages: timeline.messages_until(step).to_vec(), trees }];
+        let mut events = vec![Event::Forked {
+            from,
+            messages: timeline.messages_until(step).to_vec(),
+            trees,
+        }];
         events.extend(source.prompt.as_ref().map(|prompt| Event::Prepared {
             prompt: (**prompt).clone(),
             checks: source.checks.clone(),
@@ -117,8 +139,13 @@ impl Run {
     }
 
     /// Merges the changes into the checkout as it is now, all or nothing, and removes the worktree.
+    #[expect(clippy::fn_params_excessive_bools)]
     pub fn apply(&mut self, commit: bool, force: bool) -> Result<Applied> {
-        let interrupted = self.state.pending_move.clone().filter(|plan| plan.goal == Goal::Apply);
+        let interrupted = self
+            .state
+            .pending_move
+            .clone()
+            .filter(|plan| plan.goal == Goal::Apply);
         if interrupted.is_none() {
             self.catch_up_in_worktree()?;
             self.require_undisposed()?;
@@ -131,9 +158,15 @@ impl Run {
             .filter(|tree| Some(*tree) != timeline.base())
             .cloned()
             .ok_or_else(|| {
-                Problem::failure(format!("run {id} has no changes"), "there is nothing to apply")
+                Problem::failure(
+                    format!("run {id} has no changes"),
+                    "there is nothing to apply",
+                )
             })?;
-        let (origin, objects) = (Origin::open(&run.place.origin)?, objects_of(&self.agent, &run)?);
+        let (origin, objects) = (
+            Origin::open(&run.place.origin)?,
+            objects_of(&self.agent, &run)?,
+        );
         let base = own_base(&objects, &self.state)?;
         let hint = || {
             format!(
@@ -158,14 +191,19 @@ impl Run {
                 plan
             }
         };
-        let own = if run.place.in_place() { (&base, &tree) } else { (&plan.from, &plan.to) };
+        let own = if run.place.in_place() {
+            (&base, &tree)
+        } else {
+            (&plan.from, &plan.to)
+        };
         let moved = transplant(&objects, &origin.root, &plan.from, &plan.to, true).and_then(|()| {
             let committed = commit
                 .then(|| origin.commit(&objects, own, &super::host::subject(&run)))
                 .transpose();
             committed.or_else(|error| {
-                transplant(&objects, &origin.root, &plan.to, &plan.from, true)
-                    .and(Err(error.context("the commit failed, so nothing was applied")))
+                transplant(&objects, &origin.root, &plan.to, &plan.from, true).and(Err(
+                    error.context("the commit failed, so nothing was applied")
+                ))
             })
         });
         let left_uncommitted = match moved {
@@ -199,7 +237,13 @@ impl Run {
     fn require_fit_to_apply(&self, force: bool) -> Result<()> {
         let id = self.id();
         // The last report counts even if it is stale: nothing has shown the failure to be gone.
-        match self.state.timeline.report.as_ref().map(|report| self.state.verdict(report)) {
+        match self
+            .state
+            .timeline
+            .report
+            .as_ref()
+            .map(|report| self.state.verdict(report))
+        {
             Some(Err(Doubt::ChecksFailed)) if !force => Err(Problem::failure(
                 format!("checks that passed before fail with the changes of run {id}"),
                 format!(
@@ -229,9 +273,14 @@ impl Run {
             self.rollback(0)?;
         }
         if self.state.ending.as_ref().is_none_or(|ending| {
-            matches!(ending, Ending::WaitingApproval | Ending::WaitingQuota { .. })
+            matches!(
+                ending,
+                Ending::WaitingApproval | Ending::WaitingQuota { .. }
+            )
         }) {
-            self.record(Event::Ended { ending: Ending::Cancelled })?;
+            self.record(Event::Ended {
+                ending: Ending::Cancelled,
+            })?;
         }
         self.record(Event::Discarded)?;
         self.remove_worktree()
@@ -259,7 +308,10 @@ impl Run {
         let objects = objects_of(&self.agent, &self.state.run)?;
         let (kept, later) = self.state.timeline.split_at(step);
         let target = kept.last().ok_or_else(|| {
-            Problem::failure(format!("run {} has no checkpoints", self.id()), "it changed nothing")
+            Problem::failure(
+                format!("run {} has no checkpoints", self.id()),
+                "it changed nothing",
+            )
         })?;
         let to = keeping_outside_edits(&objects, &target.tree, later);
         self.move_to(&objects, to, Goal::Rollback { step })
@@ -275,8 +327,11 @@ impl Run {
                 "`codeagent trace` shows what has happened",
             )
         };
-        let ((before, after), now) =
-            self.state.latest_rollback().zip(self.state.timeline.tree()).ok_or_else(nothing)?;
+        let ((before, after), now) = self
+            .state
+            .latest_rollback()
+            .zip(self.state.timeline.tree())
+            .ok_or_else(nothing)?;
         let to = objects.merge(after, now, before);
         self.move_to(&objects, to, Goal::UndoRollback)
     }
@@ -291,14 +346,18 @@ impl Run {
         let to = to.map_err(|error| explain_conflict(error, hint.into()))?;
         let from = self.state.timeline.tree().cloned().unwrap_or(to.clone());
         let stat = objects.stat(&from, &to)?;
-        self.record(Event::MoveStarted { plan: Move { from, to, goal } })?;
+        self.record(Event::MoveStarted {
+            plan: Move { from, to, goal },
+        })?;
         self.finish_move()?;
         Ok(stat)
     }
 
     /// Completes a move, be it ours or one that a crash cut short.
     pub(super) fn finish_move(&mut self) -> Result<()> {
-        let Some(plan) = self.state.pending_move.clone() else { return Ok(()) };
+        let Some(plan) = self.state.pending_move.clone() else {
+            return Ok(());
+        };
         let objects = objects_of(&self.agent, &self.state.run)?;
         if let Err(error) = transplant(&objects, self.target_of(&plan), &plan.from, &plan.to, true)
         {
@@ -319,7 +378,11 @@ impl Run {
 
     fn target_of(&self, plan: &Move) -> &std::path::Path {
         let place = &self.state.run.place;
-        if plan.goal == Goal::Apply { &place.origin } else { &place.workdir }
+        if plan.goal == Goal::Apply {
+            &place.origin
+        } else {
+            &place.workdir
+        }
     }
 
     /// Takes back whatever part of the move was made, as far as the files allow.

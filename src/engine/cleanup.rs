@@ -28,14 +28,22 @@ impl Agent {
                 self.dirs.run(&row.id).join(CHECKPOINTS),
                 self.dirs.run(&row.id).join(LOGS),
             ];
-            let size = || folders.iter().map(|folder| workspace::size_of_tree(folder)).sum::<u64>();
+            let size = || {
+                folders
+                    .iter()
+                    .map(|folder| workspace::size_of_tree(folder))
+                    .sum::<u64>()
+            };
             if !folders.iter().any(|folder| folder.exists()) {
                 continue;
             }
             let before = size();
             // One that is live, or that cannot be looked into, is left alone.
             if self.is_live(&row.id)
-                || !self.open(row.id.as_str()).and_then(|mut run| run.collect()).unwrap_or(false)
+                || !self
+                    .open(row.id.as_str())
+                    .and_then(|mut run| run.collect())
+                    .unwrap_or(false)
             {
                 freed.kept.push(row.id.to_string());
             }
@@ -49,6 +57,7 @@ impl Agent {
 
 impl Run {
     /// Returns whether nothing of value is left in it.
+    #[expect(clippy::disallowed_methods)]
     fn collect(&mut self) -> Result<bool> {
         let (run, folder) = (self.state.run.clone(), self.agent.dirs.run(self.id()));
         let expired = run.place.in_place()
@@ -75,7 +84,10 @@ impl Run {
         let unchanged =
             self.state.timeline.checkpoints.len() <= 1 && self.host.holds_nothing_else(&self.state);
         if unchanged
-            && matches!(self.state.phase, Phase::Unverified | Phase::Answered | Phase::Cancelled)
+            && matches!(
+                self.state.phase,
+                Phase::Unverified | Phase::Answered | Phase::Cancelled
+            )
         {
             return self.remove_worktree().map(|()| true);
         }

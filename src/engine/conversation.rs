@@ -25,7 +25,12 @@ pub struct Conversation {
 
 /// The prompt stays as it is, so the model hears of a new mode in the history.
 pub fn mode_events(mode: Mode) -> [Event; 2] {
-    [Event::ModeChanged { mode }, Event::Told { text: mode_notice(mode).into() }]
+    [
+        Event::ModeChanged { mode },
+        Event::Told {
+            text: mode_notice(mode).into(),
+        },
+    ]
 }
 
 pub fn mode_notice(mode: Mode) -> &'static str {
@@ -48,19 +53,25 @@ pub fn attach(
     let (mut message, mut images, hides) =
         (text.to_owned(), Vec::new(), policy::hides(permissions));
     let mut mentioned: Vec<&str> = Vec::new();
-    for (at, _) in text
-        .match_indices('@')
-        .filter(|(at, _)| text[..*at].chars().next_back().is_none_or(char::is_whitespace))
-    {
+    for (at, _) in text.match_indices('@').filter(|(at, _)| {
+        text[..*at]
+            .chars()
+            .next_back()
+            .is_none_or(char::is_whitespace)
+    }) {
         let rest = &text[at + 1..];
         let name = rest
             .strip_prefix('"')
-            .map_or(rest.split(char::is_whitespace).next(), |quoted| quoted.split('"').next())
+            .map_or(rest.split(char::is_whitespace).next(), |quoted| {
+                quoted.split('"').next()
+            })
             .unwrap_or_default();
-        let Some(name) = [name, name.trim_end_matches(['.', ',', ':', ';', '?', '!', ')'])]
-            .into_iter()
-            .find(|name| cwd.join(name).is_file() && !mentioned.contains(name))
-        else {
+        let Some(name) = [
+            name,
+            name.trim_end_matches(['.', ',', ':', ';', '?', '!', ')']),
+        ]
+        .into_iter()
+        .find(|name| cwd.join(name).is_file() && !mentioned.contains(name)) else {
             continue;
         };
         mentioned.push(name);
@@ -68,7 +79,10 @@ pub fn attach(
         let size = real.metadata().map_or(u64::MAX, |metadata| metadata.len());
         let readable =
             !hides(real.strip_prefix(root).unwrap_or(&real)) && size <= ATTACHED_IMAGE_BYTES_MAX;
-        let bytes = readable.then(|| std::fs::read(&real).ok()).flatten().unwrap_or_default();
+        let bytes = readable
+            .then(|| std::fs::read(&real).ok())
+            .flatten()
+            .unwrap_or_default();
         match (Image::from_bytes(&bytes), Document::decode(&bytes)) {
             (Some(image), _) => images.push(image),
             (_, Some(document))
@@ -89,7 +103,10 @@ impl Conversation {
     pub fn new(agent: Agent, template: Task) -> Self {
         Self {
             agent,
-            template: Task { kind: RunKind::Conversation, ..template },
+            template: Task {
+                kind: RunKind::Conversation,
+                ..template
+            },
             run: None,
             asides: Vec::new(),
         }
@@ -107,10 +124,16 @@ impl Conversation {
 
     pub fn mode(&self) -> Mode {
         let chosen = || {
-            self.template
-                .options
-                .permission_mode
-                .or_else(|| Some(self.agent.config(&self.template.dir).ok()?.file.permissions.mode))
+            self.template.options.permission_mode.or_else(|| {
+                Some(
+                    self.agent
+                        .config(&self.template.dir)
+                        .ok()?
+                        .file
+                        .permissions
+                        .mode,
+                )
+            })
         };
         self.run
             .as_ref()
@@ -120,6 +143,7 @@ impl Conversation {
     }
 
     /// Records a message. [`Run::drive`] answers it.
+    #[expect(clippy::disallowed_methods)]
     pub fn say(&mut self, text: &str, images: Vec<Image>) -> Result<&mut Run> {
         let mode = self.mode();
         match &mut self.run {
@@ -130,8 +154,11 @@ impl Conversation {
                     images,
                     ..self.template.clone()
                 })?);
-                self.asides.extend((mode == Mode::ReadOnly).then(|| mode_notice(mode).to_owned()));
-                self.asides.drain(..).try_for_each(|aside| run.tell(&aside))?;
+                self.asides
+                    .extend((mode == Mode::ReadOnly).then(|| mode_notice(mode).to_owned()));
+                self.asides
+                    .drain(..)
+                    .try_for_each(|aside| run.tell(&aside))?;
             }
         }
         Ok(self.run.as_mut().expect("it exists or was created"))
@@ -147,20 +174,31 @@ impl Conversation {
         }
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn set_mode(&mut self, mode: Mode) -> Result<()> {
         let changes = self.mode() != mode;
         self.template.options.permission_mode = Some(mode);
         let run = self.run.as_mut().filter(|_| changes);
         run.map_or(Ok(()), |run| {
-            mode_events(mode).into_iter().try_for_each(|event| run.record(event))
+            mode_events(mode)
+                .into_iter()
+                .try_for_each(|event| run.record(event))
         })
     }
 
     pub fn set_model(&mut self, id: &str) -> Result<()> {
-        let options = Options { model: Some(id.to_owned()), ..Options::default() };
+        let options = Options {
+            model: Some(id.to_owned()),
+            ..Options::default()
+        };
         match &mut self.run {
             Some(run) => run.adjust(&options, &self.template.dir)?,
-            None => _ = self.agent.model_for(&Task { options, ..self.template.clone() })?,
+            None => {
+                _ = self.agent.model_for(&Task {
+                    options,
+                    ..self.template.clone()
+                })?;
+            }
         }
         self.template.options.model = Some(id.to_owned());
         Ok(())

@@ -18,8 +18,12 @@ pub struct Crew {
 
 impl Crew {
     /// Ctrl-C, SIGTERM and a closed terminal interrupt each of its runs.
+    #[expect(clippy::disallowed_methods)]
     pub fn new() -> Result<Self> {
-        let crew = Self { stop: Interrupt::unnamed()?, at_work: Default::default() };
+        let crew = Self {
+            stop: Interrupt::unnamed()?,
+            at_work: Default::default(),
+        };
         crew.stop.raise_on_signals()?;
         let (stop, at_work) = (crew.stop.clone(), crew.at_work.clone());
         std::thread::spawn(move || {
@@ -37,6 +41,7 @@ impl Crew {
         &self.stop
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn drive(
         &self,
         run: &mut Run,
@@ -47,32 +52,47 @@ impl Crew {
             .lock()
             .iter_mut()
             .for_each(|runs| _ = runs.insert(run.id().clone(), run.interrupt().clone()));
-        self.stop.check().err().into_iter().for_each(|halt| run.interrupt().raise(halt));
+        self.stop
+            .check()
+            .err()
+            .into_iter()
+            .for_each(|halt| run.interrupt().raise(halt));
         let summary = run.drive_waiting(frontend, patience);
-        self.at_work.lock().iter_mut().for_each(|runs| _ = runs.remove(run.id()));
+        self.at_work
+            .lock()
+            .iter_mut()
+            .for_each(|runs| _ = runs.remove(run.id()));
         summary
     }
 
     /// Works through the items, `jobs` at a time. An item has no result if the stop came first.
+    #[expect(clippy::disallowed_methods)]
     pub fn each<T: Sync, R: Send>(
         &self,
         items: &[T],
         jobs: usize,
         work: impl Fn(&T) -> R + Sync,
     ) -> Vec<Option<R>> {
-        let (next, results) =
-            (AtomicUsize::new(0), Mutex::new(items.iter().map(|_| None).collect::<Vec<_>>()));
+        let (next, results) = (
+            AtomicUsize::new(0),
+            Mutex::new(items.iter().map(|_| None).collect::<Vec<_>>()),
+        );
         let worker = || {
             while let Some(index) = Some(next.fetch_add(1, Ordering::Relaxed))
                 .filter(|index| *index < items.len() && self.stop.check().is_ok())
             {
                 let mut result = Some(work(&items[index]));
-                results.lock().iter_mut().for_each(|results| results[index] = result.take());
+                results
+                    .lock()
+                    .iter_mut()
+                    .for_each(|results| results[index] = result.take());
             }
         };
         std::thread::scope(|scope| {
-            (0..jobs.clamp(1, items.len().max(1))).for_each(|_| _ = scope.spawn(worker))
+            (0..jobs.clamp(1, items.len().max(1))).for_each(|_| _ = scope.spawn(worker));
         });
-        results.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner())
+        results
+            .into_inner()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }

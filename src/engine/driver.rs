@@ -73,6 +73,7 @@ pub fn drive(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     }
 }
 
+#[expect(clippy::disallowed_methods)]
 fn step(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<()> {
     // A command in flight is settled first, also when a person is asking to stop.
     if !matches!(effect, Effect::Record(_) | Effect::Recover(..)) {
@@ -109,13 +110,14 @@ fn step(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<
             let (prompt, checks) = world.prepare(journal)?;
             Event::Prepared { prompt, checks }
         }
-        Effect::Checkpoint(scope) => {
-            Event::Checkpointed { tree: world.checkpoint(journal, &scope)? }
-        }
+        Effect::Checkpoint(scope) => Event::Checkpointed {
+            tree: world.checkpoint(journal, &scope)?,
+        },
         Effect::SetUp => return world.set_up(journal),
-        Effect::RunHooks(event) => {
-            Event::HooksFinished { event, output: world.run_hooks(journal, event)? }
-        }
+        Effect::RunHooks(event) => Event::HooksFinished {
+            event,
+            output: world.run_hooks(journal, event)?,
+        },
         Effect::CallModel => {
             journal.commit()?;
             journal
@@ -131,11 +133,20 @@ fn step(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<
             Event::Waited
         }
         Effect::Decide(call) => match world.decide(journal, &call)? {
-            Ok(decision) => Event::ToolDecided { call: call.id, decision },
-            Err(error) => Event::ToolRejected { call: call.id, error },
+            Ok(decision) => Event::ToolDecided {
+                call: call.id,
+                decision,
+            },
+            Err(error) => Event::ToolRejected {
+                call: call.id,
+                error,
+            },
         },
         Effect::Ask(call, decision) => match world.ask(journal, &call, &decision) {
-            Some(answer) => Event::AskAnswered { call: call.id, answer },
+            Some(answer) => Event::AskAnswered {
+                call: call.id,
+                answer,
+            },
             None if journal.deliver()? => return Ok(()),
             None => {
                 return world
@@ -146,7 +157,9 @@ fn step(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<
         },
         Effect::RunTools(permits) => return run_tools(journal, world, permits),
         Effect::Recover(call, intent) => return recover(journal, world, &call, &intent),
-        Effect::Verify => Event::GateClosed { report: world.verify(journal)? },
+        Effect::Verify => Event::GateClosed {
+            report: world.verify(journal)?,
+        },
     };
     journal.record(event)
 }
@@ -157,7 +170,10 @@ fn run_tools(journal: &mut Journal, world: &mut dyn World, permits: Vec<Permit>)
         let call = permit.call().id.clone();
         match world.intend(journal.state(), &permit) {
             Ok(intent) => {
-                journal.record(Event::ToolStarted { call, intent: intent.clone() })?;
+                journal.record(Event::ToolStarted {
+                    call,
+                    intent: intent.clone(),
+                })?;
                 started.push((permit, intent));
             }
             Err(result) => journal.record(Event::ToolFinished { call, result })?,
@@ -167,9 +183,10 @@ fn run_tools(journal: &mut Journal, world: &mut dyn World, permits: Vec<Permit>)
     let mut outcome = Ok(());
     for ((permit, _), result) in started.iter().zip(world.execute(journal, &started)) {
         match result {
-            Ok(result) => {
-                journal.record(Event::ToolFinished { call: permit.call().id.clone(), result })?
-            }
+            Ok(result) => journal.record(Event::ToolFinished {
+                call: permit.call().id.clone(),
+                result,
+            })?,
             Err(error) => outcome = outcome.and(Err(error)),
         }
     }
@@ -183,13 +200,20 @@ fn recover(
     intent: &Intent,
 ) -> Result<()> {
     let evidence = world.evidence(journal, intent)?;
-    journal.commit_one(machine::recover(&call.id, intent, journal.state().hooked(), evidence))
+    journal.commit_one(machine::recover(
+        &call.id,
+        intent,
+        journal.state().hooked(),
+        evidence,
+    ))
 }
 
 /// Settles what a dead owner left in flight, and saves the files as they are now.
 pub fn catch_up(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
-    if let Some((call, intent)) =
-        journal.state().in_flight().map(|(call, intent)| (call.clone(), intent.clone()))
+    if let Some((call, intent)) = journal
+        .state()
+        .in_flight()
+        .map(|(call, intent)| (call.clone(), intent.clone()))
     {
         recover(journal, world, &call, &intent)?;
     }
@@ -209,8 +233,10 @@ pub fn catch_up(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
 
 pub fn rest(journal: &mut Journal, world: &mut dyn World, ending: Ending) -> Result<()> {
     let mut save = |journal: &mut Journal| {
-        let due =
-            journal.state().checkpoint_due().filter(|_| journal.state().in_flight().is_none());
+        let due = journal
+            .state()
+            .checkpoint_due()
+            .filter(|_| journal.state().in_flight().is_none());
         if let Some(scope) = due.filter(|_| journal.state().timeline.tree().is_some()) {
             let tree = world.checkpoint(journal, &scope)?;
             journal.record(Event::Checkpointed { tree })?;
@@ -230,7 +256,11 @@ pub fn rest(journal: &mut Journal, world: &mut dyn World, ending: Ending) -> Res
 }
 
 fn ending_for(error: &anyhow::Error) -> Ending {
-    match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref::<Problem>()) {
+    match (
+        error.downcast_ref(),
+        error.downcast_ref(),
+        error.downcast_ref::<Problem>(),
+    ) {
         (Some(Halt::Interrupt), ..) => Ending::Interrupted,
         (Some(Halt::Cancel), ..) => Ending::Cancelled,
         (_, Some(Pause(ending)), _) => ending.clone(),
@@ -240,8 +270,13 @@ fn ending_for(error: &anyhow::Error) -> Ending {
                 _ if problem.is_some_and(|problem| problem.usage) => "settings",
                 _ => "system",
             };
-            let hint = problem.map(|problem| format!("; {}", problem.hint)).unwrap_or_default();
-            Ending::Failed { reason: class.into(), message: format!("{error:#}{hint}") }
+            let hint = problem
+                .map(|problem| format!("; {}", problem.hint))
+                .unwrap_or_default();
+            Ending::Failed {
+                reason: class.into(),
+                message: format!("{error:#}{hint}"),
+            }
         }
     }
 }

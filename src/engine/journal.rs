@@ -84,8 +84,14 @@ impl<'a> Journal<'a> {
     }
 
     pub fn record(&mut self, event: Event) -> Result<()> {
-        let entry = Entry { event, seq: self.state.seq + 1, at: self.clock.now() };
-        self.state.apply(&entry).inspect_err(|_| self.spoilt = true)?;
+        let entry = Entry {
+            event,
+            seq: self.state.seq + 1,
+            at: self.clock.now(),
+        };
+        self.state
+            .apply(&entry)
+            .inspect_err(|_| self.spoilt = true)?;
         self.pending.push(entry);
         Ok(())
     }
@@ -101,7 +107,12 @@ impl<'a> Journal<'a> {
         let summary = (!working || !self.indexed_as_working || self.state.run.batch.is_some())
             .then(|| self.state.summary());
         self.log
-            .append(&self.state.run.id, &self.pending, summary.as_ref(), self.delivered.take())
+            .append(
+                &self.state.run.id,
+                &self.pending,
+                summary.as_ref(),
+                self.delivered.take(),
+            )
             .inspect_err(|_| self.spoilt = true)?;
         self.indexed_as_working = working;
         for entry in std::mem::take(&mut self.pending) {

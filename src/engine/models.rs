@@ -26,8 +26,11 @@ pub struct Connection {
 
 /// Limits belong to an account, and so to a key.
 fn pace_name(model: &Model, key: Option<&SecretString>) -> String {
-    let account =
-        Digest::of(format!("{} {}", model.base_url, key.map_or("", ExposeSecret::expose_secret)));
+    let account = Digest::of(format!(
+        "{} {}",
+        model.base_url,
+        key.map_or("", ExposeSecret::expose_secret)
+    ));
     format!("{} {}", model.id(), &account.as_str()[..8])
 }
 
@@ -61,7 +64,10 @@ impl Agent {
             if let Some(path) = &model.transcript {
                 return Replay::load(path).map(|_| model);
             }
-            model.base_url = address.clone().filter(|_| id == main).unwrap_or(model.base_url);
+            model.base_url = address
+                .clone()
+                .filter(|_| id == main)
+                .unwrap_or(model.base_url);
             notes.extend(measure_window(config, &mut model));
             let key = config.key_for(&model, &main_provider)?;
             if let Some(known) = store
@@ -72,32 +78,44 @@ impl Agent {
             }
             Ok(model)
         };
-        let ids =
-            [&main].into_iter().chain(config.file.fallback_models.iter().filter(|id| **id != main));
+        let ids = [&main]
+            .into_iter()
+            .chain(config.file.fallback_models.iter().filter(|id| **id != main));
         settings.models = ids.map(|id| resolve(id)).collect::<Result<_>>()?;
-        settings.cheap_model = config.file.cheap_model.as_deref().map(resolve).transpose()?;
+        settings.cheap_model = config
+            .file
+            .cheap_model
+            .as_deref()
+            .map(resolve)
+            .transpose()?;
         Ok(notes)
     }
 
     /// A model that needs no setting: its id, its address if it is local, and why it was chosen.
     pub fn discover(&self, config: &Config) -> Option<(String, Option<String>, String)> {
         let local = || {
-            config.providers().into_iter().filter(|(_, entry)| entry.probe.is_some()).find_map(
-                |(name, entry)| {
-                    [entry.base_url, entry.other_base_url].into_iter().flatten().find_map(
-                        |address| {
+            config
+                .providers()
+                .into_iter()
+                .filter(|(_, entry)| entry.probe.is_some())
+                .find_map(|(name, entry)| {
+                    [entry.base_url, entry.other_base_url]
+                        .into_iter()
+                        .flatten()
+                        .find_map(|address| {
                             let model = provider::local_models(&address)?.into_iter().next()?;
                             Some((
                                 format!("{name}/{model}"),
                                 Some(address.clone()),
                                 format!("it is served at {address}"),
                             ))
-                        },
-                    )
-                },
-            )
+                        })
+                })
         };
-        config.model_with_a_key().map(|(id, why)| (id, None, why)).or_else(local)
+        config
+            .model_with_a_key()
+            .map(|(id, why)| (id, None, why))
+            .or_else(local)
     }
 
     /// `main_provider` is the one that `CODEAGENT_API_KEY` is for.
@@ -115,7 +133,11 @@ impl Agent {
                 (Box::new(Http::new(model, key.clone())?), key)
             }
         };
-        Ok(Connection { provider, pace_name: pace_name(model, key.as_ref()), key })
+        Ok(Connection {
+            provider,
+            pace_name: pace_name(model, key.as_ref()),
+            key,
+        })
     }
 
     /// The model that `task` would use.
@@ -137,8 +159,15 @@ impl Agent {
         }
         let request = provider::Request {
             model,
-            prompt: &Prompt { system: "Answer in one word.".into(), tools: Vec::new() },
-            history: &[Message::User { text: "Say: ready".into(), images: Vec::new() }.into()],
+            prompt: &Prompt {
+                system: "Answer in one word.".into(),
+                tools: Vec::new(),
+            },
+            history: &[Message::User {
+                text: "Say: ready".into(),
+                images: Vec::new(),
+            }
+            .into()],
             compaction: &Compaction::default(),
             epoch: 0,
             run: &RunId::try_from("test".to_owned()).map_err(anyhow::Error::msg)?,
@@ -147,14 +176,20 @@ impl Agent {
         };
         let mut connection = self.connect(config, model, &model.provider)?;
         let redactor = crate::context::Redactor::new(
-            connection.key.iter().map(|key| key.expose_secret().to_owned()),
+            connection
+                .key
+                .iter()
+                .map(|key| key.expose_secret().to_owned()),
         );
-        let completion = connection.provider.complete(&request, &mut |_| {}).map_err(|error| {
-            Problem::failure(
-                format!("{}: {}", model.id(), redactor.redact(&error.message)),
-                "check the key, the model's name and the address",
-            )
-        })?;
+        let completion = connection
+            .provider
+            .complete(&request, &mut |_| {})
+            .map_err(|error| {
+                Problem::failure(
+                    format!("{}: {}", model.id(), redactor.redact(&error.message)),
+                    "check the key, the model's name and the address",
+                )
+            })?;
         Ok((model.id(), completion.reply.text))
     }
 }

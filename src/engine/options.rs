@@ -47,7 +47,12 @@ pub struct Options {
     #[arg(long, short, help_heading = "Permissions")]
     pub yes: bool,
     /// Approve these tools, rules or classes (network, install, push, publish, secrets, git, delete, mcp, host, unknown, change)
-    #[arg(long, value_name = "NAME,…", value_delimiter = ',', help_heading = "Permissions")]
+    #[arg(
+        long,
+        value_name = "NAME,…",
+        value_delimiter = ',',
+        help_heading = "Permissions"
+    )]
     pub approve: Vec<String>,
     /// What an ask does without a terminal [default: park]
     #[arg(long, value_name = "ACTION", help_heading = "Permissions")]
@@ -90,10 +95,10 @@ impl Options {
                 && !name.starts_with("mcp__")
                 && !own_tools.contains(name)
             {
-                let hint = nearest(name, known())
-                    .map_or("`codeagent permissions list` shows the names".into(), |meant| {
-                        format!("did you mean `{meant}`?")
-                    });
+                let hint = nearest(name, known()).map_or(
+                    "`codeagent permissions list` shows the names".into(),
+                    |meant| format!("did you mean `{meant}`?"),
+                );
                 return Err(Problem::usage(format!("--approve knows no `{name}`"), hint));
             }
         }
@@ -103,7 +108,13 @@ impl Options {
                 "an empty one would pass whatever the model did",
             ));
         }
-        let Settings { budget, permissions, verify, sandbox, .. } = settings;
+        let Settings {
+            budget,
+            permissions,
+            verify,
+            sandbox,
+            ..
+        } = settings;
         if !self.checks.is_empty() {
             let check = |command: &String| ProjectCommand {
                 command: command.clone(),

@@ -38,9 +38,19 @@ impl Run {
         more: Vec<Event>,
         config: Option<Config>,
     ) -> Result<Self> {
-        let events = [Event::RunCreated { run: Box::new(spec) }].into_iter().chain(more);
-        let entries =
-            events.zip(1..).map(|(event, seq)| Entry { event, seq, at: agent.now() }).collect();
+        let events = [Event::RunCreated {
+            run: Box::new(spec),
+        }]
+        .into_iter()
+        .chain(more);
+        let entries = events
+            .zip(1..)
+            .map(|(event, seq)| Entry {
+                event,
+                seq,
+                at: agent.now(),
+            })
+            .collect();
         Self::from_entries(agent, owned, entries, config)
     }
 
@@ -68,7 +78,14 @@ impl Run {
         let interrupt = Interrupt::open(&agent.dirs.run(&state.run.id).join(SIGNAL))?;
         let config = config.map_or_else(|| agent.config_of(&state.run), Ok)?;
         let host = Host::new(agent, &state, config, interrupt, !unsaved.is_empty());
-        Ok(Self { agent: agent.clone(), state, unsaved, host, store, _claim: claim })
+        Ok(Self {
+            agent: agent.clone(),
+            state,
+            unsaved,
+            host,
+            store,
+            _claim: claim,
+        })
     }
 
     pub fn id(&self) -> &RunId {
@@ -100,8 +117,10 @@ impl Run {
         let result = work(&mut journal, &mut self.host);
         let committed = journal.commit();
         if journal.is_spoilt() {
-            self.state =
-                self.agent.view(&self.store, &self.state.run.id).unwrap_or(self.state.clone());
+            self.state = self
+                .agent
+                .view(&self.store, &self.state.run.id)
+                .unwrap_or(self.state.clone());
         }
         result.and_then(|value| committed.map(|()| value))
     }
@@ -175,9 +194,12 @@ impl Run {
             return Ok(());
         }
         match Origin::open(&place.origin).map(|origin| origin.head()) {
-            Ok(head) if head != place.head => {
-                self.record(Event::Relocated { place: Place { head, ..place.clone() } })
-            }
+            Ok(head) if head != place.head => self.record(Event::Relocated {
+                place: Place {
+                    head,
+                    ..place.clone()
+                },
+            }),
             _ => Ok(()),
         }
     }
@@ -203,7 +225,9 @@ impl Run {
         self.require_open()?;
         let text = self.host.secrets.keep(text)?;
         self.transact(&mut Silent, |journal, _| {
-            journal.deliver().and_then(|_| journal.record(Event::MessageSent { text, images }))
+            journal
+                .deliver()
+                .and_then(|_| journal.record(Event::MessageSent { text, images }))
         })
     }
 
@@ -215,10 +239,15 @@ impl Run {
 
     /// Prepares a resume by a person in `dir`: their choices, a repository that has moved, and a
     /// quota that may be back early.
+    #[expect(clippy::disallowed_methods)]
     pub fn adjust(&mut self, options: &Options, dir: &Path) -> Result<()> {
         self.relocate(dir)?;
         let (mut settings, config) = (self.state.run.settings.clone(), &self.host.config);
-        options.apply(&mut settings, &self.state.run.place.subdir, &self.agent.tool_names())?;
+        options.apply(
+            &mut settings,
+            &self.state.run.place.subdir,
+            &self.agent.tool_names(),
+        )?;
         let mut events = Vec::new();
         if options.model.is_some() || settings.models.is_empty() {
             let notes = self.agent.choose_models(
@@ -245,12 +274,16 @@ impl Run {
             model.base_url = address.map_or(model.base_url.clone(), str::to_owned);
         }
         if settings != self.state.run.settings {
-            events.push(Event::SettingsChanged { settings: Box::new(settings) });
+            events.push(Event::SettingsChanged {
+                settings: Box::new(settings),
+            });
         }
         self.host.doubts_quota = true;
         self.host.own_budget = options.max_cost.is_some() || options.max_tokens.is_some();
         self.transact(&mut Silent, |journal, _| {
-            events.into_iter().try_for_each(|event| journal.record(event))
+            events
+                .into_iter()
+                .try_for_each(|event| journal.record(event))
         })
     }
 
@@ -287,12 +320,19 @@ impl Run {
                 format!("`codeagent status {id}` shows where it stands"),
             )
         })?;
-        self.record(Event::AskAnswered { call: call.id.clone(), answer })
+        self.record(Event::AskAnswered {
+            call: call.id.clone(),
+            answer,
+        })
     }
 
     /// Approves the call that waits, or else accepts the changed tests and so finishes the run.
     pub fn approve(&mut self) -> Result<()> {
-        if self.state.ending != Some(Ending::Unverified { reason: Doubt::TestsChanged }) {
+        if self.state.ending
+            != Some(Ending::Unverified {
+                reason: Doubt::TestsChanged,
+            })
+        {
             return self.answer(Answer::Approve { rules: Vec::new() });
         }
         self.catch_up()?;
@@ -369,11 +409,11 @@ impl Run {
             self.interrupt().raise(Halt::Cancel);
             self.transact(&mut Silent, |journal, host| {
                 let caught_up = driver::catch_up(journal, host);
-                driver::rest(journal, host, Ending::Cancelled).and(
-                    caught_up.or_else(|error| {
-                        journal.record(Event::Noted { text: format!("{error:#}") })
-                    }),
-                )
+                driver::rest(journal, host, Ending::Cancelled).and(caught_up.or_else(|error| {
+                    journal.record(Event::Noted {
+                        text: format!("{error:#}"),
+                    })
+                }))
             })?;
         }
         Ok(self.state.summary())

@@ -6,6 +6,7 @@ use crate::domain::*;
 use crate::machine::State;
 
 /// An ATIF trajectory.
+#[expect(clippy::disallowed_methods)]
 pub fn trajectory(entries: &[Entry], state: &State) -> Value {
     let results: std::collections::HashMap<&str, &str> = state
         .timeline
@@ -26,7 +27,11 @@ pub fn trajectory(entries: &[Entry], state: &State) -> Value {
             Event::GateClosed { report } => {
                 json!({"source": "system", "message": crate::context::describe_checks(&report.checks)})
             }
-            Event::ModelReplied { reply, usage, cost_usd } => {
+            Event::ModelReplied {
+                reply,
+                usage,
+                cost_usd,
+            } => {
                 let metrics = json!({"prompt_tokens": usage.input, "completion_tokens": usage.output, "cached_tokens": usage.cached, "cost_usd": cost_usd});
                 let mut step =
                     json!({"source": "agent", "message": reply.text, "metrics": metrics});
@@ -46,8 +51,13 @@ pub fn trajectory(entries: &[Entry], state: &State) -> Value {
         step["timestamp"] = json!(timestamp(entry.at));
         steps.push(step);
     }
-    steps.iter_mut().zip(1..).for_each(|(step, id)| step["step_id"] = json!(id));
-    let Spent { usage, cost_usd, .. } = state.spent;
+    steps
+        .iter_mut()
+        .zip(1..)
+        .for_each(|(step, id)| step["step_id"] = json!(id));
+    let Spent {
+        usage, cost_usd, ..
+    } = state.spent;
     json!({
         "schema_version": "ATIF-v1.8",
         "session_id": state.run.id,
@@ -60,8 +70,19 @@ pub fn trajectory(entries: &[Entry], state: &State) -> Value {
 /// A line of a SWE-bench predictions file.
 pub fn prediction(state: &State, instance: Option<String>, patch: &[u8]) -> Value {
     let instance = instance.unwrap_or_else(|| {
-        state.run.place.origin.file_name().unwrap_or_default().to_string_lossy().into()
+        state
+            .run
+            .place
+            .origin
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
     });
-    let model = state.model().map(Model::id).unwrap_or_default().replace('/', "__");
+    let model = state
+        .model()
+        .map(Model::id)
+        .unwrap_or_default()
+        .replace('/', "__");
     json!({"instance_id": instance, "model_name_or_path": format!("codeagent__{model}"), "model_patch": String::from_utf8_lossy(patch)})
 }

@@ -10,8 +10,11 @@ use crate::domain::Problem;
 use crate::engine::Agent;
 use crate::workspace::unpack_files;
 
-const IMAGES: &[(&str, &str)] =
-    &[("python", "python:3.12-slim"), ("javascript", "node:20-slim"), ("rust", "rust:1-slim")];
+const IMAGES: &[(&str, &str)] = &[
+    ("python", "python:3.12-slim"),
+    ("javascript", "node:20-slim"),
+    ("rust", "rust:1-slim"),
+];
 const OTHER_IMAGE: &str = "debian:stable-slim";
 const ANSWER: &str = "/logs/agent/answer.txt";
 const TEST: &str = r#"#!/usr/bin/env bash
@@ -38,8 +41,10 @@ pub fn export_to_harbor(
     folder: &Path,
     image: Option<&str>,
 ) -> Result<usize> {
-    let tasks: Vec<_> =
-        tasks.iter().filter(|task| task.manifest.category != NOT_EXPORTED).collect();
+    let tasks: Vec<_> = tasks
+        .iter()
+        .filter(|task| task.manifest.category != NOT_EXPORTED)
+        .collect();
     if let Some(task) = tasks.iter().find(|task| folder.join(&task.name).exists()) {
         return Err(Problem::usage(
             format!("{} exists already", folder.join(&task.name).display()),
@@ -54,8 +59,11 @@ pub fn export_to_harbor(
                 .find(|(language, _)| *language == manifest.language)
                 .map(|(_, image)| *image))
             .unwrap_or(OTHER_IMAGE);
-        let asks =
-            if manifest.mode == Some(TaskMode::Ask) { " Change nothing in /app." } else { "" };
+        let asks = if manifest.mode == Some(TaskMode::Ask) {
+            " Change nothing in /app."
+        } else {
+            ""
+        };
         let instruction = format!(
             "{}\n\nThe project is in /app.{asks} Your closing message is read from {ANSWER}; write it there, unless your harness does.\n",
             manifest.goal.trim()
@@ -71,7 +79,10 @@ pub fn export_to_harbor(
             ("environment/Dockerfile", dockerfile),
             ("tests/test.sh", TEST.replace("{answer}", ANSWER)),
         ];
-        unpack_files(&root, own.map(|(name, text)| (name.into(), text.into_bytes())))?;
+        unpack_files(
+            &root,
+            own.map(|(name, text)| (name.into(), text.into_bytes())),
+        )?;
         unpack_files(&root.join("environment/repo"), task.repo.clone())?;
         unpack_files(&root.join("tests/hidden"), task.hidden.clone())?;
         if task.transcript.is_some() {
@@ -86,7 +97,10 @@ pub fn export_to_harbor(
                 &root.join("solution"),
                 [
                     ("solve.sh".into(), script.into_bytes()),
-                    ("answer.txt".into(), summary.answer.unwrap_or_default().into_bytes()),
+                    (
+                        "answer.txt".into(),
+                        summary.answer.unwrap_or_default().into_bytes(),
+                    ),
                 ],
             )?;
             unpack_files(&root.join("solution/files"), files)?;

@@ -54,10 +54,16 @@ fn wilson(passed: usize, total: usize) -> (f64, f64) {
         return (0.0, 1.0);
     }
     let (rate, n) = (passed as f64 / total as f64, total as f64);
-    let (centre, spread) =
-        (rate + Z * Z / (2.0 * n), Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt());
-    let bound =
-        |value: f64| (value / (1.0 + Z * Z / n) * 1000.0).round().clamp(0.0, 1000.0) / 1000.0;
+    let (centre, spread) = (
+        rate + Z * Z / (2.0 * n),
+        Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt(),
+    );
+    let bound = |value: f64| {
+        (value / (1.0 + Z * Z / n) * 1000.0)
+            .round()
+            .clamp(0.0, 1000.0)
+            / 1000.0
+    };
     (bound(centre - spread), bound(centre + spread))
 }
 
@@ -78,7 +84,9 @@ impl Report {
         parked: Option<Summary>,
     ) -> Self {
         let (passed, completed) = (passes(&tasks.iter().collect::<Vec<_>>()), tasks.len());
-        let note = model.as_ref().map_or(REPLAY_NOTE.into(), |model| format!("Live, on {model}."));
+        let note = model
+            .as_ref()
+            .map_or(REPLAY_NOTE.into(), |model| format!("Live, on {model}."));
         let (false_finishes, version) = (
             tasks.iter().filter(|score| score.false_finish).count(),
             env!("CARGO_PKG_VERSION").into(),
@@ -122,6 +130,7 @@ impl Report {
         }
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn by_task(&self) -> BTreeMap<&str, Vec<&Score>> {
         let mut tasks = BTreeMap::<_, Vec<_>>::new();
         self.tasks
@@ -135,8 +144,12 @@ impl Report {
         let row = |(name, scores): (&str, Vec<&Score>)| {
             let sum =
                 |figure: fn(&Score) -> f64| scores.iter().map(|score| figure(score)).sum::<f64>();
-            let mean =
-                |figure| format!("{}", (sum(figure) / scores.len() as f64 * 10.0).round() / 10.0);
+            let mean = |figure| {
+                format!(
+                    "{}",
+                    (sum(figure) / scores.len() as f64 * 10.0).round() / 10.0
+                )
+            };
             let pass = match (passes(&scores), scores.len()) {
                 (passed, 1) => if passed == 1 { "yes" } else { "NO" }.to_owned(),
                 (passed, runs) => format!("{passed}/{runs} ({})", percent(wilson(passed, runs))),
@@ -180,7 +193,11 @@ impl Report {
 
     fn closing(&self) -> Vec<String> {
         let problems = self.tasks.iter().filter_map(|score| {
-            Some(format!("{}: {}", score.task, one_line(score.problem.as_ref()?, 400)))
+            Some(format!(
+                "{}: {}",
+                score.task,
+                one_line(score.problem.as_ref()?, 400)
+            ))
         });
         let interval = self
             .model
@@ -196,8 +213,11 @@ impl Report {
             .as_ref()
             .filter(|run| run.status != Phase::Interrupted)
             .map(|run| format!(" ({})", crate::terminal::receipt::headline(run)));
-        let resumes =
-            if self.model.is_some() { " `codeagent eval --resume` carries on." } else { "" };
+        let resumes = if self.model.is_some() {
+            " `codeagent eval --resume` carries on."
+        } else {
+            ""
+        };
         let left = (self.completed < self.total).then(|| {
             format!(
                 "{} left{}.{resumes}",
@@ -223,9 +243,16 @@ impl Report {
             "extra",
             "tokens, cost",
         ];
-        let rows: Vec<_> = [short.map(String::from)].into_iter().chain(self.rows()).collect();
-        let width =
-            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let rows: Vec<_> = [short.map(String::from)]
+            .into_iter()
+            .chain(self.rows())
+            .collect();
+        let width = |column: usize| {
+            rows.iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
+        };
         let line = |row: &[String; 12]| {
             row.iter()
                 .enumerate()
@@ -235,7 +262,11 @@ impl Report {
                 .trim_end()
                 .to_owned()
         };
-        rows.iter().map(line).chain([String::new()]).chain(self.closing()).collect()
+        rows.iter()
+            .map(line)
+            .chain([String::new()])
+            .chain(self.closing())
+            .collect()
     }
 
     pub fn markdown(&self) -> String {
@@ -243,14 +274,19 @@ impl Report {
             .into_iter()
             .chain(self.rows())
             .map(|row| format!("| {} |", row.join(" | ")));
-        let closing =
-            self.closing().into_iter().map(|line| format!("\n{}", line.replace('<', "&lt;")));
-        [format!("# Evaluation: {}\n", self.slice.as_deref().unwrap_or("all tasks"))]
+        let closing = self
+            .closing()
             .into_iter()
-            .chain(rows)
-            .chain(closing)
-            .collect::<Vec<_>>()
-            .join("\n")
+            .map(|line| format!("\n{}", line.replace('<', "&lt;")));
+        [format!(
+            "# Evaluation: {}\n",
+            self.slice.as_deref().unwrap_or("all tasks")
+        )]
+        .into_iter()
+        .chain(rows)
+        .chain(closing)
+        .collect::<Vec<_>>()
+        .join("\n")
     }
 }
 
@@ -262,8 +298,11 @@ pub struct Comparison {
 
 /// A task has regressed if its pass rate fell below the earlier interval, or it began to finish falsely.
 pub fn compare(before: &Report, after: &Report) -> Comparison {
-    let (mut regressions, mut lines, now) =
-        (Vec::new(), vec![format!("{:<32}{:<26}after", "task", "before")], after.by_task());
+    let (mut regressions, mut lines, now) = (
+        Vec::new(),
+        vec![format!("{:<32}{:<26}after", "task", "before")],
+        after.by_task(),
+    );
     let cell = |scores: &[&Score]| {
         format!(
             "{}/{}, {} tokens",
@@ -298,9 +337,17 @@ pub fn compare(before: &Report, after: &Report) -> Comparison {
             .to_owned(),
         );
     }
-    lines.extend([before, after].into_iter().zip(["Before", "After"]).map(|(report, when)| {
-        format!("{when}: {} of {}. {}", report.passed, report.completed, report.note)
-    }));
+    lines.extend(
+        [before, after]
+            .into_iter()
+            .zip(["Before", "After"])
+            .map(|(report, when)| {
+                format!(
+                    "{when}: {} of {}. {}",
+                    report.passed, report.completed, report.note
+                )
+            }),
+    );
     lines.push(count(regressions.len(), "regression"));
     Comparison { regressions, lines }
 }
@@ -310,8 +357,11 @@ mod tests {
     use super::*;
 
     fn report(passes: &[bool]) -> Report {
-        let scores =
-            passes.iter().map(|pass| Score { task: "a".into(), pass: *pass, ..Score::default() });
+        let scores = passes.iter().map(|pass| Score {
+            task: "a".into(),
+            pass: *pass,
+            ..Score::default()
+        });
         Report::new(Some("m".into()), None, passes.len(), scores.collect(), None)
     }
 
@@ -325,8 +375,11 @@ mod tests {
 
     #[test]
     fn noise_is_no_regression() {
-        let regressed =
-            |before, after| !compare(&report(before), &report(after)).regressions.is_empty();
+        let regressed = |before, after| {
+            !compare(&report(before), &report(after))
+                .regressions
+                .is_empty()
+        };
         assert!(
             regressed(&[true], &[false])
                 && regressed(&[true], &[])

@@ -79,15 +79,21 @@ impl Progress {
             run: None,
             score: None,
         });
-        Self { attempts: attempts.collect(), plan, folder }
+        Self {
+            attempts: attempts.collect(),
+            plan,
+            folder,
+        }
     }
 }
 
 impl Evaluation {
     /// It has a state folder of its own, which is gone afterwards.
     pub fn replay(agent: &Agent, plan: Plan) -> Result<Self> {
-        let (tasks, scratch) =
-            (suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?, tempfile::tempdir()?);
+        let (tasks, scratch) = (
+            suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?,
+            tempfile::tempdir()?,
+        );
         let mut agent = agent.clone();
         agent.dirs.state = scratch.path().canonicalize()?;
         let progress = Progress::new(plan, agent.dirs.state.join("evals"), &tasks).into();
@@ -107,20 +113,27 @@ impl Evaluation {
         mut plan: Plan,
         confirm: impl FnOnce(&str) -> Result<()>,
     ) -> Result<Self> {
-        let (tasks, claim) =
-            (suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?, claim(agent)?);
+        let (tasks, claim) = (
+            suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?,
+            claim(agent)?,
+        );
         let model = agent.model_for(&Task {
             options: plan.options.clone(),
             ..Task::new("", &agent.dirs.state)
         })?;
         plan.options.model = Some(model.id());
-        let (runs, cap) =
-            (tasks.len() * usize::from(plan.repeat), plan.options.max_tokens.unwrap_or(u64::MAX));
+        let (runs, cap) = (
+            tasks.len() * usize::from(plan.repeat),
+            plan.options.max_tokens.unwrap_or(u64::MAX),
+        );
         // The cap is checked between requests, so the last one may go past it.
         let most = cap.saturating_add(cap.min(model.window()));
-        let price = model
-            .price
-            .map(|price| price.of(Usage { output: most, ..Usage::default() }) * runs as f64);
+        let price = model.price.map(|price| {
+            price.of(Usage {
+                output: most,
+                ..Usage::default()
+            }) * runs as f64
+        });
         let cost = price.map_or("its price is unknown".into(), |cost| {
             format!("that is ${cost:.2} if all of them were output, the dearest kind")
         });
@@ -141,10 +154,16 @@ impl Evaluation {
         ))?;
         let progress = Progress::new(
             plan,
-            agent.dirs.state.join("evals").join(format!("{:08x}", fastrand::u32(..))),
+            agent
+                .dirs
+                .state
+                .join("evals")
+                .join(format!("{:08x}", fastrand::u32(..))),
             &tasks,
         );
-        agent.store()?.set_fact(Topic::Evaluation, LATEST, progress.clone())?;
+        agent
+            .store()?
+            .set_fact(Topic::Evaluation, LATEST, progress.clone())?;
         Ok(Self::on_a_model(agent, tasks, progress, claim))
     }
 
@@ -173,19 +192,30 @@ impl Evaluation {
                 "start one with `codeagent eval --live --slice core12`",
             )
         })?;
-        let tasks = suite::select(progress.plan.tasks.as_deref(), progress.plan.slice.as_deref())?;
+        let tasks = suite::select(
+            progress.plan.tasks.as_deref(),
+            progress.plan.slice.as_deref(),
+        )?;
         Ok(Self::on_a_model(agent, tasks, progress, claim))
     }
 
     fn snapshot(&self) -> Progress {
-        self.progress.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).clone()
+        self.progress
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+            .clone()
     }
 
     fn update(&self, index: usize, change: impl FnOnce(&mut Attempt)) -> Result<()> {
-        let mut progress = self.progress.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut progress = self
+            .progress
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner());
         change(&mut progress.attempts[index]);
         if self.live {
-            self.agent.store()?.set_fact(Topic::Evaluation, LATEST, progress.clone())
+            self.agent
+                .store()?
+                .set_fact(Topic::Evaluation, LATEST, progress.clone())
         } else {
             Ok(())
         }
@@ -195,6 +225,7 @@ impl Evaluation {
         self.snapshot().attempts.len()
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn run(&self, jobs: Option<usize>, scored: &(dyn Fn(&Score) + Sync)) -> Result<Report> {
         let (start, crew) = (self.snapshot(), Crew::new()?);
         let jobs = jobs.unwrap_or(if self.live {
@@ -203,31 +234,40 @@ impl Evaluation {
             std::thread::available_parallelism().map_or(2, usize::from) + 1
         });
         let (parked, reason) = (AtomicBool::new(false), Mutex::new(None));
-        let results = crew.each(&(0..start.attempts.len()).collect::<Vec<_>>(), jobs, |index| {
-            let score = match &start.attempts[*index].score {
-                Some(score) => score.clone(),
-                None if parked.load(Ordering::Relaxed) => return Ok(()),
-                None => match self.attempt(&crew, &start, *index)? {
-                    Ok(score) => self
-                        .update(*index, |attempt| attempt.score = Some(score.clone()))
-                        .map(|()| score)?,
-                    Err(summary) => {
-                        parked.store(true, Ordering::Relaxed);
-                        reason
-                            .lock()
-                            .iter_mut()
-                            .for_each(|reason| **reason = Some((*summary).clone()));
-                        return Ok(());
-                    }
-                },
-            };
-            scored(&score);
-            anyhow::Ok(())
-        });
+        let results = crew.each(
+            &(0..start.attempts.len()).collect::<Vec<_>>(),
+            jobs,
+            |index| {
+                let score = match &start.attempts[*index].score {
+                    Some(score) => score.clone(),
+                    None if parked.load(Ordering::Relaxed) => return Ok(()),
+                    None => match self.attempt(&crew, &start, *index)? {
+                        Ok(score) => self
+                            .update(*index, |attempt| attempt.score = Some(score.clone()))
+                            .map(|()| score)?,
+                        Err(summary) => {
+                            parked.store(true, Ordering::Relaxed);
+                            reason
+                                .lock()
+                                .iter_mut()
+                                .for_each(|reason| **reason = Some((*summary).clone()));
+                            return Ok(());
+                        }
+                    },
+                };
+                scored(&score);
+                anyhow::Ok(())
+            },
+        );
         results.into_iter().flatten().collect::<Result<()>>()?;
         let Progress { plan, attempts, .. } = self.snapshot();
-        let (total, scores) =
-            (attempts.len(), attempts.into_iter().filter_map(|attempt| attempt.score).collect());
+        let (total, scores) = (
+            attempts.len(),
+            attempts
+                .into_iter()
+                .filter_map(|attempt| attempt.score)
+                .collect(),
+        );
         Ok(Report::new(
             plan.options.model,
             plan.slice,
@@ -256,25 +296,43 @@ impl Evaluation {
                 .agent
                 .open(id.as_str())
                 .and_then(|mut run| run.adjust(&Options::default(), &folder).map(|()| run))?,
-            None => self.start(task, &progress.plan, &folder).and_then(|mut run| {
-                let id = run.save()?.run_id;
-                self.update(index, |attempt| attempt.run = Some(id)).map(|()| run)
-            })?,
+            None => self
+                .start(task, &progress.plan, &folder)
+                .and_then(|mut run| {
+                    let id = run.save()?.run_id;
+                    self.update(index, |attempt| attempt.run = Some(id))
+                        .map(|()| run)
+                })?,
         };
-        let ended =
-            matches!(run.state().phase, Phase::Unverified | Phase::Stopped | Phase::Cancelled);
-        let summary =
-            if ended { run.save()? } else { crew.drive(&mut run, &mut Silent, Duration::ZERO)? };
+        let ended = matches!(
+            run.state().phase,
+            Phase::Unverified | Phase::Stopped | Phase::Cancelled
+        );
+        let summary = if ended {
+            run.save()?
+        } else {
+            crew.drive(&mut run, &mut Silent, Duration::ZERO)?
+        };
         drop(run);
-        let outside_cause = ["no_credit", "auth", "network", "overloaded", "sandbox", "settings"]
-            .contains(&summary.reason.as_deref().unwrap_or_default());
+        let outside_cause = [
+            "no_credit",
+            "auth",
+            "network",
+            "overloaded",
+            "sandbox",
+            "settings",
+        ]
+        .contains(&summary.reason.as_deref().unwrap_or_default());
         if matches!(summary.status, Phase::WaitingQuota | Phase::Interrupted)
             || self.live && outside_cause
         {
             return Ok(Err(summary.into()));
         }
-        let mut score =
-            Score::of(task, &summary, &self.agent.store()?.entries(&summary.run_id, 0)?);
+        let mut score = Score::of(
+            task,
+            &summary,
+            &self.agent.store()?.entries(&summary.run_id, 0)?,
+        );
         let answer = summary.answer.as_deref().unwrap_or_default();
         let failure = self.hidden_check(
             task,
@@ -287,7 +345,8 @@ impl Evaluation {
         score.problem = if self.live {
             failure
         } else {
-            self.replay_problem(task, &progress.plan, &summary, &folder)?.or(failure)
+            self.replay_problem(task, &progress.plan, &summary, &folder)?
+                .or(failure)
         };
         score.pass = score.problem.is_none();
         Ok(Ok(score))
@@ -315,10 +374,17 @@ impl Evaluation {
                 folder.join("transcript.json"),
                 task.transcript.as_ref().ok_or_else(missing)?,
             )?;
-            options.model = Some(format!("replay/{}", folder.join("transcript.json").display()));
+            options.model = Some(format!(
+                "replay/{}",
+                folder.join("transcript.json").display()
+            ));
         }
         let exam = Exam {
-            hidden: plan.tasks.iter().map(|folder| crate::workspace::resolve(folder)).collect(),
+            hidden: plan
+                .tasks
+                .iter()
+                .map(|folder| crate::workspace::resolve(folder))
+                .collect(),
             window: (plan.slice.as_deref() == Some("context")).then_some(SMALL_WINDOW),
         };
         self.agent.create(Task {
@@ -339,7 +405,9 @@ impl Evaluation {
         if task
             .manifest
             .status
-            .map_or(summary.status == Phase::Failed, |wanted| wanted != summary.status)
+            .map_or(summary.status == Phase::Failed, |wanted| {
+                wanted != summary.status
+            })
         {
             let why = summary
                 .message
@@ -352,7 +420,9 @@ impl Evaluation {
             return Ok(Some(format!("it ended as {}: {why}", summary.status)));
         }
         let unsolved = self.hidden_check(task, plan, task.repo.clone(), "", folder)?;
-        Ok(unsolved.is_none().then(|| "the hidden check passes without the solution".into()))
+        Ok(unsolved
+            .is_none()
+            .then(|| "the hidden check passes without the solution".into()))
     }
 
     /// `None` is a pass. It runs the model's code, and so runs in the sandbox.
@@ -368,11 +438,17 @@ impl Evaluation {
         remove_tree(&root)?;
         unpack_repository(
             &root,
-            files.into_iter().chain(task.hidden.clone()).chain([(ANSWER.into(), answer.into())]),
+            files
+                .into_iter()
+                .chain(task.hidden.clone())
+                .chain([(ANSWER.into(), answer.into())]),
         )?;
         let place = Task {
             exam: Some(Exam::default()),
-            options: Options { sandbox: plan.options.sandbox, ..Options::default() },
+            options: Options {
+                sandbox: plan.options.sandbox,
+                ..Options::default()
+            },
             ..Task::new("", &root)
         };
         // A check may look at the task's own .env.
@@ -392,13 +468,24 @@ impl Evaluation {
 
     /// The files after each task's transcript, and its answer.
     pub(super) fn solve(agent: &Agent, task: &suite::Task) -> Result<(Files, Summary)> {
-        let plan = Plan { slice: None, tasks: None, repeat: 1, options: Options::default() };
+        let plan = Plan {
+            slice: None,
+            tasks: None,
+            repeat: 1,
+            options: Options::default(),
+        };
         let evaluation = Self::replay(agent, plan.clone())?;
-        let summary =
-            evaluation.start(task, &plan, &evaluation.snapshot().folder)?.drive(&mut Silent)?;
-        let changed = suite::read_folder(&summary.workdir)?.into_iter().filter(|(path, _)| {
-            summary.files_changed.iter().any(|changed| Path::new(changed) == path)
-        });
+        let summary = evaluation
+            .start(task, &plan, &evaluation.snapshot().folder)?
+            .drive(&mut Silent)?;
+        let changed = suite::read_folder(&summary.workdir)?
+            .into_iter()
+            .filter(|(path, _)| {
+                summary
+                    .files_changed
+                    .iter()
+                    .any(|changed| Path::new(changed) == path)
+            });
         Ok((changed.collect(), summary))
     }
 }

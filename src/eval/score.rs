@@ -86,7 +86,12 @@ impl Score {
     fn count<'a>(&mut self, event: &'a Event, tools: &mut HashMap<&'a str, &'a str>) {
         match event {
             Event::ModelReplied { reply, .. } => {
-                tools.extend(reply.calls.iter().map(|call| (call.id.as_str(), call.name.as_str())));
+                tools.extend(
+                    reply
+                        .calls
+                        .iter()
+                        .map(|call| (call.id.as_str(), call.name.as_str())),
+                );
                 self.tool_calls += reply.calls.len() as u32;
                 self.search_and_read_calls += reply
                     .calls
@@ -95,7 +100,7 @@ impl Score {
                     .count() as u32;
             }
             Event::ToolDecided { decision, .. } => {
-                self.denials += u32::from(decision.decision == Verdict::Deny)
+                self.denials += u32::from(decision.decision == Verdict::Deny);
             }
             Event::Compacted { .. } => self.compactions += 1,
             _ => {}

@@ -52,12 +52,18 @@ pub fn files_in(dir: &Dir) -> Files {
         DirEntry::Dir(inner) => files_in(inner),
         DirEntry::File(file) => vec![(file.path().to_owned(), file.contents().to_vec())],
     };
-    dir.entries().iter().flat_map(files).filter(|(path, _)| !is_litter(path)).collect()
+    dir.entries()
+        .iter()
+        .flat_map(files)
+        .filter(|(path, _)| !is_litter(path))
+        .collect()
 }
 
 fn is_litter(path: &Path) -> bool {
     path.iter().any(|part| {
-        [".git", "__pycache__", "target", ".ruff_cache"].iter().any(|litter| part == *litter)
+        [".git", "__pycache__", "target", ".ruff_cache"]
+            .iter()
+            .any(|litter| part == *litter)
     })
 }
 
@@ -85,18 +91,28 @@ pub fn select(folder: Option<&Path>, slice: Option<&str>) -> Result<Vec<Task>> {
             .map_err(|error| Problem::usage(format!("{}: {error}", folder.display()), LAYOUT))?,
         None => files_in(&BUILT_IN),
     };
-    let own_name =
-        folder.filter(|folder| folder.join("task.toml").exists()).and_then(Path::file_name);
+    let own_name = folder
+        .filter(|folder| folder.join("task.toml").exists())
+        .and_then(Path::file_name);
     let mut grouped: BTreeMap<String, Files> = BTreeMap::new();
     for (path, content) in files {
         let path = own_name.map_or(path.clone(), |name| Path::new(name).join(path));
         let mut parts = path.iter();
-        let name = parts.next().unwrap_or_default().to_string_lossy().into_owned();
-        grouped.entry(name).or_default().push((parts.collect(), content));
+        let name = parts
+            .next()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        grouped
+            .entry(name)
+            .or_default()
+            .push((parts.collect(), content));
     }
     grouped.retain(|_, files| files.iter().any(|(path, _)| path == Path::new("task.toml")));
-    let tasks =
-        grouped.into_iter().map(|(name, files)| task(name, &files)).collect::<Result<Vec<_>>>()?;
+    let tasks = grouped
+        .into_iter()
+        .map(|(name, files)| task(name, &files))
+        .collect::<Result<Vec<_>>>()?;
     let labels = |task: &Task| {
         [task.name.clone(), task.manifest.category.clone()]
             .into_iter()
@@ -113,10 +129,10 @@ pub fn select(folder: Option<&Path>, slice: Option<&str>) -> Result<Vec<Task>> {
         (false, _) => Ok(chosen),
         (true, None) => Err(Problem::usage("there are no tasks in that folder", LAYOUT)),
         (true, Some(slice)) => {
-            let hint = nearest(slice, known.iter().map(String::as_str))
-                .map_or("give a slice, a category or a task's name".into(), |meant| {
-                    format!("did you mean `{meant}`?")
-                });
+            let hint = nearest(slice, known.iter().map(String::as_str)).map_or(
+                "give a slice, a category or a task's name".into(),
+                |meant| format!("did you mean `{meant}`?"),
+            );
             Err(Problem::usage(format!("no task is in `{slice}`"), hint))
         }
     }
@@ -132,7 +148,10 @@ fn task(name: String, files: &Files) -> Result<Task> {
             .collect::<Files>()
     };
     let file = |name: &str| below(name).pop().map(|(_, content)| content);
-    let text = encoding_rs::UTF_8.decode(&file("task.toml").unwrap_or_default()).0.into_owned();
+    let text = encoding_rs::UTF_8
+        .decode(&file("task.toml").unwrap_or_default())
+        .0
+        .into_owned();
     let manifest = toml::from_str(&text)
         .map_err(|error| Problem::usage(format!("{name}/task.toml: {error}"), LAYOUT))?;
     file("hidden/check.sh")

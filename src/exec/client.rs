@@ -64,7 +64,12 @@ impl Keeper {
                 .spawn()
                 .with_context(|| format!("cannot start {}", program.display()))?;
             let (socket, process) = (BufReader::new(ours), Some(process));
-            let mut keeper = Self { socket, process, setup: setup.clone(), tier: Tier::Off };
+            let mut keeper = Self {
+                socket,
+                process,
+                setup: setup.clone(),
+                tier: Tier::Off,
+            };
             match keeper.receive()? {
                 Response::Ready(tier) => keeper.tier = tier,
                 Response::Refused(why) => return Ok(Err(why)),
@@ -92,7 +97,8 @@ impl Keeper {
         interrupt: &Interrupt,
         progress: &mut dyn FnMut(&str),
     ) -> Result<Outcome> {
-        self.request(&Request::Run(job), interrupt, progress)?.ok_or(Gone.into())
+        self.request(&Request::Run(job), interrupt, progress)?
+            .ok_or(Gone.into())
     }
 
     /// `None` if there is no such job.
@@ -103,24 +109,47 @@ impl Keeper {
         output_bytes: usize,
         interrupt: &Interrupt,
     ) -> Result<Option<Outcome>> {
-        self.request(&Request::Background { id, action, output_bytes }, interrupt, &mut |_| {})
+        self.request(
+            &Request::Background {
+                id,
+                action,
+                output_bytes,
+            },
+            interrupt,
+            &mut |_| {},
+        )
     }
 
     /// Starts a server that ends with the keeper, and returns its input and its output.
+    #[expect(clippy::disallowed_methods)]
     pub fn serve(&mut self, mut job: Job, interrupt: &Interrupt) -> Result<(File, File)> {
         let [input, output] =
             ["in", "out"].map(|end| self.setup.folder.join(format!("{}.{end}", job.id)));
-        [&input, &output].into_iter().try_for_each(|path| platform::make_fifo(path))?;
+        [&input, &output]
+            .into_iter()
+            .try_for_each(|path| platform::make_fifo(path))?;
         let open = |path: &Path, write: bool| {
-            File::options().read(!write).write(write).custom_flags(libc::O_NONBLOCK).open(path)
+            File::options()
+                .read(!write)
+                .write(write)
+                .custom_flags(libc::O_NONBLOCK)
+                .open(path)
         };
         // Opening one end of a named pipe fails or blocks until the other end is open.
         let _placeholder = open(&input, false)?;
         let (writer, reader) = (open(&input, true)?, open(&output, false)?);
         job.input = Some(input.clone());
-        let started =
-            self.request(&Request::Serve { job, output: output.clone() }, interrupt, &mut |_| {});
-        [&input, &output].into_iter().try_for_each(fs::remove_file)?;
+        let started = self.request(
+            &Request::Serve {
+                job,
+                output: output.clone(),
+            },
+            interrupt,
+            &mut |_| {},
+        );
+        [&input, &output]
+            .into_iter()
+            .try_for_each(fs::remove_file)?;
         started?;
         for end in [&writer, &reader] {
             rustix::io::ioctl_fionbio(end, false)?;
@@ -168,7 +197,11 @@ impl Keeper {
         interrupt: &Interrupt,
         waiting: &mut dyn FnMut(),
     ) -> Result<()> {
-        let Ok(lock) = File::options().read(true).write(true).open(setup.folder.join(LOCK)) else {
+        let Ok(lock) = File::options()
+            .read(true)
+            .write(true)
+            .open(setup.folder.join(LOCK))
+        else {
             return Ok(());
         };
         while lock.try_lock().is_err() {
@@ -194,7 +227,10 @@ impl Keeper {
         let text = fs::read_to_string(setup.folder.join(NOTE)).unwrap_or_default();
         let mut notes = text.lines().flat_map(serde_json::from_str::<Note>);
         match notes.rfind(|note| note.job == job) {
-            Some(Note { outcome: Some(outcome), .. }) => Record::Finished(outcome),
+            Some(Note {
+                outcome: Some(outcome),
+                ..
+            }) => Record::Finished(outcome),
             Some(_) => Record::Started,
             None => Record::Absent,
         }

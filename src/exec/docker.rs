@@ -44,16 +44,24 @@ pub struct Containers {
 }
 
 fn connect() -> Result<(Runtime, Docker)> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let docker =
         runtime.block_on(async { Docker::connect_with_defaults()?.negotiate_version().await });
-    Ok((runtime, docker.context("the Docker daemon does not answer")?))
+    Ok((
+        runtime,
+        docker.context("the Docker daemon does not answer")?,
+    ))
 }
 
 pub fn docker_version() -> Result<String> {
     let (runtime, docker) = connect()?;
-    Ok(runtime.block_on(docker.version())?.version.unwrap_or_default())
+    Ok(runtime
+        .block_on(docker.version())?
+        .version
+        .unwrap_or_default())
 }
 
 pub fn remove_leftovers(run: &RunId) -> Result<()> {
@@ -62,17 +70,28 @@ pub fn remove_leftovers(run: &RunId) -> Result<()> {
 }
 
 async fn remove_all(docker: &Docker, run: &RunId) -> Result<()> {
-    let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{LABEL}={run}")])]));
+    let filters = Some(HashMap::from([(
+        "label".to_owned(),
+        vec![format!("{LABEL}={run}")],
+    )]));
     let listed = docker.list_containers(Some(ListContainersOptions {
         all: true,
         filters,
         ..Default::default()
     }));
-    for id in listed.await?.into_iter().filter_map(|container| container.id) {
+    for id in listed
+        .await?
+        .into_iter()
+        .filter_map(|container| container.id)
+    {
         docker
             .remove_container(
                 &id,
-                Some(RemoveContainerOptions { force: true, v: true, ..Default::default() }),
+                Some(RemoveContainerOptions {
+                    force: true,
+                    v: true,
+                    ..Default::default()
+                }),
             )
             .await?;
     }
@@ -83,7 +102,14 @@ impl Containers {
     pub fn connect(setup: &KeeperSetup, waker: PipeWriter) -> Result<Self> {
         let (runtime, docker) = connect()?;
         let (containers, jobs) = Default::default();
-        Ok(Self { runtime, docker, setup: setup.clone(), waker: Arc::new(waker), containers, jobs })
+        Ok(Self {
+            runtime,
+            docker,
+            setup: setup.clone(),
+            waker: Arc::new(waker),
+            containers,
+            jobs,
+        })
     }
 
     async fn pull_if_missing(
@@ -93,14 +119,20 @@ impl Containers {
     ) -> Result<()> {
         if self
             .docker
-            .inspect_image(image, None::<bollard::query_parameters::InspectImageOptions>)
+            .inspect_image(
+                image,
+                None::<bollard::query_parameters::InspectImageOptions>,
+            )
             .await
             .is_ok()
         {
             return Ok(());
         }
         // Without a tag, the daemon would pull every tag.
-        let has_tag = image.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
+        let has_tag = image
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.contains([':', '@']));
         let options = CreateImageOptions {
             from_image: Some(image.to_owned()),
             tag: (!has_tag).then(|| "latest".to_owned()),
@@ -112,9 +144,14 @@ impl Containers {
             let done = step
                 .progress_detail
                 .and_then(|detail| Some(100 * detail.current? / detail.total?.max(1)));
-            let done = done.map(|percent| format!(" {percent}%")).unwrap_or_default();
+            let done = done
+                .map(|percent| format!(" {percent}%"))
+                .unwrap_or_default();
             ensure!(
-                progress(&format!("{image}: {}{done}", step.status.unwrap_or_default())),
+                progress(&format!(
+                    "{image}: {}{done}",
+                    step.status.unwrap_or_default()
+                )),
                 "the pull was stopped"
             );
         }
@@ -153,10 +190,17 @@ impl Containers {
         let body = ContainerCreateBody {
             image: Some(image.into()),
             entrypoint: Some(
-                ["sh", "-c", "while :; do sleep 86400; done"].map(String::from).into(),
+                ["sh", "-c", "while :; do sleep 86400; done"]
+                    .map(String::from)
+                    .into(),
             ),
             user: Some(user),
-            env: Some(unattended().chain(passed).chain(["HOME=/tmp".into()]).collect()),
+            env: Some(
+                unattended()
+                    .chain(passed)
+                    .chain(["HOME=/tmp".into()])
+                    .collect(),
+            ),
             labels: Some(HashMap::from([(LABEL.into(), self.setup.run.to_string())])),
             host_config: Some(host),
             ..Default::default()
@@ -172,7 +216,10 @@ impl Containers {
         options: CreateExecOptions<String>,
     ) -> Result<(String, StartExecResults)> {
         let id = self.docker.create_exec(container, options).await?.id;
-        let results = self.docker.start_exec(&id, None::<StartExecOptions>).await?;
+        let results = self
+            .docker
+            .start_exec(&id, None::<StartExecOptions>)
+            .await?;
         Ok((id, results))
     }
 }
@@ -181,7 +228,9 @@ impl Containers {
 fn mounts(fence: &Fence) -> Vec<Mount> {
     let paths = fence.existing();
     let mounted = |path: &Path| {
-        let above = paths.iter().rfind(|(other, _)| path.starts_with(other) && other != path);
+        let above = paths
+            .iter()
+            .rfind(|(other, _)| path.starts_with(other) && other != path);
         above.is_some_and(|(_, access)| matches!(access, Access::Write | Access::Read))
     };
     let mount = |(path, access): &(PathBuf, Access)| {
@@ -218,14 +267,20 @@ impl Launcher for Containers {
     ) -> Result<()> {
         let fence = job.fence.clone().unwrap_or_default();
         if !self.containers.contains_key(&fence) {
-            let container =
-                self.runtime.block_on(self.create(&fence, progress)).context("Docker")?;
+            let container = self
+                .runtime
+                .block_on(self.create(&fence, progress))
+                .context("Docker")?;
             self.containers.insert(fence.clone(), container);
         }
         let container = self.containers[&fence].clone();
         let marker = (JOB_VARIABLE.to_owned(), self.setup.marker(job.id));
         let options = CreateExecOptions {
-            cmd: Some(["sh", "-c", BEST_SHELL, &job.script].map(String::from).into()),
+            cmd: Some(
+                ["sh", "-c", BEST_SHELL, &job.script]
+                    .map(String::from)
+                    .into(),
+            ),
             env: Some(
                 job.env
                     .iter()
@@ -239,9 +294,15 @@ impl Launcher for Containers {
             attach_stderr: Some(true),
             ..Default::default()
         };
-        let (exec, results) =
-            self.runtime.block_on(self.exec(&container, options)).context("Docker")?;
-        let StartExecResults::Attached { mut output, mut input } = results else {
+        let (exec, results) = self
+            .runtime
+            .block_on(self.exec(&container, options))
+            .context("Docker")?;
+        let StartExecResults::Attached {
+            mut output,
+            mut input,
+        } = results
+        else {
             anyhow::bail!("Docker did not attach to the command");
         };
         if let Some(mut source) = stdio.input {
@@ -256,13 +317,19 @@ impl Launcher for Containers {
         }
         let exit = Arc::new(OnceLock::new());
         self.jobs.insert(job.id, (container.clone(), exit.clone()));
-        let (docker, waker, runtime) =
-            (self.docker.clone(), self.waker.clone(), self.runtime.handle().clone());
+        let (docker, waker, runtime) = (
+            self.docker.clone(),
+            self.waker.clone(),
+            self.runtime.handle().clone(),
+        );
         let (mut out, mut errors) = (File::from(stdio.output), File::from(stdio.errors));
         std::thread::spawn(move || {
             while let Some(Ok(chunk)) = runtime.block_on(output.next()) {
-                let to =
-                    if matches!(chunk, LogOutput::StdErr { .. }) { &mut errors } else { &mut out };
+                let to = if matches!(chunk, LogOutput::StdErr { .. }) {
+                    &mut errors
+                } else {
+                    &mut out
+                };
                 _ = to.write_all(chunk.as_ref());
             }
             drop((out, errors));
@@ -277,10 +344,16 @@ impl Launcher for Containers {
     }
 
     fn kill(&mut self, job: u64) {
-        let Some((container, exit)) = self.jobs.get(&job) else { return };
+        let Some((container, exit)) = self.jobs.get(&job) else {
+            return;
+        };
         let marker = format!("{JOB_VARIABLE}={}", self.setup.marker(job));
         let cmd = Some(["sh", "-c", KILL_MARKED, &marker].map(String::from).into());
-        let options = CreateExecOptions { cmd, attach_stdout: Some(true), ..Default::default() };
+        let options = CreateExecOptions {
+            cmd,
+            attach_stdout: Some(true),
+            ..Default::default()
+        };
         if let Ok((_, StartExecResults::Attached { output, .. })) =
             self.runtime.block_on(self.exec(container, options))
         {
@@ -292,13 +365,20 @@ impl Launcher for Containers {
         }
         // It cleared its environment, or used up the container's processes.
         if exit.get().is_none() {
-            let now = RestartContainerOptions { t: Some(0), ..Default::default() };
-            _ = self.runtime.block_on(self.docker.restart_container(container, Some(now)));
+            let now = RestartContainerOptions {
+                t: Some(0),
+                ..Default::default()
+            };
+            _ = self
+                .runtime
+                .block_on(self.docker.restart_container(container, Some(now)));
         }
     }
 
     fn lingers(&mut self, job: u64) -> bool {
-        self.jobs.get(&job).is_some_and(|(_, exit)| exit.get().is_none())
+        self.jobs
+            .get(&job)
+            .is_some_and(|(_, exit)| exit.get().is_none())
     }
 
     fn forget(&mut self, job: u64) {
@@ -308,7 +388,11 @@ impl Launcher for Containers {
 
 async fn exit_of(docker: &Docker, container: &str, exec: &str) -> Exit {
     loop {
-        match docker.inspect_exec(exec).await.map(|state| (state.running, state.exit_code)) {
+        match docker
+            .inspect_exec(exec)
+            .await
+            .map(|state| (state.running, state.exit_code))
+        {
             Ok((Some(true), _)) => tokio::time::sleep(Duration::from_millis(5)).await,
             Ok((_, Some(code))) if code != KILLED => return Exit::Code(code as i32),
             _ => break,
@@ -324,11 +408,17 @@ async fn exit_of(docker: &Docker, container: &str, exec: &str) -> Exit {
         filters: Some(filters.into()),
     };
     let out_of_memory = matches!(docker.events(Some(window)).next().await, Some(Ok(_)));
-    if out_of_memory { Exit::OutOfMemory } else { Exit::Signal(libc::SIGKILL) }
+    if out_of_memory {
+        Exit::OutOfMemory
+    } else {
+        Exit::Signal(libc::SIGKILL)
+    }
 }
 
 impl Drop for Containers {
     fn drop(&mut self) {
-        _ = self.runtime.block_on(remove_all(&self.docker, &self.setup.run));
+        _ = self
+            .runtime
+            .block_on(remove_all(&self.docker, &self.setup.run));
     }
 }

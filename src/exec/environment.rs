@@ -20,8 +20,15 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "DSN",
 ];
 /// They point at the user's own checkout, desktop or terminal.
-const MISLEADING: &[&str] =
-    &["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "OLDPWD", "TMUX", "BASH_ENV"];
+const MISLEADING: &[&str] = &[
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_PREFIX",
+    "OLDPWD",
+    "TMUX",
+    "BASH_ENV",
+];
 const UNATTENDED: &[(&str, &str)] = &[
     ("GIT_EDITOR", "true"),
     ("GIT_SEQUENCE_EDITOR", "true"),
@@ -49,8 +56,9 @@ pub struct Environment {
 
 pub fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_uppercase();
-    let login =
-        value.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
+    let login = value
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
     // An approved download cannot work without its proxy or index.
     let needed =
         name.ends_with("_PROXY") || name.contains("INDEX") || name.starts_with("GIT_CONFIG_");
@@ -68,7 +76,10 @@ impl Environment {
     ) -> Self {
         // Without it, bash looks the user up at every start. The user's own comes later, and wins.
         let shared = vec![("SHELL".into(), "/bin/sh".into())];
-        let mut environment = Self { shared, ..Self::default() };
+        let mut environment = Self {
+            shared,
+            ..Self::default()
+        };
         for (name, value) in variables {
             let (key, text) = (name.to_string_lossy(), value.to_string_lossy());
             if never(&key, &text) || key.starts_with("CODEAGENT_") || MISLEADING.contains(&&*key) {
@@ -80,15 +91,19 @@ impl Environment {
                 environment.shared.push((name, value));
             }
         }
-        environment
-            .shared
-            .extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
+        environment.shared.extend(
+            UNATTENDED
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
         environment
     }
 }
 
 pub(super) fn unattended() -> impl Iterator<Item = String> {
-    UNATTENDED.iter().map(|(name, value)| format!("{name}={value}"))
+    UNATTENDED
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
 }
 
 #[cfg(test)]

@@ -28,9 +28,15 @@ struct Shared {
 impl Interrupt {
     pub fn open(path: &Path) -> io::Result<Self> {
         platform::make_fifo(path)?;
-        let pipe =
-            File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        Ok(Self(Arc::new(Shared { pipe, halt: Mutex::new(None) })))
+        let pipe = File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path)?;
+        Ok(Self(Arc::new(Shared {
+            pipe,
+            halt: Mutex::new(None),
+        })))
     }
 
     /// One that only this process can raise.
@@ -40,8 +46,12 @@ impl Interrupt {
 
     /// Returns whether anyone was listening.
     pub fn send(path: &Path, halt: Halt) -> bool {
-        let pipe = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path);
-        pipe.and_then(|mut pipe| pipe.write_all(&[byte(halt)])).is_ok()
+        let pipe = File::options()
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path);
+        pipe.and_then(|mut pipe| pipe.write_all(&[byte(halt)]))
+            .is_ok()
     }
 
     pub fn raise(&self, halt: Halt) {
@@ -61,13 +71,21 @@ impl Interrupt {
     }
 
     pub fn check(&self) -> Result<(), Halt> {
-        let mut halt = self.0.halt.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut halt = self
+            .0
+            .halt
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner());
         let mut bytes = [0; 64];
         if halt.is_none()
             && let Ok(read @ 1..) = (&self.0.pipe).read(&mut bytes)
         {
             let cancelled = bytes[..read].contains(&CANCEL);
-            *halt = Some(if cancelled { Halt::Cancel } else { Halt::Interrupt });
+            *halt = Some(if cancelled {
+                Halt::Cancel
+            } else {
+                Halt::Interrupt
+            });
             // The pipe stays readable for everyone else who waits on it.
             self.raise(Halt::Interrupt);
         }
@@ -76,7 +94,11 @@ impl Interrupt {
 
     /// Forgets a request that has been served.
     pub fn clear(&self) {
-        let mut halt = self.0.halt.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut halt = self
+            .0
+            .halt
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner());
         while matches!((&self.0.pipe).read(&mut [0; 64]), Ok(1..)) {}
         *halt = None;
     }
@@ -123,7 +145,10 @@ fn byte(halt: Halt) -> u8 {
 
 /// Which of `fds` can be read. None, after the timeout or a signal.
 pub(super) fn readable(fds: &[BorrowedFd], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
-    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    let mut polled: Vec<_> = fds
+        .iter()
+        .map(|fd| PollFd::new(fd, PollFlags::IN))
+        .collect();
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     match poll(&mut polled, timeout.as_ref()) {
         Ok(_) | Err(rustix::io::Errno::INTR) => {

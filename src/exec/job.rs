@@ -52,7 +52,9 @@ impl Tier {
             ),
             Self::None(why) => format!("There is no sandbox here ({why})"),
         };
-        Some(format!("{unenforced}, so unknown commands ask. `--sandbox docker` enforces it all."))
+        Some(format!(
+            "{unenforced}, so unknown commands ask. `--sandbox docker` enforces it all."
+        ))
     }
 }
 

@@ -39,17 +39,23 @@ struct Document {
 }
 
 fn uri(path: &Path) -> String {
-    url::Url::from_file_path(path).map(String::from).unwrap_or_default()
+    url::Url::from_file_path(path)
+        .map(String::from)
+        .unwrap_or_default()
 }
 
 fn read_message(reader: &mut impl BufRead) -> Option<Value> {
     let mut length = 0;
     loop {
         let mut line = String::new();
-        reader.take(1024).read_line(&mut line).ok().filter(|read| *read > 0)?;
+        reader
+            .take(1024)
+            .read_line(&mut line)
+            .ok()
+            .filter(|read| *read > 0)?;
         match line.trim().split_once(':') {
             Some((name, value)) if name.eq_ignore_ascii_case("content-length") => {
-                length = value.trim().parse().ok()?
+                length = value.trim().parse().ok()?;
             }
             None if length > 0 => {
                 return serde_json::from_reader(reader.take(MESSAGE_BYTES_MAX.min(length))).ok();
@@ -60,6 +66,7 @@ fn read_message(reader: &mut impl BufRead) -> Option<Value> {
 }
 
 impl Client {
+    #[expect(clippy::disallowed_methods)]
     pub fn start(command: &str, (mut input, output): (File, File), root: &Path) -> Self {
         let ((outbox, to_send), (received, inbox)) = (mpsc::channel::<Value>(), mpsc::channel());
         std::thread::spawn(move || {
@@ -130,8 +137,9 @@ impl Client {
         let parameters = &message["params"];
         match (message["method"].as_str(), message.get("id")) {
             (Some(_), Some(id)) => {
-                let defaults =
-                    parameters["items"].as_array().map(|items| vec![Value::Null; items.len()]);
+                let defaults = parameters["items"]
+                    .as_array()
+                    .map(|items| vec![Value::Null; items.len()]);
                 self.send(json!({"id": id, "result": defaults}));
             }
             (Some("textDocument/publishDiagnostics"), None) => {
@@ -140,13 +148,15 @@ impl Client {
                     .and_then(|uri| url::Url::parse(uri).ok()?.to_file_path().ok());
                 let document = path.and_then(|path| self.documents.get_mut(&path));
                 if let Some(document) = document.filter(|document| {
-                    parameters["version"].as_u64().is_none_or(|version| version == document.version)
+                    parameters["version"]
+                        .as_u64()
+                        .is_none_or(|version| version == document.version)
                 }) {
                     document.diagnostics = parameters["diagnostics"].as_array().cloned();
                 }
             }
             (Some("experimental/serverStatus"), None) => {
-                self.loading = parameters["quiescent"] == false
+                self.loading = parameters["quiescent"] == false;
             }
             (None, Some(id)) if *id == INITIALIZE => {
                 self.capabilities = Some(message["result"]["capabilities"].clone());
@@ -173,7 +183,7 @@ impl Client {
                 .find(|message| message["id"] == id)?;
             match response["error"]["code"].as_i64() {
                 Some(code) if RETRY_CODES.contains(&code) => {
-                    std::thread::sleep(Duration::from_millis(20))
+                    std::thread::sleep(Duration::from_millis(20));
                 }
                 Some(_) => return None,
                 None => return Some(response["result"].take()),
@@ -196,7 +206,11 @@ impl Client {
         if !self.documents.contains_key(file) {
             self.documents.insert(
                 file.to_owned(),
-                Document { text: text.to_owned(), version: 1, diagnostics: None },
+                Document {
+                    text: text.to_owned(),
+                    version: 1,
+                    diagnostics: None,
+                },
             );
             let document =
                 json!({"uri": uri(file), "languageId": language, "version": 1, "text": text});
@@ -209,12 +223,18 @@ impl Client {
     }
 
     fn change(&mut self, file: &Path, text: &str) {
-        let Some(document) = self.documents.get_mut(file).filter(|document| document.text != text)
+        let Some(document) = self
+            .documents
+            .get_mut(file)
+            .filter(|document| document.text != text)
         else {
             return;
         };
-        *document =
-            Document { text: text.to_owned(), version: document.version + 1, diagnostics: None };
+        *document = Document {
+            text: text.to_owned(),
+            version: document.version + 1,
+            diagnostics: None,
+        };
         let named = json!({"uri": uri(file), "version": document.version});
         self.send(json!({"method": "textDocument/didChange", "params": {"textDocument": named, "contentChanges": [{"text": text}]}}));
     }
@@ -237,7 +257,9 @@ impl Client {
         let changes: Vec<_> = files
             .iter()
             .flat_map(|file| {
-                kinds(file).iter().map(move |kind| json!({"uri": uri(file), "type": kind}))
+                kinds(file)
+                    .iter()
+                    .map(move |kind| json!({"uri": uri(file), "type": kind}))
             })
             .collect();
         self.send(

@@ -24,11 +24,17 @@ const SHORT_PATIENCE: Duration = Duration::from_millis(300);
 const QUERY_PATIENCE: Duration = Duration::from_secs(30);
 
 /// File extensions with their language ids, and the commands that serve them, best first.
-type Row = (&'static [(&'static str, &'static str)], &'static [&'static str]);
+type Row = (
+    &'static [(&'static str, &'static str)],
+    &'static [&'static str],
+);
 
 const TABLE: &[Row] = &[
     (&[("rs", "rust")], &["rust-analyzer"]),
-    (&[("py", "python"), ("pyi", "python")], &["pyright-langserver --stdio", "ty server", "pylsp"]),
+    (
+        &[("py", "python"), ("pyi", "python")],
+        &["pyright-langserver --stdio", "ty server", "pylsp"],
+    ),
     (
         &[
             ("ts", "typescript"),
@@ -41,7 +47,16 @@ const TABLE: &[Row] = &[
         &["typescript-language-server --stdio"],
     ),
     (&[("go", "go")], &["gopls"]),
-    (&[("c", "c"), ("h", "c"), ("cc", "cpp"), ("cpp", "cpp"), ("hpp", "cpp")], &["clangd"]),
+    (
+        &[
+            ("c", "c"),
+            ("h", "c"),
+            ("cc", "cpp"),
+            ("cpp", "cpp"),
+            ("hpp", "cpp"),
+        ],
+        &["clangd"],
+    ),
 ];
 
 /// Starts a command in the sandbox, and returns its input and its output.
@@ -56,23 +71,37 @@ pub struct Servers {
 }
 
 fn installed(path: &[PathBuf], command: &str) -> bool {
-    path.iter().any(|folder| folder.join(command.split(' ').next().unwrap_or(command)).is_file())
+    path.iter().any(|folder| {
+        folder
+            .join(command.split(' ').next().unwrap_or(command))
+            .is_file()
+    })
 }
 
 pub fn any_installed(path: &[PathBuf]) -> bool {
-    TABLE.iter().flat_map(|(_, commands)| *commands).any(|command| installed(path, command))
+    TABLE
+        .iter()
+        .flat_map(|(_, commands)| *commands)
+        .any(|command| installed(path, command))
 }
 
 fn language_of(file: &Path) -> Option<(usize, &'static str)> {
     let extension = file.extension()?;
     TABLE.iter().enumerate().find_map(|(row, (languages, _))| {
-        Some((row, languages.iter().find(|(known, _)| extension == *known)?.1))
+        Some((
+            row,
+            languages.iter().find(|(known, _)| extension == *known)?.1,
+        ))
     })
 }
 
 impl Servers {
     pub fn new(root: &Path, path: Vec<PathBuf>) -> Self {
-        Self { root: root.to_owned(), path, clients: HashMap::new() }
+        Self {
+            root: root.to_owned(),
+            path,
+            clients: HashMap::new(),
+        }
     }
 
     pub fn serves(file: &Path) -> bool {
@@ -80,14 +109,21 @@ impl Servers {
     }
 
     /// Tells the running servers of files that changed behind their backs.
+    #[expect(clippy::disallowed_methods)]
     pub fn files_changed(&mut self, files: &[PathBuf]) {
-        self.clients.values_mut().flatten().for_each(|client| client.files_changed(files));
+        self.clients
+            .values_mut()
+            .flatten()
+            .for_each(|client| client.files_changed(files));
     }
 
     fn client(&mut self, file: &Path, spawn: &mut Spawn) -> Option<(&mut Client, &'static str)> {
         let (row, language) = language_of(file).filter(|_| file.starts_with(&self.root))?;
         let start = || {
-            let command = TABLE[row].1.iter().find(|command| installed(&self.path, command))?;
+            let command = TABLE[row]
+                .1
+                .iter()
+                .find(|command| installed(&self.path, command))?;
             Some(Client::start(command, spawn(command)?, &self.root))
         };
         let client = self.clients.entry(row).or_insert_with(start);
@@ -119,15 +155,24 @@ impl Servers {
             client.diagnose(file, language, before, deadline, interrupt)
         };
         let found = old.and_then(|old| {
-            Some((old, client.diagnose(file, language, &now, deadline, interrupt)?))
+            Some((
+                old,
+                client.diagnose(file, language, &now, deadline, interrupt)?,
+            ))
         });
         client.missed = Some(found.is_none());
         let Some((mut old, new)) = found else {
-            let what = if client.is_dead() { "has stopped" } else { "did not answer in time" };
+            let what = if client.is_dead() {
+                "has stopped"
+            } else {
+                "did not answer in time"
+            };
             return format!("\n[{} {what}, so this edit is unchecked.]", client.name);
         };
         let is_new = |error: &&Value| {
-            let known = old.iter().position(|earlier| earlier["message"] == error["message"]);
+            let known = old
+                .iter()
+                .position(|earlier| earlier["message"] == error["message"]);
             error["severity"].as_u64().unwrap_or(1) == 1
                 && known.map(|index| old.swap_remove(index)).is_none()
         };
@@ -157,9 +202,18 @@ impl Servers {
         let deadline = Instant::now() + QUERY_PATIENCE;
         let document = client.show(file, language, &read_text(file).ok()?, deadline, interrupt)?;
         let parameters = json!({"textDocument": {"uri": document}, "position": {"line": line, "character": column}, "context": {"includeDeclaration": true}});
-        let answer =
-            client.request(&format!("textDocument/{what}"), parameters, deadline, interrupt)?;
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
+        let answer = client.request(
+            &format!("textDocument/{what}"),
+            parameters,
+            deadline,
+            interrupt,
+        )?;
+        let list = |value: &Value| {
+            value
+                .as_array()
+                .cloned()
+                .unwrap_or_else(|| vec![value.clone()])
+        };
         let hover = list(&answer.get("contents").cloned().unwrap_or_default());
         let mut lines: Vec<String> = hover
             .iter()

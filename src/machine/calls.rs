@@ -5,6 +5,7 @@ use super::{OpenCall, Stage, State, guards};
 use crate::domain::*;
 
 impl State {
+    #[expect(clippy::disallowed_methods)]
     pub(super) fn advance_call(&mut self, id: &str, event: &Event) -> Result<(), Illegal> {
         let index = self.calls.iter().position(|open| open.call.id == id);
         let index = index.ok_or_else(|| Illegal(format!("call {id} is not open")))?;
@@ -29,7 +30,10 @@ impl State {
                 Answer::Deny { note: None } => self.deny("the user did not approve it"),
             },
             (Stage::Allowed(decision), Event::ToolStarted { intent, .. }) => {
-                require(index == 0 || decision.reach == Reach::Reads, "changes run in order")?;
+                require(
+                    index == 0 || decision.reach == Reach::Reads,
+                    "changes run in order",
+                )?;
                 self.expect_changes(intent, &decision.reach);
                 Stage::Started(decision, intent.clone())
             }
@@ -55,9 +59,15 @@ impl State {
             Memo::Seen(path, digest) => _ = self.seen.insert(path.clone(), digest.clone()),
             Memo::Plan(items) => self.timeline.plan.clone_from(items),
             Memo::Instructions(path, text) => {
-                if self.timeline.instructions.insert(path.clone(), text.clone()).is_none() {
-                    self.queued
-                        .push(Message::Notice { text: crate::context::instructions(path, text) });
+                if self
+                    .timeline
+                    .instructions
+                    .insert(path.clone(), text.clone())
+                    .is_none()
+                {
+                    self.queued.push(Message::Notice {
+                        text: crate::context::instructions(path, text),
+                    });
                 }
             }
             Memo::JobStarted(id, command) => _ = self.jobs.insert(*id, command.clone()),
@@ -72,12 +82,18 @@ impl State {
 
     fn expect_changes(&mut self, intent: &Intent, reach: &Reach) {
         if let Intent::Write { files, .. } = intent {
-            self.byproducts.retain(|byproduct| files.iter().all(|file| file.path != *byproduct));
+            self.byproducts
+                .retain(|byproduct| files.iter().all(|file| file.path != *byproduct));
         }
-        if let Some(scope) =
-            reach.scope().filter(|_| *intent != Intent::Checks && self.keeps_checkpoints())
+        if let Some(scope) = reach
+            .scope()
+            .filter(|_| *intent != Intent::Checks && self.keeps_checkpoints())
         {
-            let scope = if self.unsaved.is_some() { Scope::Everything } else { scope };
+            let scope = if self.unsaved.is_some() {
+                Scope::Everything
+            } else {
+                scope
+            };
             self.unsaved = Some((scope, self.timeline.step));
         }
     }
@@ -88,6 +104,7 @@ impl State {
     }
 
     /// Answers every call that has not started.
+    #[expect(clippy::disallowed_methods)]
     pub(super) fn drop_calls(&mut self, why: &str) {
         let unstarted = self
             .calls
@@ -98,14 +115,28 @@ impl State {
     }
 
     pub(super) fn deliver_results(&mut self) {
-        while let Some(OpenCall { call, stage: Stage::Done(result) }) =
-            self.calls.pop_front_if(|open| matches!(open.stage, Stage::Done(_)))
+        while let Some(OpenCall {
+            call,
+            stage: Stage::Done(result),
+        }) = self
+            .calls
+            .pop_front_if(|open| matches!(open.stage, Stage::Done(_)))
         {
-            let ToolResult { mut output, failed, images, .. } = result;
+            let ToolResult {
+                mut output,
+                failed,
+                images,
+                ..
+            } = result;
             if self.streaks.observe(&call, &output, failed) {
                 output.push_str(guards::NUDGE);
             }
-            self.timeline.push(Message::Tool { call: call.id, output, failed, images });
+            self.timeline.push(Message::Tool {
+                call: call.id,
+                output,
+                failed,
+                images,
+            });
         }
     }
 }

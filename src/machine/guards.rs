@@ -30,6 +30,7 @@ pub struct Streaks {
 
 impl Streaks {
     /// Returns whether the model has earned a nudge.
+    #[expect(clippy::disallowed_methods)]
     pub fn observe(&mut self, call: &ToolCall, output: &str, failed: bool) -> bool {
         let mut hasher = DefaultHasher::new();
         (&call.name, &call.arguments).hash(&mut hasher);
@@ -43,8 +44,17 @@ impl Streaks {
             self.recent.pop_front();
         }
         self.recent.push_back(signature);
-        self.repeats = self.recent.iter().filter(|earlier| **earlier == signature).count();
-        self.repeats == if failed { FAILURES_BEFORE_NUDGE } else { REPEATS_BEFORE_NUDGE }
+        self.repeats = self
+            .recent
+            .iter()
+            .filter(|earlier| **earlier == signature)
+            .count();
+        self.repeats
+            == if failed {
+                FAILURES_BEFORE_NUDGE
+            } else {
+                REPEATS_BEFORE_NUDGE
+            }
     }
 
     pub fn files_changed(&mut self) {
@@ -56,8 +66,11 @@ impl Streaks {
 impl State {
     /// What the run may still spend. A conversation's budget starts afresh with each message.
     pub fn budget_left(&self) -> Budget {
-        let (budget, now, before) =
-            (&self.run.settings.budget, &self.spent, &self.spent_before_turn);
+        let (budget, now, before) = (
+            &self.run.settings.budget,
+            &self.spent,
+            &self.spent_before_turn,
+        );
         let worked = Duration::from_millis((now.work_ms - before.work_ms).max(0) as u64);
         Budget {
             steps: budget.steps.saturating_sub(now.steps - before.steps),

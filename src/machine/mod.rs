@@ -111,12 +111,15 @@ struct Failure {
 
 impl State {
     /// Rebuilds a run from its journal alone.
+    #[expect(clippy::disallowed_methods)]
     pub fn fold<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Result<Self, Illegal> {
         let mut entries = entries.into_iter();
         let mut state = match entries.next() {
-            Some(Entry { event: Event::RunCreated { run }, seq: 1, at }) => {
-                Self::new((**run).clone(), *at)
-            }
+            Some(Entry {
+                event: Event::RunCreated { run },
+                seq: 1,
+                at,
+            }) => Self::new((**run).clone(), *at),
             _ => return Err(Illegal("a journal must open with run_created".into())),
         };
         entries.try_for_each(|entry| state.apply(entry))?;
@@ -125,7 +128,10 @@ impl State {
 
     fn new(run: RunSpec, at: Millis) -> Self {
         let mut timeline = Timeline::default();
-        timeline.push(Message::User { text: run.task.clone(), images: run.images.clone() });
+        timeline.push(Message::User {
+            text: run.task.clone(),
+            images: run.images.clone(),
+        });
         Self {
             run,
             phase: Phase::Queued,
@@ -173,14 +179,20 @@ impl State {
     /// The call that waits for a person.
     pub fn question(&self) -> Option<(&ToolCall, &Decision)> {
         match self.calls.front()? {
-            OpenCall { call, stage: Stage::Asking(decision) } => Some((call, decision)),
+            OpenCall {
+                call,
+                stage: Stage::Asking(decision),
+            } => Some((call, decision)),
             _ => None,
         }
     }
 
     /// A call of the latest reply that has not been answered yet.
     pub fn open_call(&self, id: &str) -> Option<&ToolCall> {
-        self.calls.iter().map(|open| &open.call).find(|call| call.id == id)
+        self.calls
+            .iter()
+            .map(|open| &open.call)
+            .find(|call| call.id == id)
     }
 
     /// What a checkpoint taken now has to look at, if one is due.
@@ -230,7 +242,10 @@ impl State {
     /// Whether a call has started and has no recorded result.
     pub fn in_flight(&self) -> Option<(&ToolCall, &Intent)> {
         match self.calls.front()? {
-            OpenCall { call, stage: Stage::Started(_, intent) } => Some((call, intent)),
+            OpenCall {
+                call,
+                stage: Stage::Started(_, intent),
+            } => Some((call, intent)),
             _ => None,
         }
     }
@@ -249,6 +264,9 @@ impl State {
     /// Every tree that a rollback, or the undoing of one, may need.
     pub fn trees(&self) -> impl Iterator<Item = &TreeId> {
         let earlier = self.before_rollbacks.iter().map(|(timeline, ..)| timeline);
-        earlier.chain([&self.timeline]).flat_map(|t| &t.checkpoints).map(|point| &point.tree)
+        earlier
+            .chain([&self.timeline])
+            .flat_map(|t| &t.checkpoints)
+            .map(|point| &point.tree)
     }
 }

@@ -72,7 +72,11 @@ impl State {
         if let Some(reason) = self.tripped_guard() {
             return self.end(Ending::Stopped { reason });
         }
-        let starting = if self.start_hooks_ran { None } else { self.hooks(HookPoint::RunStart) };
+        let starting = if self.start_hooks_ran {
+            None
+        } else {
+            self.hooks(HookPoint::RunStart)
+        };
         starting.unwrap_or_else(|| self.request())
     }
 
@@ -87,7 +91,10 @@ impl State {
                 let output = Some(format!(
                     "The run was interrupted during the {point} hook `{command}`; its outcome is unknown."
                 ));
-                Effect::Record(Event::HooksFinished { event: point, output })
+                Effect::Record(Event::HooksFinished {
+                    event: point,
+                    output,
+                })
             }
             _ => self.workspace_missing().unwrap_or(Effect::RunHooks(point)),
         })
@@ -117,7 +124,10 @@ impl State {
                     Effect::Checkpoint(scope)
                 }
                 _ => {
-                    let permit = Permit { call: call.clone(), decision: decision.clone() };
+                    let permit = Permit {
+                        call: call.clone(),
+                        decision: decision.clone(),
+                    };
                     Effect::RunTools(vec![permit])
                 }
             },
@@ -137,7 +147,10 @@ impl State {
             match stage {
                 Stage::New => return Effect::Decide(call.clone()),
                 Stage::Allowed(decision) if decision.reach == Reach::Reads => {
-                    permits.push(Permit { call: call.clone(), decision: decision.clone() });
+                    permits.push(Permit {
+                        call: call.clone(),
+                        decision: decision.clone(),
+                    });
                 }
                 Stage::Done(_) => {}
                 _ => break,
@@ -160,10 +173,13 @@ impl State {
     fn verify(&self) -> Effect {
         let (timeline, requested) = (&self.timeline, self.timeline.verify_requested);
         if self.objections > OBJECTIONS_MAX {
-            return self.end(Ending::Unverified { reason: Doubt::ChecksFailed });
+            return self.end(Ending::Unverified {
+                reason: Doubt::ChecksFailed,
+            });
         }
-        if let Some(effect) =
-            self.hooks(HookPoint::PreFinish).filter(|_| !timeline.hooks_consulted && !requested)
+        if let Some(effect) = self
+            .hooks(HookPoint::PreFinish)
+            .filter(|_| !timeline.hooks_consulted && !requested)
         {
             return effect;
         }
@@ -172,12 +188,18 @@ impl State {
             return self.end(Ending::Answered);
         }
         if !requested && self.run.settings.verify.skip {
-            return self.end(Ending::Unverified { reason: Doubt::Skipped });
+            return self.end(Ending::Unverified {
+                reason: Doubt::Skipped,
+            });
         }
         if let Some(effect) = self.workspace_missing() {
             return effect;
         }
-        let Some(report) = self.timeline.current_report().filter(|_| self.timeline.judged) else {
+        let Some(report) = self
+            .timeline
+            .current_report()
+            .filter(|_| self.timeline.judged)
+        else {
             return match self.checkpoint_due() {
                 None if self.just_looked => Effect::Verify,
                 due => Effect::Checkpoint(due.unwrap_or(Scope::Everything)),
@@ -205,7 +227,11 @@ impl State {
             Doubt::TestsChanged => 1,
             Doubt::NoChecks | Doubt::NoChanges | Doubt::Skipped => 0,
         };
-        let times = self.sent_back.iter().filter(|(earlier, _)| *earlier == reason).count();
+        let times = self
+            .sent_back
+            .iter()
+            .filter(|(earlier, _)| *earlier == reason)
+            .count();
         times < times_max && self.sent_back.iter().all(|(_, earlier)| earlier != tree)
     }
 }

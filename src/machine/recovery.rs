@@ -5,12 +5,18 @@ use crate::domain::{Event, Evidence, Intent, ToolResult, first_few};
 /// Settles a call that was started and has no recorded result. `hooked` says that a hook has run
 /// for it, which starting again would repeat.
 pub fn recover(call: &str, intent: &Intent, hooked: bool, evidence: Evidence) -> Event {
-    let finished = |result| Event::ToolFinished { call: call.to_owned(), result };
-    let again = match hooked {
-        true => finished(ToolResult::error(
+    let finished = |result| Event::ToolFinished {
+        call: call.to_owned(),
+        result,
+    };
+    let again = if hooked {
+        finished(ToolResult::error(
             "The run was interrupted after a hook, before this call had any effect. Call it again.",
-        )),
-        false => Event::ToolReset { call: call.to_owned() },
+        ))
+    } else {
+        Event::ToolReset {
+            call: call.to_owned(),
+        }
     };
     match intent {
         Intent::Read | Intent::Checks | Intent::Child { .. } => again,

@@ -23,7 +23,9 @@ impl State {
     /// The next way to shorten the history, if it is too long or `anyway`.
     pub fn make_room(&self, anyway: bool) -> Option<Effect> {
         let (model, timeline) = (self.model()?, &self.timeline);
-        let room_bytes = self.gauge.room_bytes(model.window().saturating_sub(model.reply_tokens()));
+        let room_bytes = self
+            .gauge
+            .room_bytes(model.window().saturating_sub(model.reply_tokens()));
         if !anyway && timeline.view_bytes <= room_bytes {
             return None;
         }
@@ -41,7 +43,15 @@ impl State {
         })
     }
 
-    fn after(&self, Failure { error, at, attempts, .. }: &Failure) -> Effect {
+    fn after(
+        &self,
+        Failure {
+            error,
+            at,
+            attempts,
+            ..
+        }: &Failure,
+    ) -> Effect {
         let fail = || {
             self.end(Ending::Failed {
                 reason: error.class.to_string(),
@@ -55,7 +65,10 @@ impl State {
         let (compaction, length) = (&self.timeline.compaction, self.timeline.messages.len());
         match error.class {
             ErrorClass::StaleReasoning if compaction.reasoning_from < length => {
-                Effect::Record(free(Compaction { reasoning_from: length, ..compaction.clone() }))
+                Effect::Record(free(Compaction {
+                    reasoning_from: length,
+                    ..compaction.clone()
+                }))
             }
             ErrorClass::NoCredit
             | ErrorClass::Auth
@@ -67,7 +80,11 @@ impl State {
             }
             ErrorClass::TooLarge => self.make_room(true).unwrap_or_else(fail),
             ErrorClass::EmptyReply | ErrorClass::BadCall | ErrorClass::Truncated => {
-                if *attempts > BAD_REPLIES_MAX { fail() } else { Effect::CallModel }
+                if *attempts > BAD_REPLIES_MAX {
+                    fail()
+                } else {
+                    Effect::CallModel
+                }
             }
             ErrorClass::DailyQuota => {
                 self.out_of_quota(after(error.wait_ms.unwrap_or(QUOTA_WAIT_MS)), error)
@@ -75,14 +92,22 @@ impl State {
             _ if wait_ms > SHORT_WAIT_MS_MAX => self.out_of_quota(after(wait_ms), error),
             ErrorClass::RateLimit if spent => self.out_of_quota(after(wait_ms.max(60_000)), error),
             _ if spent => fail(),
-            _ => Effect::Wait { until: after(wait_ms), error: error.clone() },
+            _ => Effect::Wait {
+                until: after(wait_ms),
+                error: error.clone(),
+            },
         }
     }
 
     fn out_of_quota(&self, until: Millis, error: &ModelError) -> Effect {
         match self.run.settings.models.get(self.model_index + 1) {
-            Some(fallback) => Effect::Record(Event::ModelSwitched { model: fallback.id() }),
-            None => self.end(Ending::WaitingQuota { until, message: error.message.clone() }),
+            Some(fallback) => Effect::Record(Event::ModelSwitched {
+                model: fallback.id(),
+            }),
+            None => self.end(Ending::WaitingQuota {
+                until,
+                message: error.message.clone(),
+            }),
         }
     }
 
@@ -97,7 +122,10 @@ impl State {
         self.gauge.learn(self.timeline.view_bytes, usage.input);
         self.spent.steps += 1;
         self.spent.pay(usage, cost_usd);
-        let open = |call: &ToolCall| OpenCall { call: call.clone(), stage: Stage::New };
+        let open = |call: &ToolCall| OpenCall {
+            call: call.clone(),
+            stage: Stage::New,
+        };
         self.calls = reply.calls.iter().map(open).collect();
         self.timeline.push(Message::Assistant(reply.clone()));
     }
@@ -107,7 +135,8 @@ impl State {
         let attempts = earlier.as_ref().map_or(0, |failure| failure.attempts) + 1;
         // The same request would fail the same way, so the model has to hear of these.
         if earlier.is_none_or(|earlier| earlier.error.class != error.class) {
-            self.queued.extend(context::after_failure(error).map(|text| Message::Notice { text }));
+            self.queued
+                .extend(context::after_failure(error).map(|text| Message::Notice { text }));
         }
         let refused_tokens = self.request_tokens();
         if let Some(model) = self
@@ -122,11 +151,19 @@ impl State {
             let guessed = (model.window() * 7 / 8).min(refused_tokens.max(4096) * 5 / 4);
             model.context_window = Some(stated.unwrap_or(guessed));
         }
-        self.failure =
-            Some(Failure { error: error.clone(), at: self.updated_at, attempts, handled: false });
+        self.failure = Some(Failure {
+            error: error.clone(),
+            at: self.updated_at,
+            attempts,
+            handled: false,
+        });
     }
 }
 
 fn free(compaction: Compaction) -> Event {
-    Event::Compacted { compaction, usage: Usage::default(), cost_usd: None }
+    Event::Compacted {
+        compaction,
+        usage: Usage::default(),
+        cost_usd: None,
+    }
 }

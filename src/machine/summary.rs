@@ -16,15 +16,15 @@ impl State {
             Some(Ending::Failed { message, .. }) => (None, Some(message.clone())),
             _ => (None, None),
         };
-        let request =
-            self.question().filter(|_| self.phase != Phase::Cancelled).map(|(call, decision)| {
-                ApprovalRequest {
-                    call: call.id.clone(),
-                    tool: call.name.clone(),
-                    arguments: call.arguments.clone(),
-                    rule: decision.rule.clone(),
-                    reason: decision.reason.clone(),
-                }
+        let request = self
+            .question()
+            .filter(|_| self.phase != Phase::Cancelled)
+            .map(|(call, decision)| ApprovalRequest {
+                call: call.id.clone(),
+                tool: call.name.clone(),
+                arguments: call.arguments.clone(),
+                rule: decision.rule.clone(),
+                reason: decision.reason.clone(),
             });
         let last_words = timeline
             .messages
@@ -48,8 +48,15 @@ impl State {
             answer: last_words,
             workdir: run.place.workdir.clone(),
             branch: run.place.branch.clone(),
-            files_changed: self.changes.0.iter().map(|file| file.path.clone()).collect(),
-            checks: report.map(|report| report.checks.clone()).unwrap_or_default(),
+            files_changed: self
+                .changes
+                .0
+                .iter()
+                .map(|file| file.path.clone())
+                .collect(),
+            checks: report
+                .map(|report| report.checks.clone())
+                .unwrap_or_default(),
             usage: self.spent.usage,
             cost_usd: self.spent.cost_usd,
             resume_at,
@@ -66,7 +73,9 @@ impl State {
             message,
             request,
             tree: report.map(|report| report.tree.clone()),
-            test_changes: report.map(|report| report.test_changes.clone()).unwrap_or_default(),
+            test_changes: report
+                .map(|report| report.test_changes.clone())
+                .unwrap_or_default(),
             new_tests_fail_without_change: report
                 .and_then(|report| report.new_tests_fail_without_change),
             diff: self.changes.0.clone(),

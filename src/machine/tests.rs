@@ -18,7 +18,14 @@ fn fold(events: &[Value]) -> Result<State, Illegal> {
         seq,
         at: 0,
     };
-    State::fold(&opening.iter().chain(events).zip(1..).map(entry).collect::<Vec<_>>())
+    State::fold(
+        &opening
+            .iter()
+            .chain(events)
+            .zip(1..)
+            .map(entry)
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn checkpoint(tree: &str) -> Value {
@@ -47,7 +54,10 @@ fn a_journal_cannot_claim_a_finish_that_it_does_not_bear_out() {
         assert!(!finished(&[checkpoint("a"), gate("a", status)], "a"));
     }
     for tree in ["a", "b"] {
-        assert!(!finished(&[checkpoint("a"), gate("a", "pass"), checkpoint("b")], tree));
+        assert!(!finished(
+            &[checkpoint("a"), gate("a", "pass"), checkpoint("b")],
+            tree
+        ));
     }
 }
 
@@ -74,8 +84,9 @@ fn a_tool_starts_once_and_only_after_it_was_allowed() {
 #[test]
 fn finished_follows_only_the_gate_and_cancelled_is_final() {
     let others = |phase| Phase::iter().filter(move |other| *other != phase);
-    let before: Vec<_> =
-        others(Phase::Finished).filter(|from| phases::is_legal(*from, Phase::Finished)).collect();
+    let before: Vec<_> = others(Phase::Finished)
+        .filter(|from| phases::is_legal(*from, Phase::Finished))
+        .collect();
     assert_eq!(before, [Phase::Verifying, Phase::Unverified]);
     assert!(others(Phase::Cancelled).all(|to| !phases::is_legal(Phase::Cancelled, to)));
 }

@@ -51,7 +51,8 @@ impl Timeline {
 
     /// The checkpoints up to the end of a step, and the later ones.
     pub fn split_at(&self, step: u32) -> (&[Checkpoint], &[Checkpoint]) {
-        self.checkpoints.split_at(self.checkpoints.partition_point(|point| point.step <= step))
+        self.checkpoints
+            .split_at(self.checkpoints.partition_point(|point| point.step <= step))
     }
 
     /// The conversation up to the end of a step, its tool results included.
@@ -76,7 +77,9 @@ impl Timeline {
 
     /// The gate's report, unless the files have changed since.
     pub fn current_report(&self) -> Option<&Report> {
-        self.report.as_ref().filter(|report| Some(&report.tree) == self.tree())
+        self.report
+            .as_ref()
+            .filter(|report| Some(&report.tree) == self.tree())
     }
 
     pub(super) fn push(&mut self, message: Message) {
@@ -97,8 +100,15 @@ impl Timeline {
     pub(super) fn save(&mut self, tree: &TreeId, step: u32, outside: bool) -> bool {
         let differs = self.tree() != Some(tree);
         if differs {
-            let step = self.checkpoints.last().map_or(0, |last| step.max(last.step));
-            self.checkpoints.push(Checkpoint { tree: tree.clone(), step, outside });
+            let step = self
+                .checkpoints
+                .last()
+                .map_or(0, |last| step.max(last.step));
+            self.checkpoints.push(Checkpoint {
+                tree: tree.clone(),
+                step,
+                outside,
+            });
             self.test_changes_accepted = false;
             self.changed_this_turn |= !outside && self.checkpoints.len() > 1;
         }
@@ -107,11 +117,21 @@ impl Timeline {
 
     /// `tree` is that step's tree with the user's later edits kept.
     pub(super) fn rewound(&self, step: u32, tree: &TreeId) -> Self {
-        let mut rewound = Self { checkpoints: self.split_at(step).0.to_vec(), ..Self::default() };
+        let mut rewound = Self {
+            checkpoints: self.split_at(step).0.to_vec(),
+            ..Self::default()
+        };
         (rewound.messages, rewound.step) = (self.messages_until(step).to_vec(), step);
         let still_fits = self.compaction.reasoning_from <= rewound.messages.len();
-        let afresh = Compaction { reasoning_from: rewound.messages.len(), ..Compaction::default() };
-        rewound.compact(if still_fits { self.compaction.clone() } else { afresh });
+        let afresh = Compaction {
+            reasoning_from: rewound.messages.len(),
+            ..Compaction::default()
+        };
+        rewound.compact(if still_fits {
+            self.compaction.clone()
+        } else {
+            afresh
+        });
         rewound.save(tree, step, true);
         rewound
     }

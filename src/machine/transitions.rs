@@ -17,13 +17,21 @@ impl std::fmt::Display for Illegal {
 impl std::error::Error for Illegal {}
 
 pub(super) fn require(holds: bool, rule: &str) -> Result<(), Illegal> {
-    if holds { Ok(()) } else { Err(Illegal(rule.to_owned())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Illegal(rule.to_owned()))
+    }
 }
 
 impl State {
     /// After an error the state is spoilt: drop it, and store nothing.
+    #[expect(clippy::disallowed_methods)]
     pub fn apply(&mut self, entry: &Entry) -> Result<(), Illegal> {
-        require(entry.seq == self.seq + 1, "entries must be numbered without gaps")?;
+        require(
+            entry.seq == self.seq + 1,
+            "entries must be numbered without gaps",
+        )?;
         let from = self.phase;
         // These follow a wait, or a time in which no process held the run.
         let idle = matches!(
@@ -45,7 +53,10 @@ impl State {
         self.just_looked =
             matches!(entry.event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
         self.checking = match entry.event {
-            Event::CheckStarted { trial: Trial::Current, .. } => true,
+            Event::CheckStarted {
+                trial: Trial::Current,
+                ..
+            } => true,
             Event::Checkpointed { .. }
             | Event::GateClosed { .. }
             | Event::ToolFinished { .. }
@@ -54,14 +65,19 @@ impl State {
         };
         self.change(&entry.event)?;
         if self.calls.is_empty() {
-            std::mem::take(&mut self.queued).into_iter().for_each(|m| self.timeline.push(m));
+            std::mem::take(&mut self.queued)
+                .into_iter()
+                .for_each(|m| self.timeline.push(m));
         }
         self.phase = self.derive_phase(from == Phase::Queued && entry.event != Event::Started);
         // Undoing a rollback brings back an outcome that was legal when it was reached.
         if phases::is_legal(from, self.phase) || entry.event == Event::MoveFinished {
             return Ok(());
         }
-        Err(Illegal(format!("from {from} to {} at entry {}", self.phase, entry.seq)))
+        Err(Illegal(format!(
+            "from {from} to {} at entry {}",
+            self.phase, entry.seq
+        )))
     }
 
     fn derive_phase(&self, unstarted: bool) -> Phase {
@@ -77,13 +93,21 @@ impl State {
         }
     }
 
+    #[expect(clippy::disallowed_methods, clippy::too_many_lines)]
     fn change(&mut self, event: &Event) -> Result<(), Illegal> {
         match event {
             Event::RunCreated { .. } => return require(false, "a run is created once"),
-            Event::Forked { messages, trees, .. } => {
-                require(self.spent.steps == 0, "a fork comes before the run's own steps")?;
+            Event::Forked {
+                messages, trees, ..
+            } => {
+                require(
+                    self.spent.steps == 0,
+                    "a fork comes before the run's own steps",
+                )?;
                 self.timeline = Default::default();
-                messages.iter().for_each(|message| self.timeline.push((**message).clone()));
+                messages
+                    .iter()
+                    .for_each(|message| self.timeline.push((**message).clone()));
                 for tree in trees.iter().flat_map(|(base, tree)| [base, tree]) {
                     self.timeline.save(tree, self.timeline.step, false);
                 }
@@ -105,14 +129,21 @@ impl State {
             }
             Event::Started => self.start()?,
             Event::Prepared { prompt, checks } => {
-                require(self.prompt.is_none(), "a run's prompt and checks are fixed once")?;
+                require(
+                    self.prompt.is_none(),
+                    "a run's prompt and checks are fixed once",
+                )?;
                 self.gauge.prompt_bytes = prompt.bytes();
                 self.prompt = Some(prompt.clone().into());
                 self.checks.clone_from(checks);
             }
             Event::MessageSent { text, images } => {
-                self.queued.extend(self.asides.drain(..).map(|text| Message::Notice { text }));
-                self.queued.push(Message::User { text: text.clone(), images: images.clone() });
+                self.queued
+                    .extend(self.asides.drain(..).map(|text| Message::Notice { text }));
+                self.queued.push(Message::User {
+                    text: text.clone(),
+                    images: images.clone(),
+                });
                 self.sent_back.clear();
                 (self.streaks, self.objections) = (Default::default(), 0);
                 if self.is_conversation() {
@@ -130,7 +161,7 @@ impl State {
                 (self.timeline.verify_requested, self.timeline.judged) = (true, false);
             }
             Event::HookStarted { event, command } => {
-                self.hook_in_flight = Some((*event, command.clone()))
+                self.hook_in_flight = Some((*event, command.clone()));
             }
             Event::HooksFinished { event, output } => self.take_hooks(*event, output.as_deref()),
             Event::LimitsLearned { limits } => {
@@ -142,17 +173,31 @@ impl State {
                     .for_each(|model| model.limits = *limits);
             }
             Event::Noted { text } => self.notes.push(text.clone()),
-            Event::ModelReplied { reply, usage, cost_usd } => {
+            Event::ModelReplied {
+                reply,
+                usage,
+                cost_usd,
+            } => {
                 require(self.phase == Phase::Thinking, "a reply needs a request")?;
                 self.take_reply(reply, *usage, *cost_usd);
             }
             Event::ModelFailed { error } => {
-                require(self.phase == Phase::Thinking, "a failed request needs a request")?;
+                require(
+                    self.phase == Phase::Thinking,
+                    "a failed request needs a request",
+                )?;
                 self.take_failure(error);
             }
             Event::ModelSwitched { .. } => self.use_model(self.model_index + 1),
-            Event::Waited => self.failure.iter_mut().for_each(|failure| failure.handled = true),
-            Event::Compacted { compaction, usage, cost_usd } => {
+            Event::Waited => self
+                .failure
+                .iter_mut()
+                .for_each(|failure| failure.handled = true),
+            Event::Compacted {
+                compaction,
+                usage,
+                cost_usd,
+            } => {
                 self.spent.pay(*usage, *cost_usd);
                 self.timeline.compact(compaction.clone());
                 self.epoch += 1;
@@ -167,13 +212,19 @@ impl State {
             Event::Checkpointed { tree } => self.take_checkpoint(tree),
             Event::ByproductsFound { paths } => self.byproducts.extend_from_slice(paths),
             Event::CheckStarted { decision, .. } => {
-                require(decision.decision == Verdict::Allow, "a check needs permission")?;
+                require(
+                    decision.decision == Verdict::Allow,
+                    "a check needs permission",
+                )?;
             }
             Event::CheckFinished { trial, status, .. } => {
                 self.set_up |= *trial == Trial::Setup && *status == CheckStatus::Pass;
             }
             Event::GateClosed { report } => {
-                require(self.timeline.tree() == Some(&report.tree), "the gate judges the files")?;
+                require(
+                    self.timeline.tree() == Some(&report.tree),
+                    "the gate judges the files",
+                )?;
                 let differs = self.timeline.base() != Some(&report.tree);
                 require(differs || !report.changed, "the starting tree is no change")?;
                 self.timeline.report = Some(report.clone());
@@ -183,11 +234,14 @@ impl State {
                 let report = self.timeline.report.as_ref();
                 let report = report.ok_or(Illegal("evidence needs a report".into()))?;
                 self.sent_back.push((*reason, report.tree.clone()));
-                self.queued.push(Message::Notice { text: context::send_back(*reason, report) });
+                self.queued.push(Message::Notice {
+                    text: context::send_back(*reason, report),
+                });
             }
-            Event::ChangesListed { files, not_on_branch } => {
-                self.changes = (files.clone(), not_on_branch.clone())
-            }
+            Event::ChangesListed {
+                files,
+                not_on_branch,
+            } => self.changes = (files.clone(), not_on_branch.clone()),
             Event::TestChangesAccepted => self.timeline.test_changes_accepted = true,
             Event::Ended { ending } => {
                 if let Ending::Finished { tree } = ending {
@@ -196,7 +250,8 @@ impl State {
                     require(proven, "only a pass on the current tree finishes a run")?;
                 }
                 // However the wait ends, the next step is to try again.
-                self.failure.take_if(|_| matches!(ending, Ending::WaitingQuota { .. }));
+                self.failure
+                    .take_if(|_| matches!(ending, Ending::WaitingQuota { .. }));
                 self.timeline.verify_requested = false;
                 self.ending = Some(ending.clone());
             }
@@ -210,7 +265,10 @@ impl State {
 
     fn start(&mut self) -> Result<(), Illegal> {
         require(self.pending_move.is_none(), "files are on the move")?;
-        require(self.disposal.is_none(), "the run's changes were applied or discarded")?;
+        require(
+            self.disposal.is_none(),
+            "the run's changes were applied or discarded",
+        )?;
         if !self.is_conversation() || self.ending.is_none() {
             self.jobs.clear();
         }
@@ -227,10 +285,17 @@ impl State {
         Ok(())
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn arrive(&mut self, place: &Place, settings: &Settings) {
         (self.run.place, self.run.settings) = (place.clone(), settings.clone());
-        self.checks.iter_mut().for_each(|check| check.trusted = false);
-        for open in self.calls.iter_mut().filter(|open| matches!(open.stage, Stage::Started(..))) {
+        self.checks
+            .iter_mut()
+            .for_each(|check| check.trusted = false);
+        for open in self
+            .calls
+            .iter_mut()
+            .filter(|open| matches!(open.stage, Stage::Started(..)))
+        {
             open.stage = Stage::Done(ToolResult::error(
                 "The run moved to another machine during this call; its outcome is unknown.",
             ));
@@ -251,6 +316,7 @@ impl State {
         self.byproducts.clear();
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn reconsider(&mut self, void: impl Fn(&Stage) -> bool) {
         let open = self.calls.iter_mut().filter(|open| void(&open.stage));
         open.for_each(|open| open.stage = Stage::New);
@@ -263,9 +329,11 @@ impl State {
         self.objections += u32::from(point == HookPoint::PreFinish && output.is_some());
         match output {
             Some(text) if self.objections > super::next::OBJECTIONS_MAX => {
-                self.notes.push(text.to_owned())
+                self.notes.push(text.to_owned());
             }
-            Some(text) => self.queued.push(Message::Notice { text: text.to_owned() }),
+            Some(text) => self.queued.push(Message::Notice {
+                text: text.to_owned(),
+            }),
             None => {}
         }
         if self.keeps_checkpoints() {
@@ -277,7 +345,10 @@ impl State {
         let (step, outside) = match self.unsaved.take() {
             Some((_, step)) => (step, false),
             // In a worktree at work, only the run's own jobs and checks change files.
-            None => (self.timeline.step, self.run.place.in_place() || !self.phase.is_working()),
+            None => (
+                self.timeline.step,
+                self.run.place.in_place() || !self.phase.is_working(),
+            ),
         };
         let first = self.timeline.tree().is_none();
         if self.timeline.save(tree, step, outside && !first) {
@@ -289,7 +360,10 @@ impl State {
     }
 
     fn finish_move(&mut self) -> Result<(), Illegal> {
-        let plan = self.pending_move.take().ok_or(Illegal("no move was started".into()))?;
+        let plan = self
+            .pending_move
+            .take()
+            .ok_or(Illegal("no move was started".into()))?;
         let (timeline, ending) = match plan.goal {
             Goal::Apply => {
                 self.disposal = Some(Disposal::Applied);
@@ -300,8 +374,12 @@ impl State {
                 // Every call needs a result, also in a timeline that may be brought back.
                 self.drop_calls("Not run: the run was rolled back.");
                 let rewound = self.timeline.rewound(step, &plan.to);
-                let ending = self.ending.clone().filter(|end| *end != Ending::WaitingApproval);
-                self.before_rollbacks.push((self.timeline.clone(), ending, plan.to.clone()));
+                let ending = self
+                    .ending
+                    .clone()
+                    .filter(|end| *end != Ending::WaitingApproval);
+                self.before_rollbacks
+                    .push((self.timeline.clone(), ending, plan.to.clone()));
                 self.rollbacks += 1;
                 (rewound, None)
             }

@@ -12,23 +12,37 @@ use crate::domain::{Reach, Verdict};
 
 const WRAPPING_MAX: usize = 16;
 /// Variables that make an ordinary program run other code.
-const RISKY_VARIABLES: &[&str] =
-    &["LD_", "DYLD_", "GIT_", "BASH_ENV", "PATH", "PAGER", "EDITOR", "RIPGREP_"];
+const RISKY_VARIABLES: &[&str] = &[
+    "LD_", "DYLD_", "GIT_", "BASH_ENV", "PATH", "PAGER", "EDITOR", "RIPGREP_",
+];
 const TRUSTED_FOLDERS: &[&str] = &["/usr/", "/bin/", "/opt/homebrew/"];
 
 impl Findings<'_> {
     pub fn judge_script(&mut self, script: &str) -> Reach {
         let table = self.table;
-        let known =
-            [("HOME", Some(table.home)), ("TMPDIR", table.scratch.first().map(AsRef::as_ref))];
+        let known = [
+            ("HOME", Some(table.home)),
+            ("TMPDIR", table.scratch.first().map(AsRef::as_ref)),
+        ];
         let variables = known.into_iter().filter_map(|(name, path)| {
-            Some((name.to_owned(), vec![Word::literal(path?.to_string_lossy())]))
+            Some((
+                name.to_owned(),
+                vec![Word::literal(path?.to_string_lossy())],
+            ))
         });
-        let scope = Scope { cwd: Some(table.place.cwd()), variables: variables.collect() };
+        let scope = Scope {
+            cwd: Some(table.place.cwd()),
+            variables: variables.collect(),
+        };
         self.script(&Word::literal(script), &scope, 0);
-        if self.changes { Reach::Anything } else { Reach::Nothing }
+        if self.changes {
+            Reach::Anything
+        } else {
+            Reach::Nothing
+        }
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn script(&mut self, script: &Word, scope: &Scope, depth: usize) {
         // A script with unknown parts is judged as it stands, and asks on top of that.
         let commands = shell::parse(&script.text, scope);
@@ -36,9 +50,15 @@ impl Findings<'_> {
             self.unparsable(&script.text);
         }
         for command in commands.into_iter().flatten() {
-            command.reads.iter().for_each(|word| self.operand(word, &command, Access::Read));
+            command
+                .reads
+                .iter()
+                .for_each(|word| self.operand(word, &command, Access::Read));
             let changed_before = std::mem::take(&mut self.changes);
-            command.writes.iter().for_each(|word| self.operand(word, &command, Access::Write));
+            command
+                .writes
+                .iter()
+                .for_each(|word| self.operand(word, &command, Access::Write));
             if self.changes {
                 self.add("write-workspace", "");
                 self.add_if_ask_mode(&command);
@@ -65,7 +85,7 @@ impl Findings<'_> {
         let mut redirected = command.assigned.iter().any(risky);
         let Some(first) = command.words.first().cloned() else {
             return if redirected {
-                self.unknown(&command.assigned.join(" "))
+                self.unknown(&command.assigned.join(" "));
             };
         };
         if first.dynamic && !first.text.contains('/')
@@ -118,13 +138,19 @@ impl Findings<'_> {
     fn program(&mut self, program: &str, command: &Command, redirected: bool) {
         let words = &command.words[1..];
         let arguments: Vec<&str> = words.iter().map(|word| word.text.as_str()).collect();
-        let text = [program].iter().chain(&arguments).copied().collect::<Vec<_>>().join(" ");
+        let text = [program]
+            .iter()
+            .chain(&arguments)
+            .copied()
+            .collect::<Vec<_>>()
+            .join(" ");
         let written = command.words[0].text.as_str();
         let elsewhere =
             written.contains('/') && !TRUSTED_FOLDERS.iter().any(|f| written.starts_with(f));
         let found = RULES.iter().find_map(|rule| {
             let taken = rule.covers(program, &arguments)?;
-            self.applies(rule, command, &words[taken..]).then_some((rule, taken))
+            self.applies(rule, command, &words[taken..])
+                .then_some((rule, taken))
         });
         let reads_one_setting = matches!(arguments.as_slice(), ["config", key] | ["config", "--global" | "--local", key] if !is_flag(key));
         let found = if program == "git" && reads_one_setting {
@@ -162,7 +188,10 @@ impl Findings<'_> {
                 self.unknown(&text_of(&command.words));
                 self.operands(Operands::Read, command, words);
                 // It may be a wrapper that we do not know.
-                let after_dashes = arguments.iter().position(|word| *word == "--").map(|at| at + 1);
+                let after_dashes = arguments
+                    .iter()
+                    .position(|word| *word == "--")
+                    .map(|at| at + 1);
                 for start in [0]
                     .into_iter()
                     .chain(after_dashes)
@@ -180,19 +209,30 @@ impl Findings<'_> {
 
     fn unknown(&mut self, text: &str) {
         (self.changes, self.opaque) = (true, true);
-        let rule = if self.table.disk.contained() { "sandboxed" } else { "unknown" };
+        let rule = if self.table.disk.contained() {
+            "sandboxed"
+        } else {
+            "unknown"
+        };
         self.add_for_tool(rule, &["shell"], text);
     }
 
     fn strict_rules_only(&mut self, words: &[Word], least: Verdict) {
-        let Some((first, rest)) = words.split_first() else { return };
-        let mut command = Command { words: words.to_vec(), ..Command::default() };
+        let Some((first, rest)) = words.split_first() else {
+            return;
+        };
+        let mut command = Command {
+            words: words.to_vec(),
+            ..Command::default()
+        };
         let program = program_name(&first.text);
         if program == "git" {
             wrappers::strip_git_options(&mut command);
         }
-        let arguments: Vec<&str> =
-            command.words[1..].iter().map(|word| word.text.as_str()).collect();
+        let arguments: Vec<&str> = command.words[1..]
+            .iter()
+            .map(|word| word.text.as_str())
+            .collect();
         let covering = RULES.iter().find(|rule| {
             rule.covers(&program, &arguments)
                 .is_some_and(|n| self.applies(rule, &command, &rest[n..]))
@@ -232,11 +272,18 @@ impl Findings<'_> {
 }
 
 pub(super) fn text_of(words: &[Word]) -> String {
-    words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
+    words
+        .iter()
+        .map(|word| word.text.as_str())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn has_strict_subcommands(program: &str) -> bool {
-    ["git", "npm", "pnpm", "yarn", "bun", "cargo", "go", "uv", "poetry", "make"].contains(&program)
+    [
+        "git", "npm", "pnpm", "yarn", "bun", "cargo", "go", "uv", "poetry", "make",
+    ]
+    .contains(&program)
         || program.starts_with("pip")
 }
 
@@ -247,7 +294,9 @@ fn runs_a_download(command: &Command) -> bool {
             ["curl", "wget", "http", "xh", "fetch"].contains(&program_name(&word.text).as_str())
         })
     };
-    let operand = command.words[1..].iter().position(|word| !is_flag(&word.text));
+    let operand = command.words[1..]
+        .iter()
+        .position(|word| !is_flag(&word.text));
     let from_input = operand.is_none_or(|at| {
         let word = &command.words[at + 1];
         word.dynamic
@@ -259,22 +308,33 @@ fn runs_a_download(command: &Command) -> bool {
 
 fn only_loopback(words: &[Word]) -> bool {
     let host = |word: &Word| {
-        let address = word.text.split_once("://").map_or(word.text.as_str(), |(_, rest)| rest);
+        let address = word
+            .text
+            .split_once("://")
+            .map_or(word.text.as_str(), |(_, rest)| rest);
         let authority = address.split(['/', '?']).next().unwrap_or_default();
-        let host = authority.rsplit_once(':').filter(|(_, port)| !port.contains(['@', ']']));
+        let host = authority
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.contains(['@', ']']));
         host.map_or(authority, |(host, _)| host).to_owned()
     };
     let is_local = |word: &&Word| {
         ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"].contains(&host(word).as_str())
     };
     let is_address = |(index, word): &(usize, &Word)| {
-        let after_flag = index.checked_sub(1).is_some_and(|before| is_flag(&words[before].text));
+        let after_flag = index
+            .checked_sub(1)
+            .is_some_and(|before| is_flag(&words[before].text));
         let plain = !word.text.contains([' ', '{']) && !is_flag(&word.text);
         is_local(word)
             || plain && (word.text.contains("://") || !after_flag && word.text.contains('.'))
     };
-    let mut addresses =
-        words.iter().enumerate().filter(is_address).map(|(_, word)| word).peekable();
+    let mut addresses = words
+        .iter()
+        .enumerate()
+        .filter(is_address)
+        .map(|(_, word)| word)
+        .peekable();
     addresses.peek().is_some() && addresses.all(|word| is_local(&word))
 }
 
@@ -297,10 +357,14 @@ fn has_side_effects(program: &str, arguments: &[&str]) -> bool {
         })
     };
     match program {
-        "sed" => arguments.iter().any(|word| *word == "-f" || script_writes(word)),
+        "sed" => arguments
+            .iter()
+            .any(|word| *word == "-f" || script_writes(word)),
         "awk" | "gawk" => arguments.iter().any(|word| {
-            let printed =
-                word.split("print").skip(1).flat_map(|rest| rest.split([';', '}']).next());
+            let printed = word
+                .split("print")
+                .skip(1)
+                .flat_map(|rest| rest.split([';', '}']).next());
             *word == "-f"
                 || word.contains("system")
                 || word.contains("getline")

@@ -74,9 +74,10 @@ impl<'a> Findings<'a> {
     /// Applies the user's ask and deny rules.
     pub fn tighten(&mut self, tools: &[&str], subject: &str) {
         let permissions = self.table.permissions;
-        for (verdict, rules) in
-            [(Verdict::Deny, &permissions.deny), (Verdict::Ask, &permissions.ask)]
-        {
+        for (verdict, rules) in [
+            (Verdict::Deny, &permissions.deny),
+            (Verdict::Ask, &permissions.ask),
+        ] {
             if let Some(rule) = user_rules::matching(rules, tools, subject).next() {
                 self.push_users(verdict, &rule, None);
             }
@@ -115,8 +116,13 @@ impl<'a> Findings<'a> {
         if self.opaque && self.table.place.in_place() && self.found.iter().any(opens_git) {
             self.add("git-beside-unknown", "");
         }
-        let mut grants: BTreeSet<Grant> =
-            self.found.iter().filter_map(|f| f.class).flat_map(Class::grants).copied().collect();
+        let mut grants: BTreeSet<Grant> = self
+            .found
+            .iter()
+            .filter_map(|f| f.class)
+            .flat_map(Class::grants)
+            .copied()
+            .collect();
         grants.extend(self.extra_grants.iter().filter(|_| !self.opaque));
         for finding in self.found.iter_mut().filter(|f| f.verdict == Verdict::Ask) {
             let named = |name: &str| permissions.approve.iter().any(|approved| approved == name);
@@ -136,7 +142,11 @@ impl<'a> Findings<'a> {
         let asks = || self.found.iter().filter(|f| f.verdict == Verdict::Ask);
         let narrow_rules: Option<BTreeSet<_>> = asks().map(|f| f.narrow_rule.clone()).collect();
         // Among equals, the first part that needed a grant explains the most.
-        let strictest = self.found.iter().rev().max_by_key(|f| (f.verdict, f.class.is_some()));
+        let strictest = self
+            .found
+            .iter()
+            .rev()
+            .max_by_key(|f| (f.verdict, f.class.is_some()));
         let strictest = strictest.expect("there is at least one finding");
         let mut reasons = vec![strictest.reason.as_str()];
         // A person who approves has to know everything that they approve.

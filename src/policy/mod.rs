@@ -77,10 +77,17 @@ impl Table<'_> {
                 findings.judge_tool_read(path);
                 Reach::Reads
             }
-            Request::Write(paths) => {
-                Reach::Files(paths.iter().map(|path| findings.judge_tool_write(path)).collect())
-            }
-            Request::Other { rule, subject, reach } => {
+            Request::Write(paths) => Reach::Files(
+                paths
+                    .iter()
+                    .map(|path| findings.judge_tool_write(path))
+                    .collect(),
+            ),
+            Request::Other {
+                rule,
+                subject,
+                reach,
+            } => {
                 findings.add_for_tool(rule, &[tool], subject);
                 reach.clone()
             }

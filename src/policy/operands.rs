@@ -40,6 +40,7 @@ const OUTPUT_FLAGS: &[(&str, &[&str])] = &[
 ];
 
 impl Findings<'_> {
+    #[expect(clippy::disallowed_methods)]
     pub(super) fn operands(&mut self, role: Operands, command: &Command, words: &[Word]) {
         let takes_pattern = matches!(role, Operands::PatternThenRead | Operands::PatternThenWrite);
         let (mut files, mut flags_ended, mut pattern_pending) = (Vec::new(), false, takes_pattern);
@@ -63,12 +64,17 @@ impl Findings<'_> {
                 pattern_pending = false;
             } else if let Some((_, value)) = text.split_once('=').filter(|_| role == Operands::Read)
             {
-                files.push(Word { text: value.into(), ..*word });
+                files.push(Word {
+                    text: value.into(),
+                    ..*word
+                });
             }
         }
         let last = files.len().saturating_sub(1);
-        let into_folder =
-            command.words.iter().any(|w| w.text == "-t" || w.text.starts_with("--target"));
+        let into_folder = command
+            .words
+            .iter()
+            .any(|w| w.text == "-t" || w.text.starts_with("--target"));
         for (index, file) in files.iter().enumerate() {
             let target = index == last && index > 0 && !into_folder;
             let accesses: &[Access] = match role {
@@ -80,9 +86,14 @@ impl Findings<'_> {
                 Operands::Copy => &[Access::Read],
                 Operands::Move => &[Access::Read, Access::Write],
             };
-            accesses.iter().for_each(|access| self.operand(file, command, *access));
-            if let Some(cwd) =
-                command.scope.cwd.as_ref().filter(|_| target && role == Operands::Move)
+            accesses
+                .iter()
+                .for_each(|access| self.operand(file, command, *access));
+            if let Some(cwd) = command
+                .scope
+                .cwd
+                .as_ref()
+                .filter(|_| target && role == Operands::Move)
             {
                 let replaced = self.table.disk.resolve(&cwd.join(&file.text));
                 self.judge_unsaved(&replaced, |path| {
@@ -97,26 +108,37 @@ impl Findings<'_> {
 
     /// Without a sandbox to hide them, `grep -r` reads the secret files that it comes across.
     pub(super) fn recursive_search(&mut self, command: &Command, folders: &[Word]) {
-        let arguments: Vec<&str> = command.words.iter().map(|word| word.text.as_str()).collect();
-        let flags: &[&str] = match arguments[0].ends_with("grep") {
-            true => &["-r", "-R", "--recursive"],
-            false => &["-u", "--hidden", "--no-ignore"],
+        let arguments: Vec<&str> = command
+            .words
+            .iter()
+            .map(|word| word.text.as_str())
+            .collect();
+        let flags: &[&str] = if arguments[0].ends_with("grep") {
+            &["-r", "-R", "--recursive"]
+        } else {
+            &["-u", "--hidden", "--no-ignore"]
         };
-        let Some(cwd) =
-            command.scope.cwd.as_ref().filter(|_| flags.iter().any(|f| has(&arguments, f)))
+        let Some(cwd) = command
+            .scope
+            .cwd
+            .as_ref()
+            .filter(|_| flags.iter().any(|f| has(&arguments, f)))
         else {
             return;
         };
         let here = [Word::literal(".")];
         for folder in if folders.is_empty() { &here } else { folders } {
-            let unsaved =
-                self.table.disk.unsaved(&self.table.disk.resolve(&cwd.join(&folder.text)));
+            let unsaved = self
+                .table
+                .disk
+                .unsaved(&self.table.disk.resolve(&cwd.join(&folder.text)));
             if let Some(secret) = unsaved.iter().find(|path| is_secret_name(path)) {
                 self.judge_operand(secret, cwd, Access::Read);
             }
         }
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub(super) fn operand(&mut self, word: &Word, command: &Command, access: Access) {
         // `git show REV:PATH` and `curl -d @PATH` read files too.
         let text = match access {
@@ -128,12 +150,19 @@ impl Findings<'_> {
             return;
         }
         let path = Path::new(text);
-        let cwd = command.scope.cwd.as_deref().or(path.is_absolute().then_some(Path::new("/")));
+        let cwd = command
+            .scope
+            .cwd
+            .as_deref()
+            .or(path.is_absolute().then_some(Path::new("/")));
         let (Some(cwd), false) = (cwd, word.dynamic) else {
             return self.unknown_operand(word, cwd, access);
         };
-        let mut paths =
-            if word.glob { self.table.disk.expand(&cwd.join(path)) } else { Vec::new() };
+        let mut paths = if word.glob {
+            self.table.disk.expand(&cwd.join(path))
+        } else {
+            Vec::new()
+        };
         // Keep each match as relative as the pattern was.
         for found in paths.iter_mut().filter(|_| path.is_relative()) {
             *found = found.strip_prefix(cwd).map_or(found.clone(), PathBuf::from);
@@ -141,14 +170,22 @@ impl Findings<'_> {
         if paths.is_empty() {
             paths.push(path.into());
         }
-        paths.iter().for_each(|path| self.judge_operand(path, cwd, access));
+        paths
+            .iter()
+            .for_each(|path| self.judge_operand(path, cwd, access));
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn unknown_operand(&mut self, word: &Word, cwd: Option<&Path>, access: Access) {
         // The folder before the first unknown part is still worth judging.
-        let known = word.text.split(['$', '`']).next().and_then(|start| start.rsplit_once('/'));
-        let folder =
-            known.zip(cwd).map(|((folder, _), cwd)| (PathBuf::from(format!("{folder}/?")), cwd));
+        let known = word
+            .text
+            .split(['$', '`'])
+            .next()
+            .and_then(|start| start.rsplit_once('/'));
+        let folder = known
+            .zip(cwd)
+            .map(|((folder, _), cwd)| (PathBuf::from(format!("{folder}/?")), cwd));
         if access == Access::Read {
             return self.judge_operand(
                 Path::new(&word.text),
@@ -157,7 +194,9 @@ impl Findings<'_> {
             );
         }
         self.changes = true;
-        folder.iter().for_each(|(path, cwd)| self.judge_operand(path, cwd, Access::Write));
+        folder
+            .iter()
+            .for_each(|(path, cwd)| self.judge_operand(path, cwd, Access::Write));
         let in_scratch =
             folder.is_some_and(|(path, _)| self.table.scratch.iter().any(|s| path.starts_with(s)));
         let contained = self.table.disk.contained();
@@ -167,13 +206,19 @@ impl Findings<'_> {
     }
 
     pub(super) fn outputs(&mut self, program: &str, command: &Command) {
-        let flags = OUTPUT_FLAGS.iter().filter(|(name, _)| *name == program).flat_map(|(_, f)| *f);
+        let flags = OUTPUT_FLAGS
+            .iter()
+            .filter(|(name, _)| *name == program)
+            .flat_map(|(_, f)| *f);
         for flag in flags {
             for (index, word) in command.words.iter().enumerate() {
                 let value = match word.text.strip_prefix(flag) {
                     Some("") => command.words.get(index + 1).cloned(),
                     Some(rest) if rest.starts_with('=') || flag.len() == 2 && is_flag(flag) => {
-                        Some(Word { text: rest.trim_start_matches('=').into(), ..*word })
+                        Some(Word {
+                            text: rest.trim_start_matches('=').into(),
+                            ..*word
+                        })
                     }
                     _ => None,
                 };
@@ -187,7 +232,9 @@ impl Findings<'_> {
     /// A command that may change things is judged by where it runs, too.
     pub(super) fn working_folder(&mut self, program: &str, command: &Command, arguments: &[&str]) {
         let place = self.table.place;
-        let Some(cwd) = &command.scope.cwd else { return };
+        let Some(cwd) = &command.scope.cwd else {
+            return;
+        };
         if program == "git"
             && arguments.contains(&"config")
             && (has(arguments, "--global") || has(arguments, "--system"))
@@ -214,7 +261,9 @@ impl Findings<'_> {
         let is_action =
             |word: &Word| ["-exec", "-execdir", "-ok", "-okdir"].contains(&word.text.as_str());
         for action in expression.split(is_action).skip(1) {
-            let inner = action.iter().take_while(|word| word.text != ";" && word.text != "+");
+            let inner = action
+                .iter()
+                .take_while(|word| word.text != ";" && word.text != "+");
             deletes |= action.first().is_some_and(|word| {
                 ["rm", "shred", "unlink"].contains(&program_name(&word.text).as_str())
             });
@@ -225,7 +274,10 @@ impl Findings<'_> {
                     glob: false,
                 };
                 self.command(
-                    Command { words: inner.clone().map(fill).collect(), ..command.clone() },
+                    Command {
+                        words: inner.clone().map(fill).collect(),
+                        ..command.clone()
+                    },
                     depth + 1,
                 );
             }
@@ -236,19 +288,28 @@ impl Findings<'_> {
     }
 
     fn find_deletes(&mut self, command: &Command, roots: &[Word], expression: &[Word]) {
-        let negated = expression.iter().any(|word| word.text == "!" || word.text == "-not");
-        let names = expression.windows(2).filter(|pair| pair[0].text == "-name" && !negated);
+        let negated = expression
+            .iter()
+            .any(|word| word.text == "!" || word.text == "-not");
+        let names = expression
+            .windows(2)
+            .filter(|pair| pair[0].text == "-name" && !negated);
         let names: Vec<Pattern> = names.flat_map(|pair| Pattern::new(&pair[1].text)).collect();
         let affected = |path: &Path| {
             names.is_empty()
-                || path
-                    .iter()
-                    .any(|part| names.iter().any(|name| name.matches(&part.to_string_lossy())))
+                || path.iter().any(|part| {
+                    names
+                        .iter()
+                        .any(|name| name.matches(&part.to_string_lossy()))
+                })
         };
         self.add_for_tool("delete", &["shell"], &text_of(&command.words));
         for root in roots {
             self.operand(
-                &Word { text: format!("{}/found", root.text), ..*root },
+                &Word {
+                    text: format!("{}/found", root.text),
+                    ..*root
+                },
                 command,
                 Access::Delete,
             );

@@ -55,10 +55,21 @@ const SECRET_NAMES: &[&str] = &[
     "credentials.json",
 ];
 const SECRET_EXTENSIONS: &[&str] = &[".pem", ".key", ".p12", ".pfx", ".jks", ".keystore"];
-const TEMPLATE_ENDINGS: &[&str] =
-    &[".example", ".sample", ".template", ".dist", ".defaults", ".schema"];
-const HARMLESS_DEVICES: &[&str] =
-    &["/dev/null", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd"];
+const TEMPLATE_ENDINGS: &[&str] = &[
+    ".example",
+    ".sample",
+    ".template",
+    ".dist",
+    ".defaults",
+    ".schema",
+];
+const HARMLESS_DEVICES: &[&str] = &[
+    "/dev/null",
+    "/dev/stdout",
+    "/dev/stderr",
+    "/dev/tty",
+    "/dev/fd",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -69,27 +80,40 @@ pub enum Access {
 }
 
 pub fn is_secret_name(path: &Path) -> bool {
-    let name = path.file_name().map(|name| as_windows_reads(&name.to_string_lossy()));
+    let name = path
+        .file_name()
+        .map(|name| as_windows_reads(&name.to_string_lossy()));
     let name = name.unwrap_or_default();
     let is_env = name == ".env" || name.starts_with(".env.");
     is_env && !TEMPLATE_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || SECRET_NAMES.contains(&name.as_str())
-        || SECRET_EXTENSIONS.iter().any(|extension| name.ends_with(extension))
+        || SECRET_EXTENSIONS
+            .iter()
+            .any(|extension| name.ends_with(extension))
 }
 
 /// Windows and macOS ignore case, and Windows also trailing dots and spaces and stream names.
 fn as_windows_reads(name: &str) -> String {
-    name.split(':').next().unwrap_or(name).trim_end_matches(['.', ' ']).to_lowercase()
+    name.split(':')
+        .next()
+        .unwrap_or(name)
+        .trim_end_matches(['.', ' '])
+        .to_lowercase()
 }
 
 fn has_component(path: &Path, names: &[&str]) -> bool {
     let text = path.to_string_lossy();
-    text.split(['/', '\\']).any(|part| names.contains(&as_windows_reads(part).as_str()))
+    text.split(['/', '\\'])
+        .any(|part| names.contains(&as_windows_reads(part).as_str()))
 }
 
 fn is_windows_path(text: &str) -> bool {
     let drive = matches!(text.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
-    let name = text.rsplit(['/', '\\']).next().unwrap_or(text).to_lowercase();
+    let name = text
+        .rsplit(['/', '\\'])
+        .next()
+        .unwrap_or(text)
+        .to_lowercase();
     let stem = name.split('.').next().unwrap_or_default();
     let port = matches!(
         stem.as_bytes(),
@@ -146,7 +170,10 @@ impl Findings<'_> {
         if named.starts_with("/dev/tcp") || named.starts_with("/dev/udp") {
             return self.add("network", "");
         }
-        if HARMLESS_DEVICES.iter().any(|device| normalize(&named).starts_with(device)) {
+        if HARMLESS_DEVICES
+            .iter()
+            .any(|device| normalize(&named).starts_with(device))
+        {
             return;
         }
         // Deleting a link leaves its target alone, unless a slash follows it.
@@ -213,8 +240,9 @@ impl Findings<'_> {
     fn judge_delete(&mut self, real: &Path) {
         let table = self.table;
         let precious = [table.home, &table.place.origin, &table.place.workdir];
-        let mut precious =
-            precious.into_iter().chain(table.own.iter().chain(table.scratch).map(AsRef::as_ref));
+        let mut precious = precious
+            .into_iter()
+            .chain(table.own.iter().chain(table.scratch).map(AsRef::as_ref));
         if real == table.place.workdir {
             self.add("git-internals", ".git");
         } else if precious.any(|folder| folder.starts_with(real)) {
@@ -225,7 +253,13 @@ impl Findings<'_> {
     }
 
     pub fn judge_unsaved(&mut self, folder: &Path, affected: impl Fn(&Path) -> bool) {
-        if let Some(path) = self.table.disk.unsaved(folder).iter().find(|path| affected(path)) {
+        if let Some(path) = self
+            .table
+            .disk
+            .unsaved(folder)
+            .iter()
+            .find(|path| affected(path))
+        {
             self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
         }
     }
@@ -251,6 +285,9 @@ impl Findings<'_> {
     }
 
     fn shown(&self, real: &Path) -> String {
-        real.strip_prefix(&self.table.place.workdir).unwrap_or(real).to_string_lossy().into_owned()
+        real.strip_prefix(&self.table.place.workdir)
+            .unwrap_or(real)
+            .to_string_lossy()
+            .into_owned()
     }
 }

@@ -13,7 +13,9 @@ struct File {
 }
 
 pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    toml::from_str::<File>(include_str!("rules.toml")).expect("tests load the rules").rule
+    toml::from_str::<File>(include_str!("rules.toml"))
+        .expect("tests load the rules")
+        .rule
 });
 
 /// `rules.toml` explains the fields.
@@ -110,13 +112,18 @@ impl Class {
 }
 
 pub fn named(name: &str) -> &'static Rule {
-    RULES.iter().find(|rule| rule.name == name).expect("the code names only rules that exist")
+    RULES
+        .iter()
+        .find(|rule| rule.name == name)
+        .expect("the code names only rules that exist")
 }
 
 /// Classes, then the rules that ask.
 pub fn approvable_names() -> impl Iterator<Item = &'static str> {
     let asking = RULES.iter().filter(|rule| rule.decision == Verdict::Ask);
-    Class::iter().map(Into::into).chain(asking.map(|rule| rule.name.as_str()))
+    Class::iter()
+        .map(Into::into)
+        .chain(asking.map(|rule| rule.name.as_str()))
 }
 
 /// Each rule's name, verdict, class and reason.
@@ -138,9 +145,9 @@ pub fn is_flag(word: &str) -> bool {
 /// `*` at either end stands for any text.
 fn fits(pattern: &str, word: &str) -> bool {
     match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
-        (Some(rest), _) => {
-            rest.strip_suffix('*').map_or(word.ends_with(rest), |m| word.contains(m))
-        }
+        (Some(rest), _) => rest
+            .strip_suffix('*')
+            .map_or(word.ends_with(rest), |m| word.contains(m)),
         (_, Some(start)) => word.starts_with(start),
         _ => pattern == word,
     }
@@ -148,27 +155,38 @@ fn fits(pattern: &str, word: &str) -> bool {
 
 /// Finds `-f` in `-xfd`, and `--force` in `--force=1` and in the abbreviation `--forc`.
 pub fn has(arguments: &[&str], wanted: &str) -> bool {
-    let letter = wanted.strip_prefix('-').filter(|rest| rest.len() == 1 && *rest != "-");
-    arguments.iter().any(|argument| match (letter, argument.strip_prefix('-')) {
-        (Some(letter), Some(cluster)) => cluster
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .next()
-            .is_some_and(|c| c.contains(letter)),
-        (None, Some(_)) if wanted.starts_with("--") => {
-            let name = argument.split('=').next().unwrap_or(argument);
-            fits(wanted, name) || name.len() > 5 && wanted.starts_with(name)
-        }
-        _ => fits(wanted, argument),
-    })
+    let letter = wanted
+        .strip_prefix('-')
+        .filter(|rest| rest.len() == 1 && *rest != "-");
+    arguments
+        .iter()
+        .any(|argument| match (letter, argument.strip_prefix('-')) {
+            (Some(letter), Some(cluster)) => cluster
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .next()
+                .is_some_and(|c| c.contains(letter)),
+            (None, Some(_)) if wanted.starts_with("--") => {
+                let name = argument.split('=').next().unwrap_or(argument);
+                fits(wanted, name) || name.len() > 5 && wanted.starts_with(name)
+            }
+            _ => fits(wanted, argument),
+        })
 }
 
 impl Rule {
     /// How many of the arguments the subcommands take up, if the rule covers the command.
+    #[expect(clippy::disallowed_methods)]
     pub fn covers(&self, program: &str, arguments: &[&str]) -> Option<usize> {
         let taken = self.commands.iter().find_map(|command| {
             let mut words = command.split(' ');
-            words.next()?.split('|').any(|name| fits(name, program)).then_some(())?;
-            words.try_fold(0, |from, choices| self.find_subcommand(choices, arguments, from))
+            words
+                .next()?
+                .split('|')
+                .any(|name| fits(name, program))
+                .then_some(())?;
+            words.try_fold(0, |from, choices| {
+                self.find_subcommand(choices, arguments, from)
+            })
         })?;
         let any = |wanted: &[String]| wanted.iter().any(|wanted| has(arguments, wanted));
         ((self.with.is_empty() || any(&self.with)) && !any(&self.without)).then_some(taken)

@@ -21,11 +21,17 @@ pub struct Word {
 
 impl Word {
     pub fn literal(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn unknown(text: &str) -> Self {
-        Self { dynamic: true, ..Self::literal(text) }
+        Self {
+            dynamic: true,
+            ..Self::literal(text)
+        }
     }
 }
 
@@ -57,14 +63,27 @@ pub fn parse(script: &str, scope: &Scope) -> Option<Vec<Command>> {
         let solid = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '-');
         solid(script[..at].chars().next_back()) && solid(script[at + 2..].chars().next())
     });
-    let script = if splits_word { &script.replace("\\\n", "") } else { script };
+    let script = if splits_word {
+        &script.replace("\\\n", "")
+    } else {
+        script
+    };
     if script.len() > SCRIPT_BYTES_MAX {
         return None;
     }
     let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-    let tree = parser.parse(script, None).filter(|tree| !tree.root_node().has_error())?;
-    let mut walker = Walker { script, commands: Vec::new(), scope: scope.clone(), depth: 0 };
+    parser
+        .set_language(&tree_sitter_bash::LANGUAGE.into())
+        .ok()?;
+    let tree = parser
+        .parse(script, None)
+        .filter(|tree| !tree.root_node().has_error())?;
+    let mut walker = Walker {
+        script,
+        commands: Vec::new(),
+        scope: scope.clone(),
+        depth: 0,
+    };
     walker.statement(tree.root_node())?;
     Some(walker.commands)
 }
@@ -81,7 +100,8 @@ fn children(node: Node<'_>) -> Vec<Node<'_>> {
 }
 
 fn field<'t>(node: Node<'t>, name: &str) -> Vec<Node<'t>> {
-    node.children_by_field_name(name, &mut node.walk()).collect()
+    node.children_by_field_name(name, &mut node.walk())
+        .collect()
 }
 
 impl<'a> Walker<'a> {
@@ -89,6 +109,7 @@ impl<'a> Walker<'a> {
         &self.script[node.byte_range()]
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn statement(&mut self, node: Node) -> Option<()> {
         self.depth += 1;
         if self.depth > NESTING_MAX {
@@ -99,7 +120,10 @@ impl<'a> Walker<'a> {
             "redirected_statement" => self.redirected(node)?,
             "variable_assignment" => {
                 let name = self.assign(node)?;
-                self.push(Command { assigned: vec![name], ..Command::default() });
+                self.push(Command {
+                    assigned: vec![name],
+                    ..Command::default()
+                });
             }
             "pipeline" => self.pipeline(node, self.commands.len())?,
             "subshell" | "command_substitution" | "process_substitution" => self.subshell(node)?,
@@ -114,34 +138,49 @@ impl<'a> Walker<'a> {
                 self.scope.variables.insert(name.to_owned(), values);
                 self.statement(node.child_by_field_name("body")?)?;
             }
-            _ => children(node).into_iter().try_for_each(|child| self.statement(child))?,
+            _ => children(node)
+                .into_iter()
+                .try_for_each(|child| self.statement(child))?,
         }
         self.depth -= 1;
         Some(())
     }
 
     fn push(&mut self, command: Command) {
-        self.commands.push(Command { scope: self.scope.clone(), ..command });
+        self.commands.push(Command {
+            scope: self.scope.clone(),
+            ..command
+        });
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn subshell(&mut self, node: Node) -> Option<()> {
         let outer = self.scope.clone();
-        children(node).into_iter().try_for_each(|child| self.statement(child))?;
+        children(node)
+            .into_iter()
+            .try_for_each(|child| self.statement(child))?;
         self.scope = outer;
         Some(())
     }
 
     fn words_since(&self, first: usize) -> Vec<Vec<Word>> {
-        let recent = self.commands[first..].iter().rev().take(EXPANSIONS_MAX).rev();
+        let recent = self.commands[first..]
+            .iter()
+            .rev()
+            .take(EXPANSIONS_MAX)
+            .rev();
         recent.map(|command| command.words.clone()).collect()
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn pipeline(&mut self, node: Node, first: usize) -> Option<()> {
         for stage in children(node) {
             let (outer, upstream) = (self.scope.clone(), self.words_since(first));
             let start = self.commands.len();
             self.statement(stage)?;
-            self.commands[start..].iter_mut().for_each(|c| c.fed_by.extend(upstream.clone()));
+            self.commands[start..]
+                .iter_mut()
+                .for_each(|c| c.fed_by.extend(upstream.clone()));
             // The grammar puts `cd x && a > f` before a pipe into the first stage; bash does not.
             if !matches!(stage.kind(), "redirected_statement" | "list") {
                 self.scope = outer;
@@ -172,16 +211,32 @@ impl<'a> Walker<'a> {
     }
 
     /// Tracks what a builtin does to the scope.
+    #[expect(clippy::disallowed_methods)]
     fn follow(&mut self, words: &[Word]) {
-        let operands = || words.iter().skip(1).filter(|word| !super::rules::is_flag(&word.text));
+        let operands = || {
+            words
+                .iter()
+                .skip(1)
+                .filter(|word| !super::rules::is_flag(&word.text))
+        };
         match words.first().map(|word| word.text.as_str()) {
             Some("cd" | "pushd") => {
-                let home = self.scope.variables.get("HOME").and_then(|home| home.first());
-                let target = operands().next().or(home).filter(|w| !w.dynamic && w.text != "-");
+                let home = self
+                    .scope
+                    .variables
+                    .get("HOME")
+                    .and_then(|home| home.first());
+                let target = operands()
+                    .next()
+                    .or(home)
+                    .filter(|w| !w.dynamic && w.text != "-");
                 self.scope.cwd = target.and_then(|target| {
                     let target = Path::new(&target.text);
-                    let base =
-                        if target.is_absolute() { target } else { self.scope.cwd.as_ref()? };
+                    let base = if target.is_absolute() {
+                        target
+                    } else {
+                        self.scope.cwd.as_ref()?
+                    };
                     Some(normalize(&base.join(target)))
                 });
             }
@@ -205,6 +260,7 @@ impl<'a> Walker<'a> {
         Some(name)
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn redirected(&mut self, node: Node) -> Option<()> {
         let first = self.commands.len();
         let body = node.child_by_field_name("body");
@@ -215,7 +271,10 @@ impl<'a> Walker<'a> {
         let last = self.commands.len() - 1;
         let mut command = std::mem::take(&mut self.commands[last]);
         let mut after = Vec::new();
-        for redirect in children(node).into_iter().filter(|child| Some(*child) != body) {
+        for redirect in children(node)
+            .into_iter()
+            .filter(|child| Some(*child) != body)
+        {
             match redirect.kind() {
                 "heredoc_redirect" => after.extend(self.heredoc(redirect, &mut command)?),
                 _ => self.redirect(redirect, &mut command)?,
@@ -230,13 +289,19 @@ impl<'a> Walker<'a> {
     }
 
     fn redirect(&mut self, node: Node, command: &mut Command) -> Option<()> {
-        let targets: Vec<_> =
-            children(node).into_iter().filter(|c| c.kind() != "file_descriptor").collect();
-        let Some((target, arguments)) = targets.split_first() else { return Some(()) };
+        let targets: Vec<_> = children(node)
+            .into_iter()
+            .filter(|c| c.kind() != "file_descriptor")
+            .collect();
+        let Some((target, arguments)) = targets.split_first() else {
+            return Some(());
+        };
         let words = self.word(*target)?;
         let operator = self.script[node.start_byte()..target.start_byte()].trim();
         let duplicates = operator.ends_with('&')
-            && words.iter().all(|w| w.text.parse::<u8>().is_ok() || w.text == "-");
+            && words
+                .iter()
+                .all(|w| w.text.parse::<u8>().is_ok() || w.text == "-");
         match operator {
             _ if duplicates => {}
             _ if operator.ends_with("<<<") => command.input = words.into_iter().next(),
@@ -262,7 +327,9 @@ impl<'a> Walker<'a> {
                     let live = if quoted {
                         String::new()
                     } else {
-                        body.replace("\\\\", "").replace("\\`", "").replace("\\$", "")
+                        body.replace("\\\\", "")
+                            .replace("\\`", "")
+                            .replace("\\$", "")
                     };
                     let before = self.commands.len();
                     self.statement(child)?;
@@ -286,30 +353,46 @@ impl<'a> Walker<'a> {
     }
 
     /// One word of the script can stand for several: through braces, or a loop's variable.
+    #[expect(clippy::disallowed_methods)]
     fn word(&mut self, node: Node) -> Option<Vec<Word>> {
         let mut words = self.expand(node)?;
         let source = self.text(node);
         if source.starts_with("~/") || source == "~" {
             let home = self.variable("HOME", "~");
-            words.iter_mut().for_each(|word| word.text.replace_range(..1, &home[0].text));
+            words
+                .iter_mut()
+                .for_each(|word| word.text.replace_range(..1, &home[0].text));
         } else if source.starts_with('~') {
-            words.iter_mut().for_each(|word| word.text.replace_range(..1, "/home/"));
+            words
+                .iter_mut()
+                .for_each(|word| word.text.replace_range(..1, "/home/"));
         }
         let parts = if node.kind() == "command_name" {
             children(children(node)[0])
         } else {
             children(node)
         };
-        if parts.iter().any(|part| part.kind() == "word" && self.text(*part) == "{") {
-            words = words.into_iter().flat_map(|word| expand_braces(word, 0)).collect();
+        if parts
+            .iter()
+            .any(|part| part.kind() == "word" && self.text(*part) == "{")
+        {
+            words = words
+                .into_iter()
+                .flat_map(|word| expand_braces(word, 0))
+                .collect();
         }
-        if matches!(node.kind(), "simple_expansion" | "expansion" | "command_name")
-            && source.starts_with('$')
+        if matches!(
+            node.kind(),
+            "simple_expansion" | "expansion" | "command_name"
+        ) && source.starts_with('$')
         {
             let split = |word: &Word| -> Vec<Word> {
                 word.text
                     .split_whitespace()
-                    .map(|text| Word { text: text.into(), ..*word })
+                    .map(|text| Word {
+                        text: text.into(),
+                        ..*word
+                    })
                     .collect()
             };
             words = words
@@ -320,6 +403,7 @@ impl<'a> Walker<'a> {
         Some(words)
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn expand(&mut self, node: Node) -> Option<Vec<Word>> {
         let text = self.text(node);
         let word = match node.kind() {
@@ -333,14 +417,20 @@ impl<'a> Walker<'a> {
             "ansi_c_string" if !text.contains('\\') => Word::literal(&text[2..text.len() - 1]),
             "string" | "concatenation" | "command_name" => return self.join(node),
             "simple_expansion" | "expansion" if node.named_child_count() == 1 => {
-                let name = text.trim().trim_start_matches(['$', '{']).trim_end_matches('}');
-                children(node).into_iter().try_for_each(|child| self.statement(child))?;
+                let name = text
+                    .trim()
+                    .trim_start_matches(['$', '{'])
+                    .trim_end_matches('}');
+                children(node)
+                    .into_iter()
+                    .try_for_each(|child| self.statement(child))?;
                 return Some(self.variable(name, text));
             }
             _ => {
                 let first = self.commands.len();
                 self.statement(node)?;
-                self.known_output(node, first).unwrap_or_else(|| Word::unknown(text))
+                self.known_output(node, first)
+                    .unwrap_or_else(|| Word::unknown(text))
             }
         };
         Some(vec![word])
@@ -364,7 +454,10 @@ impl<'a> Walker<'a> {
             let unquoted = shlex::split(&format!("\"{text}\"")).and_then(|w| w.into_iter().next());
             [Word::literal(unquoted.unwrap_or_else(|| text.to_owned()))]
         };
-        for child in children(node).into_iter().filter(|child| child.kind() != "string_content") {
+        for child in children(node)
+            .into_iter()
+            .filter(|child| child.kind() != "string_content")
+        {
             // An expansion's node can begin with the spaces before it.
             let start = child.end_byte() - self.text(child).trim_start().len();
             append(&plain(self.script.get(done..start)?));
@@ -390,7 +483,9 @@ impl<'a> Walker<'a> {
 
     /// The substitutions whose result is known well enough to judge a path.
     fn known_output(&self, node: Node, first: usize) -> Option<Word> {
-        let [only] = &self.commands[first..] else { return None };
+        let [only] = &self.commands[first..] else {
+            return None;
+        };
         let words: Vec<&str> = only.words.iter().map(|word| word.text.as_str()).collect();
         match (node.kind(), words.as_slice()) {
             ("command_substitution", ["pwd"]) => self.variable("PWD", "$(pwd)").pop(),
@@ -403,15 +498,23 @@ impl<'a> Walker<'a> {
 }
 
 fn expand_braces(word: Word, depth: usize) -> Vec<Word> {
-    let parts =
-        word.text.split_once('}').and_then(|(before, end)| Some((before.rsplit_once('{')?, end)));
+    let parts = word
+        .text
+        .split_once('}')
+        .and_then(|(before, end)| Some((before.rsplit_once('{')?, end)));
     match parts {
         Some(((start, choices), end)) if choices.contains(',') => {
             if depth > 3 || choices.matches(',').count() > 16 {
                 return vec![Word::unknown(&word.text)];
             }
-            let choose = |choice| Word { text: format!("{start}{choice}{end}"), ..word };
-            choices.split(',').flat_map(|choice| expand_braces(choose(choice), depth + 1)).collect()
+            let choose = |choice| Word {
+                text: format!("{start}{choice}{end}"),
+                ..word
+            };
+            choices
+                .split(',')
+                .flat_map(|choice| expand_braces(choose(choice), depth + 1))
+                .collect()
         }
         _ => vec![word],
     }

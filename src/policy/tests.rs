@@ -4,10 +4,20 @@ use super::*;
 use crate::domain::{Grant, Mode, OnAsk, Verdict, Verdict::*};
 
 const WORK: &str = "/state/worktrees/k3f9x2/project";
-const FILES: &[&str] = &["a.txt", "src", "src/main.rs", ".env", "data", "data/local.db"];
+const FILES: &[&str] = &[
+    "a.txt",
+    "src",
+    "src/main.rs",
+    ".env",
+    "data",
+    "data/local.db",
+];
 const UNSAVED: &[&str] = &[".env", "data/local.db"];
-const LINKS: &[(&str, &str)] =
-    &[("escape", "/etc"), ("notes-link", "/home/user/.ssh/id_rsa"), ("to-tmp", "/tmp/other")];
+const LINKS: &[(&str, &str)] = &[
+    ("escape", "/etc"),
+    ("notes-link", "/home/user/.ssh/id_rsa"),
+    ("to-tmp", "/tmp/other"),
+];
 
 #[derive(Default)]
 struct Setup {
@@ -20,7 +30,9 @@ impl Disk for Setup {
     fn resolve(&self, path: &Path) -> PathBuf {
         path.components().fold(PathBuf::new(), |real, part| {
             let real = normalize(&real.join(part));
-            let link = LINKS.iter().find(|(name, _)| real == Path::new(WORK).join(name));
+            let link = LINKS
+                .iter()
+                .find(|(name, _)| real == Path::new(WORK).join(name));
             link.map_or(real, |(_, target)| target.into())
         })
     }
@@ -55,10 +67,18 @@ impl Setup {
     }
 
     fn decide(&self, tool: &str, request: Request) -> Decision {
-        let origin = if self.in_place { WORK } else { "/home/user/project" };
+        let origin = if self.in_place {
+            WORK
+        } else {
+            "/home/user/project"
+        };
         let table = Table {
             permissions: &self.permissions,
-            place: &Place { origin: origin.into(), workdir: WORK.into(), ..Place::default() },
+            place: &Place {
+                origin: origin.into(),
+                workdir: WORK.into(),
+                ..Place::default()
+            },
             home: Path::new("/home/user"),
             scratch: &["/tmp".into()],
             own: &["/state".into()],
@@ -69,13 +89,23 @@ impl Setup {
     }
 
     fn shell(&self, command: &str) -> Decision {
-        self.decide("shell", Request::Shell { command: command.into(), network: false })
+        self.decide(
+            "shell",
+            Request::Shell {
+                command: command.into(),
+                network: false,
+            },
+        )
     }
 
     #[track_caller]
     fn expect(&self, verdict: Verdict, commands: &[&str]) {
-        let decided = commands.iter().map(|command| (command, self.shell(command)));
-        let wrong: Vec<_> = decided.filter(|(_, found)| found.decision != verdict).collect();
+        let decided = commands
+            .iter()
+            .map(|command| (command, self.shell(command)));
+        let wrong: Vec<_> = decided
+            .filter(|(_, found)| found.decision != verdict)
+            .collect();
         assert!(wrong.is_empty(), "expected {verdict}: {wrong:#?}");
     }
 }
@@ -106,8 +136,10 @@ fn every_rule_decides_its_examples() {
 fn allowed_parts_need_no_prompt_even_without_a_sandbox() {
     let allowing = rules::RULES.iter().filter(|rule| rule.decision == Allow);
     let known = allowing.filter(|rule| !["sandboxed", "loopback"].contains(&rule.name.as_str()));
-    let mut commands: Vec<&str> =
-        known.flat_map(|rule| &rule.examples).map(String::as_str).collect();
+    let mut commands: Vec<&str> = known
+        .flat_map(|rule| &rule.examples)
+        .map(String::as_str)
+        .collect();
     commands.extend([
         "cd src && git status 2>&1 | head",
         "# look first\nCI=1 cargo test",
@@ -115,12 +147,20 @@ fn allowed_parts_need_no_prompt_even_without_a_sandbox() {
         "if [ -f a.txt ]; then wc -l a.txt; fi",
         "(cd /tmp && echo x > y); echo x > y",
     ]);
-    Setup { uncontained: true, ..Setup::default() }.expect(Allow, &commands);
+    Setup {
+        uncontained: true,
+        ..Setup::default()
+    }
+    .expect(Allow, &commands);
 }
 
 #[test]
 fn without_a_sandbox_the_unknown_asks() {
-    Setup { uncontained: true, ..Setup::default() }.expect(
+    Setup {
+        uncontained: true,
+        ..Setup::default()
+    }
+    .expect(
         Ask,
         &[
             "./deploy.sh",
@@ -173,8 +213,19 @@ fn a_denied_command_is_found_wherever_it_hides() {
 #[test]
 fn yes_covers_asks_but_not_those_that_need_naming() {
     let yes = Setup::with(|p| p.yes = true);
-    yes.expect(Allow, &["pip install x", "curl example.com", "git stash drop"]);
-    yes.expect(Ask, &["git push", "npm publish", "cat .env", "pip install x && git push"]);
+    yes.expect(
+        Allow,
+        &["pip install x", "curl example.com", "git stash drop"],
+    );
+    yes.expect(
+        Ask,
+        &[
+            "git push",
+            "npm publish",
+            "cat .env",
+            "pip install x && git push",
+        ],
+    );
     yes.expect(Deny, &["sudo ls", "echo x > /etc/x"]);
     Setup::with(|p| p.approve = strings(&["shell"])).expect(Ask, &["git push"]);
     let named = Setup::with(|p| p.approve = strings(&["push", "install"]));
@@ -194,7 +245,11 @@ fn only_the_approved_call_gets_the_network() {
 #[test]
 fn the_rule_that_always_saves_is_narrow_and_works() {
     for (command, rule, still_asks) in [
-        ("cd web && npm install left-pad", "shell(npm install *)", "npm publish"),
+        (
+            "cd web && npm install left-pad",
+            "shell(npm install *)",
+            "npm publish",
+        ),
         (
             "curl 'https://example.com/?a=*'",
             "shell(curl https://example.com/[?]a=[*])",
@@ -215,7 +270,7 @@ fn the_rule_that_always_saves_is_narrow_and_works() {
 #[test]
 fn read_only_mode_outranks_allow_rules_and_yes() {
     let setup = Setup::with(|p| {
-        (p.mode, p.yes, p.allow) = (Mode::ReadOnly, true, strings(&["shell(*)", "write_file"]))
+        (p.mode, p.yes, p.allow) = (Mode::ReadOnly, true, strings(&["shell(*)", "write_file"]));
     });
     setup.expect(Allow, &["git log | head", "grep -rn x src 2>/dev/null"]);
     setup.expect(
@@ -228,7 +283,12 @@ fn read_only_mode_outranks_allow_rules_and_yes() {
             "sort -o a.txt a.txt",
         ],
     );
-    assert_eq!(setup.decide("write_file", Request::Write(vec!["a.txt".into()])).decision, Deny);
+    assert_eq!(
+        setup
+            .decide("write_file", Request::Write(vec!["a.txt".into()]))
+            .decision,
+        Deny
+    );
 }
 
 #[test]
@@ -236,12 +296,20 @@ fn ask_mode_asks_before_each_change() {
     let setup = Setup::with(|p| (p.mode, p.allow) = (Mode::Ask, strings(&["shell(cargo test *)"])));
     setup.expect(Allow, &["cat a.txt", "cargo test"]);
     setup.expect(Ask, &["echo x > a.txt", "rm a.txt", "./script"]);
-    assert_eq!(setup.decide("edit_file", Request::Write(vec!["a.txt".into()])).decision, Ask);
+    assert_eq!(
+        setup
+            .decide("edit_file", Request::Write(vec!["a.txt".into()]))
+            .decision,
+        Ask
+    );
 }
 
 #[test]
 fn in_place_the_branches_are_the_users() {
-    let setup = Setup { in_place: true, ..Setup::default() };
+    let setup = Setup {
+        in_place: true,
+        ..Setup::default()
+    };
     setup.expect(
         Ask,
         &[
@@ -252,7 +320,10 @@ fn in_place_the_branches_are_the_users() {
             "git add . && ./script",
         ],
     );
-    setup.expect(Allow, &["git add -A", "git checkout a.txt", "git reset --hard"]);
+    setup.expect(
+        Allow,
+        &["git add -A", "git checkout a.txt", "git reset --hard"],
+    );
 }
 
 #[test]
@@ -274,9 +345,17 @@ fn file_tools_stay_inside_the_workspace() {
         (".codeagent/config.toml", Allow, Deny),
         ("private/a/b", Deny, Allow),
     ] {
-        assert_eq!(setup.decide("read_file", Request::Read(path.into())).decision, read, "{path}");
         assert_eq!(
-            setup.decide("write_file", Request::Write(vec![path.into()])).decision,
+            setup
+                .decide("read_file", Request::Read(path.into()))
+                .decision,
+            read,
+            "{path}"
+        );
+        assert_eq!(
+            setup
+                .decide("write_file", Request::Write(vec![path.into()]))
+                .decision,
             write,
             "{path}"
         );
@@ -287,7 +366,10 @@ fn file_tools_stay_inside_the_workspace() {
 #[test]
 fn scripts_past_the_limits_ask() {
     let nested = format!("{}true{}", "$(".repeat(5000), ")".repeat(5000));
-    Setup::default().expect(Ask, &[&nested, &"env ".repeat(100), &"true;".repeat(30_000)]);
+    Setup::default().expect(
+        Ask,
+        &[&nested, &"env ".repeat(100), &"true;".repeat(30_000)],
+    );
 }
 
 fn wrap(command: &str, wrapper: usize) -> String {

@@ -26,10 +26,17 @@ impl<'a> UserRule<'a> {
             return Err(malformed());
         }
         let compile = |pattern: &str| {
-            let pattern = pattern.strip_prefix("./").filter(|_| tool != "shell").unwrap_or(pattern);
+            let pattern = pattern
+                .strip_prefix("./")
+                .filter(|_| tool != "shell")
+                .unwrap_or(pattern);
             Pattern::new(pattern).map_err(|error| format!("`{text}`: {}", error.msg))
         };
-        Ok(Self { text, tool: compile(tool)?, subject: subject.map(compile).transpose()? })
+        Ok(Self {
+            text,
+            tool: compile(tool)?,
+            subject: subject.map(compile).transpose()?,
+        })
     }
 
     pub fn tool(&self) -> &str {
@@ -50,12 +57,14 @@ impl<'a> UserRule<'a> {
 
     /// Whether it names more than a program or a tool: `git push *` does, `git *` does not.
     pub fn is_specific(&self) -> bool {
-        self.subject.as_ref().is_some_and(|pattern| match pattern.as_str().split_once('*') {
-            Some((literal, _)) => {
-                literal.split_whitespace().count() > usize::from(self.tool() == "shell")
-            }
-            None => true,
-        })
+        self.subject
+            .as_ref()
+            .is_some_and(|pattern| match pattern.as_str().split_once('*') {
+                Some((literal, _)) => {
+                    literal.split_whitespace().count() > usize::from(self.tool() == "shell")
+                }
+                None => true,
+            })
     }
 }
 
@@ -71,7 +80,10 @@ pub fn matching<'a>(
     tools: &[&str],
     subject: &str,
 ) -> impl Iterator<Item = UserRule<'a>> {
-    rules.iter().flat_map(|rule| UserRule::parse(rule)).filter(|rule| rule.matches(tools, subject))
+    rules
+        .iter()
+        .flat_map(|rule| UserRule::parse(rule))
+        .filter(|rule| rule.matches(tools, subject))
 }
 
 pub fn exactly(tool: &str, subject: &str) -> String {

@@ -16,7 +16,11 @@ struct Wrapper {
 }
 
 const fn wrapper(name: &'static str, valued: &'static [&'static str], operands: usize) -> Wrapper {
-    Wrapper { name, valued, operands }
+    Wrapper {
+        name,
+        valued,
+        operands,
+    }
 }
 
 const WRAPPERS: &[Wrapper] = &[
@@ -35,7 +39,11 @@ const WRAPPERS: &[Wrapper] = &[
     wrapper("busybox", &[], 0),
     wrapper("flock", &["-w"], 1),
     wrapper("watch", &["-n"], 0),
-    wrapper("xargs", &["-I", "-n", "-P", "-L", "-d", "-s", "-E", "-a"], 0),
+    wrapper(
+        "xargs",
+        &["-I", "-n", "-P", "-L", "-d", "-s", "-E", "-a"],
+        0,
+    ),
     wrapper("npx", &["-p", "--package"], 0),
     wrapper("bunx", &["-p", "--package"], 0),
     wrapper("bun x", &["-p", "--package"], 0),
@@ -43,7 +51,15 @@ const WRAPPERS: &[Wrapper] = &[
     wrapper("pnpm exec", &[], 0),
     wrapper(
         "uv run",
-        &["--with", "--python", "-p", "--project", "--extra", "--group", "--package"],
+        &[
+            "--with",
+            "--python",
+            "-p",
+            "--project",
+            "--extra",
+            "--group",
+            "--package",
+        ],
         0,
     ),
     wrapper("poetry run", &[], 0),
@@ -54,11 +70,23 @@ const WRAPPERS: &[Wrapper] = &[
 ];
 const PACKAGE_RUNNERS: &[&str] = &["npx", "bunx", "bun x", "npm exec", "uv run"];
 const SHELLS: &[&str] = &["sh", "bash", "zsh", "dash", "ksh", "fish"];
-const GIT_VALUED: &[&str] =
-    &["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"];
+const GIT_VALUED: &[&str] = &[
+    "-C",
+    "-c",
+    "--git-dir",
+    "--work-tree",
+    "--namespace",
+    "--config-env",
+];
 /// Settings on git's command line that cannot make it run a program.
-const GIT_HARMLESS: &[&str] =
-    &["user.", "color.", "advice.", "core.quotepath", "core.pager=cat", "commit.gpgsign"];
+const GIT_HARMLESS: &[&str] = &[
+    "user.",
+    "color.",
+    "advice.",
+    "core.quotepath",
+    "core.pager=cat",
+    "commit.gpgsign",
+];
 
 pub enum Inside {
     /// It is a program in its own right.
@@ -76,15 +104,30 @@ pub enum Inside {
 
 /// The program's name as the rules know it.
 pub fn program_name(word: &str) -> String {
-    let name = word.rsplit(['/', '\\']).next().unwrap_or(word).to_lowercase();
-    name.strip_suffix(".exe").map_or(name.clone(), str::to_owned)
+    let name = word
+        .rsplit(['/', '\\'])
+        .next()
+        .unwrap_or(word)
+        .to_lowercase();
+    name.strip_suffix(".exe")
+        .map_or(name.clone(), str::to_owned)
 }
 
 pub fn is_interpreter(program: &str) -> bool {
     SHELLS.contains(&program)
         || program.starts_with("python")
-        || ["node", "perl", "ruby", "php", "eval", "source", ".", "pwsh", "powershell"]
-            .contains(&program)
+        || [
+            "node",
+            "perl",
+            "ruby",
+            "php",
+            "eval",
+            "source",
+            ".",
+            "pwsh",
+            "powershell",
+        ]
+        .contains(&program)
 }
 
 pub fn look_inside(program: &str, command: &Command) -> Inside {
@@ -95,7 +138,9 @@ pub fn look_inside(program: &str, command: &Command) -> Inside {
         "eval" => Inside::Script(joined(words)),
         "trap" | "alias" if !words.is_empty() => {
             let code = words[0].text.split_once('=').filter(|_| program == "alias");
-            let text = code.map_or(words[0].text.as_str(), |(_, code)| code).to_owned();
+            let text = code
+                .map_or(words[0].text.as_str(), |(_, code)| code)
+                .to_owned();
             Inside::Script(Word { text, ..words[0] })
         }
         "command" if has(&texts, "-v") || has(&texts, "-V") => Inside::Script(Word::default()),
@@ -136,21 +181,37 @@ pub fn look_inside(program: &str, command: &Command) -> Inside {
 }
 
 fn joined(words: &[Word]) -> Word {
-    let text = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
-    Word { text, dynamic: words.iter().any(|word| word.dynamic), glob: false }
+    let text = words
+        .iter()
+        .map(|word| word.text.as_str())
+        .collect::<Vec<_>>()
+        .join(" ");
+    Word {
+        text,
+        dynamic: words.iter().any(|word| word.dynamic),
+        glob: false,
+    }
 }
 
 fn wrapped(command: &Command, from: usize, downloads: bool) -> Inside {
-    let inner = Command { words: command.words[from..].to_vec(), ..command.clone() };
-    Inside::Command { inner: Box::new(inner), downloads }
+    let inner = Command {
+        words: command.words[from..].to_vec(),
+        ..command.clone()
+    };
+    Inside::Command {
+        inner: Box::new(inner),
+        downloads,
+    }
 }
 
 impl Wrapper {
+    #[expect(clippy::disallowed_methods)]
     fn unwrap(&self, program: &str, texts: &[&str], command: &Command) -> Option<Inside> {
         let mut name = self.name.split(' ');
         (name.next()? == program).then_some(())?;
-        let mut index =
-            name.next().map_or(Some(0), |sub| (texts.first() == Some(&sub)).then_some(1))?;
+        let mut index = name
+            .next()
+            .map_or(Some(0), |sub| (texts.first() == Some(&sub)).then_some(1))?;
         let (mut operands, mut outer) = (self.operands, command.clone());
         let mut placeholder = None;
         loop {
@@ -162,8 +223,9 @@ impl Wrapper {
                     "-I" => placeholder = texts.get(index).copied(),
                     _ => {}
                 }
-            } else if let Some((name, _)) =
-                text.split_once('=').filter(|_| program == "env" && !is_flag(text))
+            } else if let Some((name, _)) = text
+                .split_once('=')
+                .filter(|_| program == "env" && !is_flag(text))
             {
                 outer.assigned.push(name.to_owned());
             } else if !is_flag(text) && text != "-" {
@@ -199,14 +261,25 @@ impl Wrapper {
 }
 
 fn change_dir(command: &mut Command, to: &Word) {
-    let cwd = command.scope.cwd.take().or(Path::new(&to.text).is_absolute().then(|| "/".into()));
-    command.scope.cwd = cwd.filter(|_| !to.dynamic).map(|cwd| normalize(&cwd.join(&to.text)));
+    let cwd = command
+        .scope
+        .cwd
+        .take()
+        .or(Path::new(&to.text).is_absolute().then(|| "/".into()));
+    command.scope.cwd = cwd
+        .filter(|_| !to.dynamic)
+        .map(|cwd| normalize(&cwd.join(&to.text)));
 }
 
 /// Takes git's global options off. Returns whether they can make git run something else.
+#[expect(clippy::disallowed_methods)]
 pub fn strip_git_options(command: &mut Command) -> bool {
     let mut risky = false;
-    while command.words.get(1).is_some_and(|word| is_flag(&word.text) && word.text != "--version") {
+    while command
+        .words
+        .get(1)
+        .is_some_and(|word| is_flag(&word.text) && word.text != "--version")
+    {
         let flag = command.words.remove(1).text;
         let (name, value) = match flag.split_once('=') {
             Some((name, value)) => (name, Some(Word::literal(value))),
@@ -219,14 +292,21 @@ pub fn strip_git_options(command: &mut Command) -> bool {
             ("-C" | "--work-tree" | "--git-dir", Some(dir)) => change_dir(command, &dir),
             ("-c", Some(setting)) => {
                 // An alias is the command that it stands for.
-                if let Some((alias, body)) =
-                    setting.text.strip_prefix("alias.").and_then(|s| s.split_once('='))
+                if let Some((alias, body)) = setting
+                    .text
+                    .strip_prefix("alias.")
+                    .and_then(|s| s.split_once('='))
                 {
                     let used = command.words.iter().position(|word| word.text == alias);
                     let body = body.split(' ').map(|w| {
-                        if body.starts_with('!') { Word::unknown(w) } else { Word::literal(w) }
+                        if body.starts_with('!') {
+                            Word::unknown(w)
+                        } else {
+                            Word::literal(w)
+                        }
                     });
-                    used.into_iter().for_each(|at| _ = command.words.splice(at..=at, body.clone()));
+                    used.into_iter()
+                        .for_each(|at| _ = command.words.splice(at..=at, body.clone()));
                 }
                 risky |= !GIT_HARMLESS
                     .iter()
@@ -240,11 +320,17 @@ pub fn strip_git_options(command: &mut Command) -> bool {
 }
 
 fn windows_commands(arguments: &[&str]) -> Vec<Vec<String>> {
-    let line = arguments.join(" ").to_lowercase().replace(['"', '\'', '^', '`'], "");
+    let line = arguments
+        .join(" ")
+        .to_lowercase()
+        .replace(['"', '\'', '^', '`'], "");
     let is_option =
         |word: &&str| word.starts_with(['/', '-']) || ["bypass", "hidden"].contains(word);
     let commands = line.split([';', '&', '|', '\n', '(', '{']).map(|part| {
-        part.split_whitespace().skip_while(is_option).map(str::to_owned).collect::<Vec<_>>()
+        part.split_whitespace()
+            .skip_while(is_option)
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
     });
     commands.filter(|words| !words.is_empty()).collect()
 }

@@ -39,7 +39,10 @@ pub struct Body {
 impl Body {
     pub fn build(&mut self, format: &dyn Format, request: &Request) -> Vec<u8> {
         if self.covers.0 != request.epoch || self.covers.1 > request.history.len() {
-            *self = Self { covers: (request.epoch, 0), turns: Vec::new() };
+            *self = Self {
+                covers: (request.epoch, 0),
+                turns: Vec::new(),
+            };
         }
         // What follows the model's last turn can still grow, and may be merged into one message.
         let settled = request
@@ -49,8 +52,12 @@ impl Body {
             .map_or(0, |last| last + 1);
         let settled = settled.max(self.covers.1);
         let encode = |range: std::ops::Range<usize>, out: &mut Vec<u8>| {
-            let messages: Vec<_> =
-                view(&request.history[..range.end], request.compaction, range.start).collect();
+            let messages: Vec<_> = view(
+                &request.history[..range.end],
+                request.compaction,
+                range.start,
+            )
+            .collect();
             let is_turn = |message: &Cow<Message>| matches!(**message, Message::Assistant(_));
             for group in messages.chunk_by(|a, b| !is_turn(a) && !is_turn(b)) {
                 let items = match &*group[0] {
@@ -80,22 +87,28 @@ impl Body {
 
 /// A JSON object's fields without the null ones, which strict servers refuse.
 pub fn fields(object: Value) -> Map<String, Value> {
-    let Value::Object(mut fields) = object else { return Map::new() };
+    let Value::Object(mut fields) = object else {
+        return Map::new();
+    };
     fields.retain(|_, value| !value.is_null());
     fields
 }
 
 /// Another provider may have issued the id.
 pub fn call_id<'a>(model: &Model, id: &'a str) -> Cow<'a, str> {
-    let (length, extra): (_, &[char]) = match model.has(Quirk::NineCharacterIds) {
-        true => (9..=9, &[]),
-        false => (1..=CALL_ID_CHARS_MAX, &['_', '-']),
+    let (length, extra): (_, &[char]) = if model.has(Quirk::NineCharacterIds) {
+        (9..=9, &[])
+    } else {
+        (1..=CALL_ID_CHARS_MAX, &['_', '-'])
     };
-    match length.contains(&id.len())
-        && id.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(&c))
+    if length.contains(&id.len())
+        && id
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || extra.contains(&c))
     {
-        true => id.into(),
-        false => Digest::of(id).as_str()[..9].to_owned().into(),
+        id.into()
+    } else {
+        Digest::of(id).as_str()[..9].to_owned().into()
     }
 }
 
@@ -105,9 +118,19 @@ pub fn call_name(call: &ToolCall) -> String {
         .name
         .chars()
         .take(64)
-        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        })
         .collect();
-    if name.is_empty() { "unnamed".into() } else { name }
+    if name.is_empty() {
+        "unnamed".into()
+    } else {
+        name
+    }
 }
 
 /// Some servers refuse a history with malformed arguments in it.

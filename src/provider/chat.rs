@@ -72,7 +72,12 @@ impl Format for Chat {
         let (mut items, mut texts, mut pictures) = (Vec::new(), Vec::new(), Vec::new());
         for message in messages {
             match &**message {
-                Message::Tool { call, output, images, .. } => {
+                Message::Tool {
+                    call,
+                    output,
+                    images,
+                    ..
+                } => {
                     items.push(json!({"role": "tool", "tool_call_id": call_id(model, call), "content": output}));
                     // A tool's result can only be text here.
                     pictures.extend(images);
@@ -93,13 +98,18 @@ impl Format for Chat {
             items.push(json!({"role": "assistant", "content": "Noted."}));
         }
         // One message, as some chat templates demand alternating roles.
-        let text =
-            if texts.is_empty() { "The image that you read:".into() } else { texts.join("\n\n") };
+        let text = if texts.is_empty() {
+            "The image that you read:".into()
+        } else {
+            texts.join("\n\n")
+        };
         let parts = pictures
             .iter()
             .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
-        let parts: Vec<_> =
-            [json!({"type": "text", "text": text})].into_iter().chain(parts).collect();
+        let parts: Vec<_> = [json!({"type": "text", "text": text})]
+            .into_iter()
+            .chain(parts)
+            .collect();
         items.push(json!({"role": "user", "content": if pictures.is_empty() { json!(text) } else { json!(parts) }}));
         items
     }
@@ -129,6 +139,7 @@ struct PartialCall {
 }
 
 impl Assembler for Stream {
+    #[expect(clippy::disallowed_methods)]
     fn feed(&mut self, event: &Value, stream: &mut dyn FnMut(Delta)) -> Result<bool, ModelError> {
         let choice = &event["choices"][0];
         if let Some(error) = [&event["error"], &event["x_groq"]["error"], &choice["error"]]
@@ -151,7 +162,11 @@ impl Assembler for Stream {
             });
         }
         // A server that ignores `stream` sends the whole message.
-        let delta = if choice["delta"].is_null() { &choice["message"] } else { &choice["delta"] };
+        let delta = if choice["delta"].is_null() {
+            &choice["message"]
+        } else {
+            &choice["delta"]
+        };
         self.take_reasoning(delta, stream);
         self.text.push_str(text(&delta["content"]));
         for part in items(&delta["content"]) {
@@ -161,8 +176,13 @@ impl Assembler for Stream {
                 .for_each(|thought| stream(Delta::Reasoning(text(&thought["text"]))));
         }
         self.show(stream);
-        items(&delta["tool_calls"]).iter().for_each(|piece| self.take_call(piece));
-        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+        items(&delta["tool_calls"])
+            .iter()
+            .for_each(|piece| self.take_call(piece));
+        if let Some(reason) = choice["finish_reason"]
+            .as_str()
+            .filter(|reason| !reason.is_empty())
+        {
             self.finish_reason = Some(reason.to_owned());
         }
         Ok(false)
@@ -191,22 +211,41 @@ impl Assembler for Stream {
             "fields": (!self.reasoning.is_empty()).then_some(&self.reasoning),
             "extra_content": has_extras.then_some(extras),
         }));
-        let reasoning =
-            (!data.is_empty()).then(|| Reasoning { model: model.id(), data: data.into() });
+        let reasoning = (!data.is_empty()).then(|| Reasoning {
+            model: model.id(),
+            data: data.into(),
+        });
         let calls = self.calls.into_iter().map(|partial| partial.call).collect();
-        Ok(Completion { reply: Reply { text: self.text, calls, reasoning }, usage: self.usage })
+        Ok(Completion {
+            reply: Reply {
+                text: self.text,
+                calls,
+                reasoning,
+            },
+            usage: self.usage,
+        })
     }
 }
 
 impl Stream {
     fn take_reasoning(&mut self, delta: &Value, stream: &mut dyn FnMut(Delta)) {
-        if let Some(name) = REASONING_FIELDS.iter().find(|name| !text(&delta[**name]).is_empty()) {
-            append(self.reasoning.entry(*name).or_insert(Value::Null), text(&delta[*name]));
+        if let Some(name) = REASONING_FIELDS
+            .iter()
+            .find(|name| !text(&delta[**name]).is_empty())
+        {
+            append(
+                self.reasoning.entry(*name).or_insert(Value::Null),
+                text(&delta[*name]),
+            );
             stream(Delta::Reasoning(text(&delta[*name])));
         }
-        for piece in items(&delta["reasoning_details"]).iter().filter(|piece| piece.is_object()) {
-            let field =
-                ["text", "summary"].into_iter().find(|field| text(&piece["type"]).ends_with(field));
+        for piece in items(&delta["reasoning_details"])
+            .iter()
+            .filter(|piece| piece.is_object())
+        {
+            let field = ["text", "summary"]
+                .into_iter()
+                .find(|field| text(&piece["type"]).ends_with(field));
             let open = self
                 .details
                 .last_mut()
@@ -245,8 +284,11 @@ impl Stream {
 
     /// Servers leave out indexes, repeat index 0, reuse ids and resend names.
     fn take_call(&mut self, piece: &Value) {
-        let (id, index, function) =
-            (text(&piece["id"]), piece["index"].as_u64(), &piece["function"]);
+        let (id, index, function) = (
+            text(&piece["id"]),
+            piece["index"].as_u64(),
+            &piece["function"],
+        );
         let name = text(&function["name"]);
         let arguments = match &function["arguments"] {
             Value::Null => String::new(),
@@ -267,7 +309,10 @@ impl Stream {
             name.is_empty() || resent || !is_whole(&self.calls[*at])
         });
         let at = open.unwrap_or_else(|| {
-            self.calls.push(PartialCall { index, ..PartialCall::default() });
+            self.calls.push(PartialCall {
+                index,
+                ..PartialCall::default()
+            });
             self.calls.len() - 1
         });
         let partial = &mut self.calls[at];

@@ -14,11 +14,21 @@ const SIGNS: &[(ErrorClass, &[&str])] = &[
     // First, because these bodies quote the model, which may have written any of the others.
     (
         ErrorClass::BadCall,
-        &["tool_use_failed", "failed to parse tool call", "error parsing tool call"],
+        &[
+            "tool_use_failed",
+            "failed to parse tool call",
+            "error parsing tool call",
+        ],
     ),
     (ErrorClass::RateLimit, &["in_flight_budget_exhausted"]),
-    (ErrorClass::DailyQuota, &["per day", "perday", "per-day", "(tpd)", "(rpd)"]),
-    (ErrorClass::TooLarge, &["request too large", "request_too_large"]),
+    (
+        ErrorClass::DailyQuota,
+        &["per day", "perday", "per-day", "(tpd)", "(rpd)"],
+    ),
+    (
+        ErrorClass::TooLarge,
+        &["request too large", "request_too_large"],
+    ),
     (
         ErrorClass::NoCredit,
         &[
@@ -32,7 +42,15 @@ const SIGNS: &[(ErrorClass, &[&str])] = &[
             "insufficient balance",
         ],
     ),
-    (ErrorClass::RateLimit, &["rate_limit", "rate limit", "slow_down", "resource_exhausted"]),
+    (
+        ErrorClass::RateLimit,
+        &[
+            "rate_limit",
+            "rate limit",
+            "slow_down",
+            "resource_exhausted",
+        ],
+    ),
     (
         ErrorClass::TooLarge,
         &[
@@ -57,7 +75,14 @@ const SIGNS: &[(ErrorClass, &[&str])] = &[
             "item with id 'rs_",
         ],
     ),
-    (ErrorClass::Auth, &["api key not valid", "invalid_api_key", "authentication_error"]),
+    (
+        ErrorClass::Auth,
+        &[
+            "api key not valid",
+            "invalid_api_key",
+            "authentication_error",
+        ],
+    ),
 ];
 /// The size that is allowed follows one of these.
 const LIMIT_LEADS: &[&str] = &[
@@ -80,7 +105,10 @@ pub fn truncated() -> ModelError {
 }
 
 pub fn refused() -> ModelError {
-    ModelError::new(ErrorClass::Rejected, "the provider's filter stopped the reply")
+    ModelError::new(
+        ErrorClass::Rejected,
+        "the provider's filter stopped the reply",
+    )
 }
 
 /// An error that arrives after status 200. Unless it says otherwise, it is the server's.
@@ -89,7 +117,11 @@ pub fn in_stream(error: &Value) -> ModelError {
         .iter()
         .find_map(|name| error[name].as_u64())
         .and_then(|code| u16::try_from(code).ok());
-    let default = if error["type"] == "invalid_request_error" { 400 } else { 500 };
+    let default = if error["type"] == "invalid_request_error" {
+        400
+    } else {
+        500
+    };
     classify(
         status.unwrap_or(default),
         &HeaderMap::new(),
@@ -120,18 +152,37 @@ pub fn classify(status: u16, headers: &HeaderMap, body: &str, now: Millis) -> Mo
         (sign, status) => sign.unwrap_or(status),
     };
     let after = |leads: &[&str]| {
-        leads.iter().find_map(|lead| Some(lower.split_once(lead)?.1.trim_start_matches([' ', '"'])))
+        leads
+            .iter()
+            .find_map(|lead| Some(lower.split_once(lead)?.1.trim_start_matches([' ', '"'])))
     };
-    let in_body =
-        || headers::duration(after(WAIT_LEADS)?.split([' ', '"']).next()?.trim_end_matches('.'));
-    let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok();
+    let in_body = || {
+        headers::duration(
+            after(WAIT_LEADS)?
+                .split([' ', '"'])
+                .next()?
+                .trim_end_matches('.'),
+        )
+    };
+    let number = |text: &str| {
+        text.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse::<u64>()
+            .ok()
+    };
     // OpenRouter repeats its headers in the body.
-    let at_epoch =
-        || Some((number(after(&["\"x-ratelimit-reset\":"])?)? as i64).saturating_sub(now).max(0));
+    let at_epoch = || {
+        Some(
+            (number(after(&["\"x-ratelimit-reset\":"])?)? as i64)
+                .saturating_sub(now)
+                .max(0),
+        )
+    };
     let limited = matches!(class, ErrorClass::RateLimit | ErrorClass::DailyQuota);
     // Gemini suggests a few seconds even when the day's quota is gone.
-    let hinted =
-        headers::retry_after(headers, now).or_else(in_body).filter(|_| !lower.contains("perday"));
+    let hinted = headers::retry_after(headers, now)
+        .or_else(in_body)
+        .filter(|_| !lower.contains("perday"));
     ModelError {
         class,
         message: format!("{} (HTTP {status})", message_in(body)),
@@ -142,15 +193,13 @@ pub fn classify(status: u16, headers: &HeaderMap, body: &str, now: Millis) -> Mo
             .and_then(number)
             .filter(|max| class == ErrorClass::TooLarge && *max >= 512)
             // A limit on output alone: this window leaves the reply no more than that.
-            .map(
-                |max| {
-                    if lower.contains("(otpm)") {
-                        max.saturating_mul(WINDOW_PER_REPLY)
-                    } else {
-                        max
-                    }
-                },
-            ),
+            .map(|max| {
+                if lower.contains("(otpm)") {
+                    max.saturating_mul(WINDOW_PER_REPLY)
+                } else {
+                    max
+                }
+            }),
     }
 }
 
@@ -164,12 +213,16 @@ fn message_in(body: &str) -> String {
         error.get("title"),
         Some(error).filter(|error| error.is_string()),
     ];
-    let message = found
-        .into_iter()
-        .flatten()
-        .next()
-        .map(|message| message.as_str().map_or_else(|| message.to_string(), str::to_owned));
-    let message =
-        message.unwrap_or_else(|| body.split_whitespace().take(200).collect::<Vec<_>>().join(" "));
+    let message = found.into_iter().flatten().next().map(|message| {
+        message
+            .as_str()
+            .map_or_else(|| message.to_string(), str::to_owned)
+    });
+    let message = message.unwrap_or_else(|| {
+        body.split_whitespace()
+            .take(200)
+            .collect::<Vec<_>>()
+            .join(" ")
+    });
     message[..message.floor_char_boundary(MESSAGE_BYTES_MAX)].to_owned()
 }

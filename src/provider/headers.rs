@@ -18,8 +18,11 @@ pub struct Allowance {
 }
 
 /// `{}` stands for `limit`, `remaining` or `reset`.
-const REQUESTS: &[&str] =
-    &["x-ratelimit-{}-requests", "anthropic-ratelimit-requests-{}", "x-ratelimit-{}-req-minute"];
+const REQUESTS: &[&str] = &[
+    "x-ratelimit-{}-requests",
+    "anthropic-ratelimit-requests-{}",
+    "x-ratelimit-{}-req-minute",
+];
 const TOKENS: &[&str] = &[
     "x-ratelimit-{}-tokens",
     "anthropic-ratelimit-input-tokens-{}",
@@ -28,11 +31,20 @@ const TOKENS: &[&str] = &[
 ];
 
 fn get<'a>(headers: &'a HeaderMap, pattern: &str, part: &str) -> Option<&'a str> {
-    Some(headers.get(pattern.replace("{}", part))?.to_str().ok()?.trim())
+    Some(
+        headers
+            .get(pattern.replace("{}", part))?
+            .to_str()
+            .ok()?
+            .trim(),
+    )
 }
 
 pub fn allowance(headers: &HeaderMap, model: &Model) -> Option<Allowance> {
-    headers.keys().any(|name| name.as_str().contains("ratelimit")).then_some(())?;
+    headers
+        .keys()
+        .any(|name| name.as_str().contains("ratelimit"))
+        .then_some(())?;
     let gauge = |patterns: &[&str]| {
         patterns.iter().find_map(|pattern| {
             let number = |part| get(headers, pattern, part)?.parse::<u32>().ok();
@@ -49,7 +61,10 @@ pub fn allowance(headers: &HeaderMap, model: &Model) -> Option<Allowance> {
 }
 
 pub fn never_recovers(headers: &HeaderMap) -> bool {
-    REQUESTS.iter().chain(TOKENS).any(|pattern| get(headers, pattern, "limit") == Some("0"))
+    REQUESTS
+        .iter()
+        .chain(TOKENS)
+        .any(|pattern| get(headers, pattern, "limit") == Some("0"))
 }
 
 pub fn retry_after(headers: &HeaderMap, now: Millis) -> Option<i64> {
@@ -58,8 +73,12 @@ pub fn retry_after(headers: &HeaderMap, now: Millis) -> Option<i64> {
 }
 
 pub fn reset_of_spent_limit(headers: &HeaderMap, now: Millis) -> Option<i64> {
-    let spent = REQUESTS.iter().filter(|pattern| get(headers, pattern, "remaining") == Some("0"));
-    spent.chain(TOKENS).find_map(|pattern| wait(get(headers, pattern, "reset")?, now))
+    let spent = REQUESTS
+        .iter()
+        .filter(|pattern| get(headers, pattern, "remaining") == Some("0"));
+    spent
+        .chain(TOKENS)
+        .find_map(|pattern| wait(get(headers, pattern, "reset")?, now))
 }
 
 fn wait(text: &str, now: Millis) -> Option<i64> {

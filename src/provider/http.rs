@@ -41,21 +41,34 @@ impl Http {
     pub fn new(model: &Model, key: Option<SecretString>) -> anyhow::Result<Self> {
         let runtime = crate::net::runtime()?;
         // A redirect would take the key and the code to an address that the user never named.
-        let client =
-            client_for(&model.base_url).redirect(reqwest::redirect::Policy::none()).build()?;
-        Ok(Self { runtime, client, key, body: Body::default(), allowance: None })
+        let client = client_for(&model.base_url)
+            .redirect(reqwest::redirect::Policy::none())
+            .build()?;
+        Ok(Self {
+            runtime,
+            client,
+            key,
+            body: Body::default(),
+            allowance: None,
+        })
     }
 }
 
 fn network(error: impl Into<anyhow::Error>) -> ModelError {
     let error = error.into();
-    ModelError::new(ErrorClass::Network, format!("{error}: {}", error.root_cause()))
+    ModelError::new(
+        ErrorClass::Network,
+        format!("{error}: {}", error.root_cause()),
+    )
 }
 
 fn silent(patience: Duration) -> ModelError {
     ModelError::new(
         ErrorClass::Network,
-        format!("the provider was silent for {}", humantime::format_duration(patience)),
+        format!(
+            "the provider was silent for {}",
+            humantime::format_duration(patience)
+        ),
     )
 }
 
@@ -73,9 +86,9 @@ impl Provider for Http {
             .header("content-type", "application/json");
         let key = self.key.as_ref().map(ExposeSecret::expose_secret);
         post = match (model.wire, key) {
-            (Wire::Messages, Some(key)) => {
-                post.header("anthropic-version", messages::VERSION).header("x-api-key", key)
-            }
+            (Wire::Messages, Some(key)) => post
+                .header("anthropic-version", messages::VERSION)
+                .header("x-api-key", key),
             (Wire::Messages, None) => post.header("anthropic-version", messages::VERSION),
             (_, Some(key)) => post.bearer_auth(key),
             (_, None) => post,
@@ -87,9 +100,12 @@ impl Provider for Http {
             let sent = timeout(limits.first_token_timeout, post.send())
                 .await
                 .map_err(|_| silent(limits.first_token_timeout))?;
-            let response = sent.map_err(|error| match error.is_builder() {
-                true => ModelError::new(ErrorClass::Auth, "the key has characters that no key has"),
-                false => network(error),
+            let response = sent.map_err(|error| {
+                if error.is_builder() {
+                    ModelError::new(ErrorClass::Auth, "the key has characters that no key has")
+                } else {
+                    network(error)
+                }
             })?;
             *allowance = headers::allowance(response.headers(), model);
             let is_stream = response.headers().get("content-type").is_none_or(|kind| {
@@ -125,8 +141,12 @@ async fn read_whole(
     stream: &mut dyn FnMut(Delta<'_>),
 ) -> Result<Completion, ModelError> {
     let mut body = Vec::new();
-    while let Some(chunk) =
-        response.chunk().await.ok().flatten().filter(|_| body.len() < ERROR_BYTES_MAX)
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .ok()
+        .flatten()
+        .filter(|_| body.len() < ERROR_BYTES_MAX)
     {
         body.extend_from_slice(&chunk);
     }
@@ -178,8 +198,15 @@ where
     let (mut assembler, mut seen) = (format_of(model.wire).assembler(), 0);
     loop {
         // Some servers send an opening event at once, and only then read the prompt.
-        let patience = if seen < 3 { first_patience } else { idle_patience };
-        let event = match timeout(patience, events.next()).await.map_err(|_| silent(patience))? {
+        let patience = if seen < 3 {
+            first_patience
+        } else {
+            idle_patience
+        };
+        let event = match timeout(patience, events.next())
+            .await
+            .map_err(|_| silent(patience))?
+        {
             Some(Ok(event)) => event.data.unwrap_or_default(),
             Some(Err(_)) if too_large.get() => {
                 return Err(ModelError::new(
@@ -190,7 +217,11 @@ where
             // What has arrived may be a whole reply.
             Some(Err(error)) => {
                 return assembler.finish(model).map_err(|cut| {
-                    if cut.class == ErrorClass::Network { network(error) } else { cut }
+                    if cut.class == ErrorClass::Network {
+                        network(error)
+                    } else {
+                        cut
+                    }
                 });
             }
             None => break,

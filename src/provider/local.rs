@@ -21,7 +21,15 @@ fn ask(address: &str, body: Option<Value>, patience: Duration) -> Option<Value> 
             |body| client.post(address).body(body.to_string()),
         );
         serde_json::from_slice(
-            &request.send().await.ok()?.error_for_status().ok()?.bytes().await.ok()?,
+            &request
+                .send()
+                .await
+                .ok()?
+                .error_for_status()
+                .ok()?
+                .bytes()
+                .await
+                .ok()?,
         )
         .ok()
     })
@@ -36,7 +44,11 @@ pub fn local_models(base_url: &str) -> Option<Vec<String>> {
         .into_iter()
         .flatten()
         .map(|model| text(&model["id"]).to_owned());
-    Some(names.filter(|name| !name.is_empty() && !name.contains("embed")).collect())
+    Some(
+        names
+            .filter(|name| !name.is_empty() && !name.contains("embed"))
+            .collect(),
+    )
 }
 
 pub fn local_window(probe: Probe, base_url: &str, name: &str) -> Option<u64> {

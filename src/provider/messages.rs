@@ -18,7 +18,9 @@ pub struct Messages;
 fn blocks(model: &Model, text: &str, images: &[Image]) -> Vec<Value> {
     let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}});
     let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
-    text.into_iter().chain(images.iter().filter(|_| model.images).map(image)).collect()
+    text.into_iter()
+        .chain(images.iter().filter(|_| model.images).map(image))
+        .collect()
 }
 
 impl Format for Messages {
@@ -103,12 +105,16 @@ impl Assembler for Stream {
         match text(&event["type"]) {
             "message_start" => self.usage = fields(event["message"]["usage"].clone()),
             "content_block_start" => {
-                _ = self.blocks.insert(index, fields(event["content_block"].clone()))
+                _ = self
+                    .blocks
+                    .insert(index, fields(event["content_block"].clone()));
             }
             "content_block_delta" => {
                 let block = self.blocks.entry(index).or_default();
                 for field in ["text", "thinking", "signature", "partial_json"] {
-                    let Some(more) = delta[field].as_str() else { continue };
+                    let Some(more) = delta[field].as_str() else {
+                        continue;
+                    };
                     append(block.entry(field).or_insert(Value::Null), more);
                     match field {
                         "text" => stream(Delta::Text(more)),
@@ -119,8 +125,10 @@ impl Assembler for Stream {
             }
             "message_delta" => {
                 self.usage.extend(fields(event["usage"].clone()));
-                self.stop_reason =
-                    delta["stop_reason"].as_str().map(str::to_owned).or(self.stop_reason.take());
+                self.stop_reason = delta["stop_reason"]
+                    .as_str()
+                    .map(str::to_owned)
+                    .or(self.stop_reason.take());
             }
             "message_stop" => return Ok(true),
             "error" => return Err(errors::in_stream(&event["error"])),
@@ -172,11 +180,18 @@ impl Assembler for Stream {
                 }
             });
         }
-        reply.reasoning = thought.then(|| Reasoning { model: model.id(), data: frames.into() });
+        reply.reasoning = thought.then(|| Reasoning {
+            model: model.id(),
+            data: frames.into(),
+        });
         let count = |name| self.usage.get(name).map_or(0, number);
-        let (cached, cache_written) =
-            (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
-        let input = count("input_tokens").saturating_add(cached).saturating_add(cache_written);
+        let (cached, cache_written) = (
+            count("cache_read_input_tokens"),
+            count("cache_creation_input_tokens"),
+        );
+        let input = count("input_tokens")
+            .saturating_add(cached)
+            .saturating_add(cache_written);
         Ok(Completion {
             reply,
             usage: (!self.usage.is_empty()).then_some(Usage {

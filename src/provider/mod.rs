@@ -79,7 +79,10 @@ impl Completion {
         let reply = &mut self.reply;
         text_calls::recover(reply, request.prompt);
         if reply.calls.is_empty() && reply.text.trim().is_empty() {
-            return Err(ModelError::new(ErrorClass::EmptyReply, "the model's reply was empty"));
+            return Err(ModelError::new(
+                ErrorClass::EmptyReply,
+                "the model's reply was empty",
+            ));
         }
         let mut taken = HashSet::new();
         for (index, call) in reply.calls.iter_mut().enumerate() {

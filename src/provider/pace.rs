@@ -39,7 +39,9 @@ fn take(
     whole_at: Millis,
     now: Millis,
 ) -> Result<Millis, i64> {
-    let Some(limit) = per_minute.and_then(NonZeroU32::new) else { return Ok(whole_at) };
+    let Some(limit) = per_minute.and_then(NonZeroU32::new) else {
+        return Ok(whole_at);
+    };
     // More than a minute's worth waits for all of it, and then lets the provider decide.
     let amount = NonZeroU32::new(amount.min(limit.get().into()) as u32).unwrap_or(NonZeroU32::MIN);
     let debt =
@@ -89,6 +91,14 @@ pub fn correct(
         *whole_at = (now + spent * MINUTE_MS / i64::from(gauge.limit) + 1).max(*whole_at);
         *limit = Some(gauge.limit);
     };
-    believe(requests, &mut pace.limits.requests_per_minute, &mut pace.requests_whole_at);
-    believe(tokens, &mut pace.limits.tokens_per_minute, &mut pace.tokens_whole_at);
+    believe(
+        requests,
+        &mut pace.limits.requests_per_minute,
+        &mut pace.requests_whole_at,
+    );
+    believe(
+        tokens,
+        &mut pace.limits.tokens_per_minute,
+        &mut pace.tokens_whole_at,
+    );
 }

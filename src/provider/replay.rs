@@ -56,11 +56,15 @@ fn turns_in(
     history: &[Arc<Message>],
 ) -> impl DoubleEndedIterator<Item = (&Reply, Vec<(&str, bool)>)> {
     history.iter().enumerate().filter_map(|(index, message)| {
-        let Message::Assistant(reply) = &**message else { return None };
-        let results = history[index + 1..].iter().map_while(|message| match &**message {
-            Message::Tool { output, failed, .. } => Some((output.as_str(), *failed)),
-            _ => None,
-        });
+        let Message::Assistant(reply) = &**message else {
+            return None;
+        };
+        let results = history[index + 1..]
+            .iter()
+            .map_while(|message| match &**message {
+                Message::Tool { output, failed, .. } => Some((output.as_str(), *failed)),
+                _ => None,
+            });
         Some((reply, results.collect()))
     })
 }
@@ -72,7 +76,10 @@ impl Provider for Replay {
         stream: &mut dyn FnMut(Delta),
     ) -> Result<Completion, ModelError> {
         let mismatch = |why: String| {
-            ModelError::new(ErrorClass::Rejected, format!("the transcript no longer fits: {why}"))
+            ModelError::new(
+                ErrorClass::Rejected,
+                format!("the transcript no longer fits: {why}"),
+            )
         };
         if request.prompt.tools.is_empty() {
             return Err(mismatch("it holds no summaries".into()));
@@ -87,14 +94,23 @@ impl Provider for Replay {
             .and_then(|last| self.turns.get(last))
             .map_or(&[][..], |turn| &turn.calls);
         for (call, (output, failed)) in scripted.iter().zip(
-            turns_in(request.history).next_back().map(|(_, results)| results).unwrap_or_default(),
+            turns_in(request.history)
+                .next_back()
+                .map(|(_, results)| results)
+                .unwrap_or_default(),
         ) {
             if failed != call.fails
-                || call.expect.as_ref().is_some_and(|expected| !output.contains(expected))
+                || call
+                    .expect
+                    .as_ref()
+                    .is_some_and(|expected| !output.contains(expected))
             {
                 let wanted = if call.fails { "a failure" } else { "a result" };
-                let with =
-                    call.expect.as_ref().map(|text| format!(" with {text:?}")).unwrap_or_default();
+                let with = call
+                    .expect
+                    .as_ref()
+                    .map(|text| format!(" with {text:?}"))
+                    .unwrap_or_default();
                 return Err(mismatch(format!(
                     "in turn {done}, {} should give {wanted}{with}, and gave: {}",
                     call.name,
@@ -111,16 +127,25 @@ impl Provider for Replay {
             .ok_or_else(|| mismatch(format!("it has no turn {}", done + 1)))?;
         stream(Delta::Text(&turn.text));
         let call = |call: &ScriptedCall| {
-            let arguments =
-                call.arguments.as_str().map_or_else(|| call.arguments.to_string(), str::to_owned);
-            ToolCall { id: String::new(), name: call.name.clone(), arguments }
+            let arguments = call
+                .arguments
+                .as_str()
+                .map_or_else(|| call.arguments.to_string(), str::to_owned);
+            ToolCall {
+                id: String::new(),
+                name: call.name.clone(),
+                arguments,
+            }
         };
         let reply = Reply {
             text: turn.text.clone(),
             calls: turn.calls.iter().map(call).collect(),
             reasoning: None,
         };
-        Ok(Completion { reply, usage: Some(Usage::default()) })
+        Ok(Completion {
+            reply,
+            usage: Some(Usage::default()),
+        })
     }
 }
 

@@ -17,7 +17,10 @@ fn content(model: &Model, text: &str, images: &[Image]) -> Value {
     let images = images.iter().map(
         |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
     );
-    [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect()
+    [json!({"type": "input_text", "text": text})]
+        .into_iter()
+        .chain(images)
+        .collect()
 }
 
 impl Format for Responses {
@@ -72,7 +75,12 @@ impl Format for Responses {
 
     fn between(&self, model: &Model, messages: &[Cow<Message>]) -> Vec<Value> {
         let item = |message: &Cow<Message>| match &**message {
-            Message::Tool { call, output, images, .. } => Some(
+            Message::Tool {
+                call,
+                output,
+                images,
+                ..
+            } => Some(
                 json!({"type": "function_call_output", "call_id": call_id(model, call), "output": content(model, output, images)}),
             ),
             Message::User { text, images } => {
@@ -101,7 +109,7 @@ impl Assembler for Stream {
         match text(&event["type"]).trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => stream(Delta::Text(text(&event["delta"]))),
             "reasoning_summary_text.delta" | "reasoning_text.delta" => {
-                stream(Delta::Reasoning(text(&event["delta"])))
+                stream(Delta::Reasoning(text(&event["delta"])));
             }
             "output_item.done" => self.items.push(event["item"].clone()),
             "incomplete" if event["response"]["incomplete_details"]["reason"].is_null() => {
@@ -115,6 +123,7 @@ impl Assembler for Stream {
         Ok(self.closing.is_some())
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn finish(self: Box<Self>, model: &Model) -> Result<Completion, ModelError> {
         let closing = self.closing.ok_or_else(errors::cut)?;
         match closing["incomplete_details"]["reason"].as_str() {
@@ -123,7 +132,11 @@ impl Assembler for Stream {
             None => {}
         }
         let (mut reply, mut frames) = (Reply::default(), Vec::new());
-        for item in if self.items.is_empty() { items(&closing["output"]) } else { &self.items } {
+        for item in if self.items.is_empty() {
+            items(&closing["output"])
+        } else {
+            &self.items
+        } {
             let mut frame = fields(item.clone());
             match text(&item["type"]) {
                 "message" => {
@@ -151,22 +164,34 @@ impl Assembler for Stream {
             frames.push(Value::from(frame));
         }
         // A reasoning item is refused without its successor, and an item's id without its reasoning.
-        while frames.pop_if(|frame| frame["type"] == "reasoning").is_some() {}
+        while frames
+            .pop_if(|frame| frame["type"] == "reasoning")
+            .is_some()
+        {}
         if frames.iter().all(|frame| frame["type"] != "reasoning") {
             frames
                 .iter_mut()
                 .filter_map(Value::as_object_mut)
                 .for_each(|frame| _ = frame.shift_remove("id"));
         }
-        if frames.iter().any(|frame| frame["type"] == "reasoning" || !frame["phase"].is_null()) {
-            reply.reasoning = Some(Reasoning { model: model.id(), data: frames.into() });
+        if frames
+            .iter()
+            .any(|frame| frame["type"] == "reasoning" || !frame["phase"].is_null())
+        {
+            reply.reasoning = Some(Reasoning {
+                model: model.id(),
+                data: frames.into(),
+            });
         }
-        let usage = closing.get("usage").filter(|usage| usage.is_object()).map(|usage| Usage {
-            input: number(&usage["input_tokens"]),
-            cached: number(&usage["input_tokens_details"]["cached_tokens"]),
-            cache_written: number(&usage["input_tokens_details"]["cache_write_tokens"]),
-            output: number(&usage["output_tokens"]),
-        });
+        let usage = closing
+            .get("usage")
+            .filter(|usage| usage.is_object())
+            .map(|usage| Usage {
+                input: number(&usage["input_tokens"]),
+                cached: number(&usage["input_tokens_details"]["cached_tokens"]),
+                cache_written: number(&usage["input_tokens_details"]["cache_write_tokens"]),
+                output: number(&usage["output_tokens"]),
+            });
         Ok(Completion { reply, usage })
     }
 }

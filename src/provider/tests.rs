@@ -14,8 +14,14 @@ type Outcome = Result<Completion, ModelError>;
 const NOW: Millis = 1_798_761_600_000;
 const RECORDED: [(Wire, &str); 3] = [
     (Wire::Chat, include_str!("../../fixtures/streams/chat.sse")),
-    (Wire::Responses, include_str!("../../fixtures/streams/responses.sse")),
-    (Wire::Messages, include_str!("../../fixtures/streams/messages.sse")),
+    (
+        Wire::Responses,
+        include_str!("../../fixtures/streams/responses.sse"),
+    ),
+    (
+        Wire::Messages,
+        include_str!("../../fixtures/streams/messages.sse"),
+    ),
 ];
 /// A thought, the words "é✓" and a call, one event to a line, and what has to be echoed of them.
 #[rustfmt::skip]
@@ -39,23 +45,46 @@ const THOUGHTFUL: [(Wire, &str, &str); 3] = [
 ];
 
 fn model(wire: Wire) -> Model {
-    Model { provider: "p".into(), name: "m".into(), wire, ..Model::default() }
+    Model {
+        provider: "p".into(),
+        name: "m".into(),
+        wire,
+        ..Model::default()
+    }
 }
 
 fn prompt() -> Prompt {
-    let tool = ToolSchema { name: "f".into(), description: "d".into(), parameters: json!({}) };
-    Prompt { system: "system".into(), tools: vec![tool] }
+    let tool = ToolSchema {
+        name: "f".into(),
+        description: "d".into(),
+        parameters: json!({}),
+    };
+    Prompt {
+        system: "system".into(),
+        tools: vec![tool],
+    }
 }
 
 fn sse(lines: &str) -> String {
-    lines.lines().map(|line| format!("data: {}\n\n", line.trim())).collect()
+    lines
+        .lines()
+        .map(|line| format!("data: {}\n\n", line.trim()))
+        .collect()
 }
 
 fn read_showing(wire: Wire, chunks: &[&[u8]], show: &mut dyn FnMut(Delta<'_>)) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     let bytes = futures_util::stream::iter(chunks.iter().copied().map(Ok::<_, std::io::Error>));
     let patience = Duration::from_hours(1);
-    runtime.block_on(http::read_stream(bytes, &model(wire), (patience, patience), show))
+    runtime.block_on(http::read_stream(
+        bytes,
+        &model(wire),
+        (patience, patience),
+        show,
+    ))
 }
 
 fn read(wire: Wire, stream: impl AsRef<[u8]>) -> Outcome {
@@ -72,14 +101,29 @@ fn with_request<T>(model: &Model, history: &[Message], work: impl FnOnce(&Reques
     let folder = tempfile::tempdir().unwrap();
     let interrupt = &Interrupt::open(&folder.path().join("signal")).unwrap();
     let history: &Vec<_> = &history.iter().cloned().map(Arc::new).collect();
-    let (run, limits) = (&RunId::try_from("run1".to_owned()).unwrap(), &Limits::default());
+    let (run, limits) = (
+        &RunId::try_from("run1".to_owned()).unwrap(),
+        &Limits::default(),
+    );
     let (prompt, compaction) = (&prompt(), &Compaction::default());
-    work(&Request { model, prompt, history, compaction, epoch: 0, run, limits, interrupt })
+    work(&Request {
+        model,
+        prompt,
+        history,
+        compaction,
+        epoch: 0,
+        run,
+        limits,
+        interrupt,
+    })
 }
 
 fn settled(stream: &str, history: &[Message]) -> Result<Reply, ModelError> {
     let completion = read(Wire::Chat, stream)?;
-    Ok(with_request(&model(Wire::Chat), history, |request| completion.settle(request))?.reply)
+    Ok(with_request(&model(Wire::Chat), history, |request| {
+        completion.settle(request)
+    })?
+    .reply)
 }
 
 fn built(kept: &mut body::Body, model: &Model, history: &[Message]) -> Value {
@@ -93,10 +137,23 @@ fn sent(model: &Model, history: &[Message]) -> Value {
 
 /// The task, a turn with one call, its result, and a person's next words.
 fn round_trip(reply: Reply) -> Vec<Message> {
-    let user = |text: &str| Message::User { text: text.into(), images: Vec::new() };
+    let user = |text: &str| Message::User {
+        text: text.into(),
+        images: Vec::new(),
+    };
     let call = reply.calls[0].id.clone();
-    let result = Message::Tool { call, output: "ok".into(), failed: false, images: Vec::new() };
-    vec![user("task"), Message::Assistant(reply), result, user("more")]
+    let result = Message::Tool {
+        call,
+        output: "ok".into(),
+        failed: false,
+        images: Vec::new(),
+    };
+    vec![
+        user("task"),
+        Message::Assistant(reply),
+        result,
+        user("more"),
+    ]
 }
 
 fn calls(reply: &Reply) -> String {
@@ -115,8 +172,19 @@ fn header_map(pairs: &[(&'static str, &str)]) -> HeaderMap {
 fn a_recorded_stream_gives_its_call_and_cut_anywhere_gives_all_of_it_or_none() {
     for ((wire, stream), cached) in RECORDED.into_iter().zip([0, 815, 815]) {
         let Completion { reply, usage } = read(wire, stream).unwrap();
-        assert_eq!(calls(&reply), r#"write_file{"path": "hello.txt", "content": "hello"}"#);
-        assert_eq!(usage, Some(Usage { input: 816, cached, output: 39, cache_written: 0 }));
+        assert_eq!(
+            calls(&reply),
+            r#"write_file{"path": "hello.txt", "content": "hello"}"#
+        );
+        assert_eq!(
+            usage,
+            Some(Usage {
+                input: 816,
+                cached,
+                output: 39,
+                cache_written: 0
+            })
+        );
         for end in 0..stream.len() {
             match read(wire, &stream.as_bytes()[..end]) {
                 Ok(cut) => assert_eq!(cut.reply, reply, "{wire:?} at {end}"),
@@ -285,8 +353,12 @@ fn headers_give_the_best_wait_and_the_minutes_allowance() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn pacing_waits_just_long_enough_and_follows_real_use() {
-    let limits = RateLimits { requests_per_minute: Some(30), tokens_per_minute: Some(8000) };
+    let limits = RateLimits {
+        requests_per_minute: Some(30),
+        tokens_per_minute: Some(8000),
+    };
     for (requests, tokens, due_ms) in [(30, 1, 2000), (2, 4000, 30_000), (1, 99_000, 60_000)] {
         let mut state = Pace::default();
         (0..requests).for_each(|_| pace::reserve(&mut state, limits, tokens, NOW).unwrap());
@@ -294,9 +366,18 @@ fn pacing_waits_just_long_enough_and_follows_real_use() {
         let wait = pace::reserve(&mut state, limits, tokens, NOW).unwrap_err();
         assert!((due_ms..due_ms + 50).contains(&wait), "{wait} for {due_ms}");
         assert_eq!(state, before, "a refusal books nothing");
-        assert_eq!(pace::reserve(&mut state, limits, tokens, NOW + wait), Ok(()));
+        assert_eq!(
+            pace::reserve(&mut state, limits, tokens, NOW + wait),
+            Ok(())
+        );
     }
-    let spent = Allowance { requests: None, tokens: Some(Gauge { limit: 8000, remaining: 0 }) };
+    let spent = Allowance {
+        requests: None,
+        tokens: Some(Gauge {
+            limit: 8000,
+            remaining: 0,
+        }),
+    };
     for (allowance, fits) in [(None, true), (Some(spent), false)] {
         let mut state = Pace::default();
         pace::reserve(&mut state, limits, 8000, NOW).unwrap();
@@ -312,14 +393,27 @@ fn reasoning_goes_back_untouched_to_its_own_model_and_to_no_other() {
         let own = sent(&model(wire), &history).to_string();
         assert!(own.contains(echo) && own.contains("é✓"), "{own}");
         for (other, _) in RECORDED {
-            let text = sent(&Model { name: "other".into(), ..model(other) }, &history).to_string();
+            let text = sent(
+                &Model {
+                    name: "other".into(),
+                    ..model(other)
+                },
+                &history,
+            )
+            .to_string();
             assert!(!text.contains("SEALED") && !text.contains("fc_1"), "{text}");
-            assert!(text.contains("é✓") && text.matches("\"c1\"").count() == 2, "{text}");
+            assert!(
+                text.contains("é✓") && text.matches("\"c1\"").count() == 2,
+                "{text}"
+            );
         }
         let mut kept = body::Body::default();
         for end in 1..=history.len() {
             let so_far = &history[..end];
-            assert_eq!(built(&mut kept, &model(wire), so_far), sent(&model(wire), so_far));
+            assert_eq!(
+                built(&mut kept, &model(wire), so_far),
+                sent(&model(wire), so_far)
+            );
         }
     }
 }
@@ -397,11 +491,11 @@ fn any_json() -> impl Strategy<Value = Value> {
 fn replace(value: &mut Value, path: &[Index], with: Value) {
     match (path.split_first(), value) {
         (Some((step, rest)), Value::Array(items)) if !items.is_empty() => {
-            replace(step.get_mut(items.as_mut_slice()), rest, with)
+            replace(step.get_mut(items.as_mut_slice()), rest, with);
         }
         (Some((step, rest)), Value::Object(fields)) if !fields.is_empty() => {
             let at = step.index(fields.len());
-            replace(fields.values_mut().nth(at).unwrap(), rest, with)
+            replace(fields.values_mut().nth(at).unwrap(), rest, with);
         }
         (_, value) => *value = with,
     }
@@ -409,7 +503,13 @@ fn replace(value: &mut Value, path: &[Index], with: Value) {
 
 fn any_stream() -> impl Strategy<Value = (Wire, String)> {
     let recorded = RECORDED.map(|(wire, stream)| (wire, stream.to_owned()));
-    select([recorded, THOUGHTFUL.map(|(wire, lines, _)| (wire, sse(lines)))].concat())
+    select(
+        [
+            recorded,
+            THOUGHTFUL.map(|(wire, lines, _)| (wire, sse(lines))),
+        ]
+        .concat(),
+    )
 }
 
 // With a large PROPTEST_CASES, these serve as a fuzzer.
@@ -425,6 +525,7 @@ proptest! {
     }
 
     #[test]
+#[expect(clippy::disallowed_methods)]
     fn mutated_events_never_panic((wire, stream) in any_stream(), changes in prop::collection::vec((prop::collection::vec(any::<Index>(), 1..9), any_json()), 1..6)) {
         let mut events: Value = stream.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]").map(|data| serde_json::from_str::<Value>(data).unwrap()).collect();
         changes.into_iter().for_each(|(path, with)| replace(&mut events, &path, with));

@@ -40,7 +40,10 @@ fn split_thought(text: &str) -> (&str, &str) {
 /// The text without its calls, and the calls.
 fn extract(text: &str, prompt: &Prompt) -> (String, Vec<ToolCall>) {
     let known = |call: &ToolCall| prompt.offers(&call.name);
-    for (open, close) in [("<tool_call>", "</tool_call>"), ("<function=", "</function>")] {
+    for (open, close) in [
+        ("<tool_call>", "</tool_call>"),
+        ("<function=", "</function>"),
+    ] {
         let mut pieces = text.split(open);
         let (mut rest, mut calls) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
         for piece in pieces {
@@ -49,8 +52,10 @@ fn extract(text: &str, prompt: &Prompt) -> (String, Vec<ToolCall>) {
                 .trim_start()
                 .strip_prefix("<function=")
                 .or((open == "<function=").then_some(inner));
-            let found = tagged
-                .map_or_else(|| from_json(inner), |tagged| from_tags(tagged).into_iter().collect());
+            let found = tagged.map_or_else(
+                || from_json(inner),
+                |tagged| from_tags(tagged).into_iter().collect(),
+            );
             calls.extend(found.into_iter().filter(known));
             rest.push_str(after);
         }
@@ -60,22 +65,43 @@ fn extract(text: &str, prompt: &Prompt) -> (String, Vec<ToolCall>) {
     }
     // Plain JSON counts only as the reply's last words; before them it is an example.
     let trimmed = text.trim();
-    let fenced = trimmed.strip_suffix("```").and_then(|rest| rest.rsplit_once("```"));
-    let (before, json) =
-        fenced.map_or(("", trimmed), |(before, code)| (before, code.trim_start_matches("json")));
+    let fenced = trimmed
+        .strip_suffix("```")
+        .and_then(|rest| rest.rsplit_once("```"));
+    let (before, json) = fenced.map_or(("", trimmed), |(before, code)| {
+        (before, code.trim_start_matches("json"))
+    });
     let whole = serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok();
-    let calls: Vec<_> = from_json(json).into_iter().filter(|call| whole && known(call)).collect();
-    (if calls.is_empty() { text } else { before }.to_owned(), calls)
+    let calls: Vec<_> = from_json(json)
+        .into_iter()
+        .filter(|call| whole && known(call))
+        .collect();
+    (
+        if calls.is_empty() { text } else { before }.to_owned(),
+        calls,
+    )
 }
 
 fn from_json(text: &str) -> Vec<ToolCall> {
     let call = |value: &Value| {
-        let value = value.get("function").filter(|inner| inner.is_object()).unwrap_or(value);
+        let value = value
+            .get("function")
+            .filter(|inner| inner.is_object())
+            .unwrap_or(value);
         let arguments = value.get("arguments").or(value.get("parameters"))?;
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-        Some(ToolCall { id: String::new(), name: value["name"].as_str()?.to_owned(), arguments })
+        let arguments = arguments
+            .as_str()
+            .map_or_else(|| arguments.to_string(), str::to_owned);
+        Some(ToolCall {
+            id: String::new(),
+            name: value["name"].as_str()?.to_owned(),
+            arguments,
+        })
     };
-    match serde_json::Deserializer::from_str(text).into_iter::<Value>().next() {
+    match serde_json::Deserializer::from_str(text)
+        .into_iter::<Value>()
+        .next()
+    {
         Some(Ok(Value::Array(values))) => values.iter().filter_map(call).collect(),
         Some(Ok(value)) => call(&value).into_iter().collect(),
         _ => Vec::new(),
@@ -91,12 +117,19 @@ fn from_tags(text: &str) -> Option<ToolCall> {
         let (key, value) = parameter.split_once('>')?;
         let value = value.split("</parameter>").next()?;
         let value = value.strip_prefix('\n').unwrap_or(value);
-        arguments.insert(key.trim().to_owned(), value.strip_suffix('\n').unwrap_or(value).into());
+        arguments.insert(
+            key.trim().to_owned(),
+            value.strip_suffix('\n').unwrap_or(value).into(),
+        );
     }
     let arguments = if body.trim_start().starts_with('{') {
         body.trim().to_owned()
     } else {
         Value::from(arguments).to_string()
     };
-    Some(ToolCall { id: String::new(), name: name.trim().to_owned(), arguments })
+    Some(ToolCall {
+        id: String::new(),
+        name: name.trim().to_owned(),
+        arguments,
+    })
 }

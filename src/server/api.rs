@@ -37,7 +37,11 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(status: StatusCode, error: impl std::fmt::Display) -> Self {
-        Self { status, error: error.to_string(), hint: None }
+        Self {
+            status,
+            error: error.to_string(),
+            hint: None,
+        }
     }
 }
 
@@ -45,7 +49,11 @@ impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
         let problem = error.downcast_ref::<Problem>();
         let status = problem.map_or(StatusCode::INTERNAL_SERVER_ERROR, |problem| {
-            if problem.usage { StatusCode::BAD_REQUEST } else { StatusCode::CONFLICT }
+            if problem.usage {
+                StatusCode::BAD_REQUEST
+            } else {
+                StatusCode::CONFLICT
+            }
         });
         Self {
             status,
@@ -217,9 +225,9 @@ fn routes() -> Vec<Route> {
 }
 
 pub fn router(agent: Agent, guard: Guard) -> Router {
-    let routed = routes()
-        .into_iter()
-        .fold(Router::new(), |router, route| router.route(&route.path, route.handler));
+    let routed = routes().into_iter().fold(Router::new(), |router, route| {
+        router.route(&route.path, route.handler)
+    });
     let routed = routed
         .route("/api/openapi.json", get(async || Json(document(routes()))))
         .fallback(get(page));
@@ -239,10 +247,16 @@ async fn page(uri: Uri) -> Response {
         ("js", "text/javascript"),
         ("svg", "image/svg+xml"),
     ];
-    match PAGE.get_file(name).zip(kinds.iter().find(|(extension, _)| name.ends_with(extension))) {
-        Some((file, (_, kind))) => {
-            ([("content-type", format!("{kind}; charset=utf-8"))], file.contents()).into_response()
-        }
+    match PAGE.get_file(name).zip(
+        kinds
+            .iter()
+            .find(|(extension, _)| name.ends_with(extension)),
+    ) {
+        Some((file, (_, kind))) => (
+            [("content-type", format!("{kind}; charset=utf-8"))],
+            file.contents(),
+        )
+            .into_response(),
         None => Refusal::new(
             StatusCode::NOT_FOUND,
             "there is nothing here; /api/openapi.json lists the routes",
@@ -260,7 +274,9 @@ fn parse<T: DeserializeOwned>(body: &Bytes) -> Result<T, Refusal> {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work).await.map_err(anyhow::Error::from)?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(anyhow::Error::from)?
 }
 
 pub async fn with_run<T: Send + 'static>(
@@ -270,7 +286,9 @@ pub async fn with_run<T: Send + 'static>(
 ) -> Result<T, Refusal> {
     blocking(move || {
         let store = agent.store()?;
-        let id = store.find(&id).map_err(|error| Refusal::new(StatusCode::NOT_FOUND, error))?;
+        let id = store
+            .find(&id)
+            .map_err(|error| Refusal::new(StatusCode::NOT_FOUND, error))?;
         Ok(work(&agent, store, id)?)
     })
     .await
@@ -294,8 +312,12 @@ async fn list(
     Query(listing): Query<Listing>,
 ) -> Result<Response, Refusal> {
     blocking(move || {
-        let statuses: Result<Vec<Phase>, _> =
-            listing.status.iter().flat_map(|list| list.split(',')).map(str::parse).collect();
+        let statuses: Result<Vec<Phase>, _> = listing
+            .status
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(str::parse)
+            .collect();
         let statuses = statuses.map_err(|_| {
             Refusal::new(
                 StatusCode::BAD_REQUEST,
@@ -312,7 +334,13 @@ async fn list(
         )?;
         Ok((
             [("content-type", "application/json")],
-            format!("[{}]", rows.into_iter().map(|row| row.json).collect::<Vec<_>>().join(",")),
+            format!(
+                "[{}]",
+                rows.into_iter()
+                    .map(|row| row.json)
+                    .collect::<Vec<_>>()
+                    .join(",")
+            ),
         )
             .into_response())
     })
@@ -320,14 +348,36 @@ async fn list(
 }
 
 async fn create(State(agent): State<Agent>, body: Bytes) -> Reply<Summary> {
-    let NewRun { task, dir, model, checks, no_verify, max_steps, max_cost } = parse(&body)?;
+    let NewRun {
+        task,
+        dir,
+        model,
+        checks,
+        no_verify,
+        max_steps,
+        max_cost,
+    } = parse(&body)?;
     if !dir.is_absolute() {
-        return Err(Refusal::new(StatusCode::BAD_REQUEST, "dir has to be an absolute path"));
+        return Err(Refusal::new(
+            StatusCode::BAD_REQUEST,
+            "dir has to be an absolute path",
+        ));
     }
-    let options = Options { model, checks, no_verify, max_steps, max_cost, ..Options::default() };
+    let options = Options {
+        model,
+        checks,
+        no_verify,
+        max_steps,
+        max_cost,
+        ..Options::default()
+    };
     blocking(move || {
         let summary = agent
-            .create(Task { kind: RunKind::Queued, options, ..Task::new(task, dir) })?
+            .create(Task {
+                kind: RunKind::Queued,
+                options,
+                ..Task::new(task, dir)
+            })?
             .save()?;
         agent.wake_server();
         Ok(Json(summary))
@@ -340,9 +390,14 @@ async fn show(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Summa
 }
 
 async fn diff(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Diff> {
-    let (patch, files) =
-        with_run(agent, id, |agent, store, id| agent.diff(&agent.view(&store, &id)?)).await?;
-    Ok(Json(Diff { patch: String::from_utf8_lossy(&patch).into(), files }))
+    let (patch, files) = with_run(agent, id, |agent, store, id| {
+        agent.diff(&agent.view(&store, &id)?)
+    })
+    .await?;
+    Ok(Json(Diff {
+        patch: String::from_utf8_lossy(&patch).into(),
+        files,
+    }))
 }
 
 async fn show_receipt(agent: State<Agent>, id: Path<String>) -> Reply<Receipt> {
@@ -353,6 +408,7 @@ async fn show_receipt(agent: State<Agent>, id: Path<String>) -> Reply<Receipt> {
     }))
 }
 
+#[expect(clippy::semicolon_if_nothing_returned)]
 async fn message(
     State(agent): State<Agent>,
     Path(id): Path<String>,
@@ -360,17 +416,22 @@ async fn message(
 ) -> Reply<Summary> {
     let Words { text } = parse(&body)?;
     act(agent, id, move |agent, store, id| {
-        match agent.is_live(id) {
-            true => agent.post_message(
+        if agent.is_live(id) {
+            agent.post_message(
                 store,
                 (id, &agent.view(store, id)?.run.place.origin),
                 &text,
                 Vec::new(),
-            )?,
-            false => agent.open(id.as_str())?.send(&text, Vec::new())?,
+            )?;
+        } else {
+            agent.open(id.as_str())?.send(&text, Vec::new())?
         }
         // A run that another process drives takes the message in by itself.
-        if agent.is_live(id) { Ok(()) } else { want(agent, store, id) }
+        if agent.is_live(id) {
+            Ok(())
+        } else {
+            want(agent, store, id)
+        }
     })
     .await
 }
@@ -409,7 +470,13 @@ async fn deny(State(agent): State<Agent>, Path(id): Path<String>, body: Bytes) -
 }
 
 async fn resume(State(agent): State<Agent>, Path(id): Path<String>, body: Bytes) -> Reply<Summary> {
-    let Resumption { max_steps, max_tool_calls, max_tokens, max_cost, max_seconds } = parse(&body)?;
+    let Resumption {
+        max_steps,
+        max_tool_calls,
+        max_tokens,
+        max_cost,
+        max_seconds,
+    } = parse(&body)?;
     let options = Options {
         max_steps,
         max_tool_calls,
@@ -434,9 +501,11 @@ async fn cancel(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Sum
 
 async fn apply(State(agent): State<Agent>, Path(id): Path<String>, body: Bytes) -> Reply<Applied> {
     let Application { commit, force } = parse(&body)?;
-    with_run(agent, id, move |agent, _, id| agent.open(id.as_str())?.apply(commit, force))
-        .await
-        .map(Json)
+    with_run(agent, id, move |agent, _, id| {
+        agent.open(id.as_str())?.apply(commit, force)
+    })
+    .await
+    .map(Json)
 }
 
 async fn discard(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Summary> {

@@ -18,11 +18,17 @@ pub struct Guard {
 
 impl Guard {
     fn check(&self, request: &Request) -> Result<(), Refusal> {
-        let header =
-            |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
+        let header = |name: &str| {
+            request
+                .headers()
+                .get(name)
+                .map(|value| value.to_str().unwrap_or("?"))
+        };
         // A site whose name has been pointed at this machine still sends its own name.
         let is_us = |host: &str| {
-            ["127.0.0.1", "localhost"].iter().any(|name| host == format!("{name}:{}", self.port))
+            ["127.0.0.1", "localhost"]
+                .iter()
+                .any(|name| host == format!("{name}:{}", self.port))
         };
         if !header("host").is_some_and(is_us)
             || header("origin")
@@ -68,7 +74,9 @@ pub async fn admit(State(guard): State<Guard>, request: Request, next: Next) -> 
         ("cache-control", "no-store"),
         ("referrer-policy", "no-referrer"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -38,20 +38,33 @@ pub fn serve(
         )
     })?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
-        Problem::failure(format!("cannot listen on port {port}: {error}"), "--port picks another")
+        Problem::failure(
+            format!("cannot listen on port {port}: {error}"),
+            "--port picks another",
+        )
     })?;
     let (address, given) = (listener.local_addr()?, agent.variables.get(TOKEN_VARIABLE));
     let token = given.map_or_else(random_token, |token| Ok(token.to_owned()))?;
     let supervisor = supervisor::Supervisor::new(agent.clone(), Arc::new(Crew::new()?), jobs)?;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     listener.set_nonblocking(true)?;
-    let router =
-        api::router(agent.clone(), guard::Guard { token: token.clone(), port: address.port() });
+    let router = api::router(
+        agent.clone(),
+        guard::Guard {
+            token: token.clone(),
+            port: address.port(),
+        },
+    );
     runtime.spawn(async move {
         axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await
     });
-    listening(&format!("http://{address}"), given.is_none().then_some(&token));
+    listening(
+        &format!("http://{address}"),
+        given.is_none().then_some(&token),
+    );
     let supervised = supervisor.run(&store);
     runtime.shutdown_background();
     supervised

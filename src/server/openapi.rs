@@ -40,11 +40,17 @@ impl Route {
     }
 
     pub fn body<T: JsonSchema>(self) -> Self {
-        Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
+        Self {
+            body: Some(SchemaGenerator::subschema_for::<T>),
+            ..self
+        }
     }
 
     pub fn query<T: JsonSchema>(self) -> Self {
-        Self { query: Some(T::json_schema), ..self }
+        Self {
+            query: Some(T::json_schema),
+            ..self
+        }
     }
 }
 
@@ -60,7 +66,12 @@ pub fn document(routes: Vec<Route>) -> Value {
         );
         let query = route
             .query
-            .and_then(|describe| describe(&mut generator).get("properties")?.as_object().cloned())
+            .and_then(|describe| {
+                describe(&mut generator)
+                    .get("properties")?
+                    .as_object()
+                    .cloned()
+            })
             .unwrap_or_default();
         let parameters: Vec<_> = id
             .into_iter()

@@ -64,8 +64,14 @@ pub fn add(
     if task.trim().is_empty() {
         return Err(Problem::usage("the task is empty", "say what to do"));
     }
-    agent.model_for(&Task { options: options.clone(), ..Task::new(&task, dir) })?;
-    let (id, dir) = (format!("{:06x}", fastrand::u32(..1 << 24)), dir.canonicalize()?);
+    agent.model_for(&Task {
+        options: options.clone(),
+        ..Task::new(&task, dir)
+    })?;
+    let (id, dir) = (
+        format!("{:06x}", fastrand::u32(..1 << 24)),
+        dir.canonicalize()?,
+    );
     let schedule = Schedule {
         id,
         cron,
@@ -80,7 +86,9 @@ pub fn add(
     schedule
         .next()
         .ok_or_else(|| Problem::usage(format!("`{}` never comes round", schedule.cron), example))?;
-    agent.store()?.set_fact(Topic::Schedule, &schedule.id, schedule.clone())?;
+    agent
+        .store()?
+        .set_fact(Topic::Schedule, &schedule.id, schedule.clone())?;
     agent.wake_server();
     Ok(schedule)
 }
@@ -100,7 +108,9 @@ pub fn remove(agent: &Agent, prefix: &str) -> Result<String> {
             "`codeagent schedule list` shows them",
         ));
     };
-    store.change_fact(Topic::Schedule, &id, |slot: &mut Option<Schedule>| *slot = None)?;
+    store.change_fact(Topic::Schedule, &id, |slot: &mut Option<Schedule>| {
+        *slot = None;
+    })?;
     Ok(id)
 }
 
@@ -108,17 +118,25 @@ pub fn remove(agent: &Agent, prefix: &str) -> Result<String> {
 pub fn fire_due(agent: &Agent, store: &Store) -> Result<Option<Millis>> {
     let now = agent.now();
     for schedule in list(store)? {
-        let Some(due) = schedule.next().filter(|due| *due <= now) else { continue };
-        let (run, problem) = queue(agent, store, &schedule, due)
-            .map_or_else(|error| (None, Some(format!("{error:#}"))), |run| (Some(run), None));
-        store.change_fact(Topic::Schedule, &schedule.id, |slot: &mut Option<Schedule>| {
-            *slot = slot.take().map(|schedule| Schedule {
-                settled_until: now,
-                last_run: run.or(schedule.last_run),
-                last_problem: problem,
-                ..schedule
-            });
-        })?;
+        let Some(due) = schedule.next().filter(|due| *due <= now) else {
+            continue;
+        };
+        let (run, problem) = queue(agent, store, &schedule, due).map_or_else(
+            |error| (None, Some(format!("{error:#}"))),
+            |run| (Some(run), None),
+        );
+        store.change_fact(
+            Topic::Schedule,
+            &schedule.id,
+            |slot: &mut Option<Schedule>| {
+                *slot = slot.take().map(|schedule| Schedule {
+                    settled_until: now,
+                    last_run: run.or(schedule.last_run),
+                    last_problem: problem,
+                    ..schedule
+                });
+            },
+        )?;
     }
     Ok(list(store)?.iter().filter_map(Schedule::next).min())
 }
@@ -126,17 +144,29 @@ pub fn fire_due(agent: &Agent, store: &Store) -> Result<Option<Millis>> {
 fn queue(agent: &Agent, store: &Store, schedule: &Schedule, due: Millis) -> Result<RunId> {
     // The name shows a run that was queued just before a crash.
     let name = format!("schedule-{}-{due}", schedule.id);
-    if let Some(queued) = store.list(&Filter { batch: Some(&name), ..Filter::default() })?.pop() {
+    if let Some(queued) = store
+        .list(&Filter {
+            batch: Some(&name),
+            ..Filter::default()
+        })?
+        .pop()
+    {
         return Ok(queued.id);
     }
     if let Some(id) = &schedule.last_run {
         let phase = agent.view(store, id)?.phase;
         let open = phase.is_working()
-            || matches!(phase, Phase::Queued | Phase::WaitingApproval | Phase::WaitingQuota)
+            || matches!(
+                phase,
+                Phase::Queued | Phase::WaitingApproval | Phase::WaitingQuota
+            )
             || store.fact::<RunId>(Topic::Wanted, id.as_str())?.is_some();
         anyhow::ensure!(!open, "run {id} had not ended yet");
     }
-    let batch = Some(Batch { name, ..Batch::default() });
+    let batch = Some(Batch {
+        name,
+        ..Batch::default()
+    });
     Ok(agent
         .create(Task {
             kind: RunKind::Queued,
@@ -170,7 +200,13 @@ mod tests {
             };
             timestamp(schedule.next().unwrap()).to_string()
         };
-        assert_eq!(next("0 9 * * *", "2027-03-27T08:00:00.5Z"), "2027-03-28T07:00:00Z");
-        assert_eq!(next("0 3 * * MON-FRI", "2027-01-02T00:00:00Z"), "2027-01-04T02:00:00Z");
+        assert_eq!(
+            next("0 9 * * *", "2027-03-27T08:00:00.5Z"),
+            "2027-03-28T07:00:00Z"
+        );
+        assert_eq!(
+            next("0 3 * * MON-FRI", "2027-01-02T00:00:00Z"),
+            "2027-01-04T02:00:00Z"
+        );
     }
 }

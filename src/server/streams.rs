@@ -44,7 +44,11 @@ async fn follow(
                 if follow == Some(false) {
                     break;
                 }
-                std::thread::sleep(if agent.is_live(&id) { WHILE_LIVE } else { AT_REST });
+                std::thread::sleep(if agent.is_live(&id) {
+                    WHILE_LIVE
+                } else {
+                    AT_REST
+                });
             }
             anyhow::Ok(())
         });
@@ -59,8 +63,10 @@ pub async fn events(
     Query(mut query): Query<After>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    query.after =
-        headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok()).or(query.after);
+    query.after = headers
+        .get("last-event-id")
+        .and_then(|id| id.to_str().ok()?.parse().ok())
+        .or(query.after);
     let mut entries = follow(agent, id, query).await?;
     let event = |(seq, json): (u64, String)| {
         Ok::<_, Infallible>(Event::default().id(seq.to_string()).data(json))
@@ -68,7 +74,9 @@ pub async fn events(
     let events = futures_util::stream::poll_fn(move |context| {
         entries.poll_recv(context).map(|entry| entry.map(event))
     });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    Ok(Sse::new(events)
+        .keep_alive(KeepAlive::default())
+        .into_response())
 }
 
 pub async fn socket(
@@ -78,19 +86,21 @@ pub async fn socket(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
     let mut entries = follow(agent, id, query).await?;
-    Ok(upgrade.max_message_size(1024).on_upgrade(async move |mut socket: WebSocket| {
-        loop {
-            let open = tokio::select! {
-                entry = entries.recv() => match entry {
-                    Some((_, json)) => socket.send(Message::text(json)).await.is_ok(),
-                    None => false,
-                },
-                message = socket.recv() => matches!(message, Some(Ok(_))),
-            };
-            if !open {
-                break;
+    Ok(upgrade
+        .max_message_size(1024)
+        .on_upgrade(async move |mut socket: WebSocket| {
+            loop {
+                let open = tokio::select! {
+                    entry = entries.recv() => match entry {
+                        Some((_, json)) => socket.send(Message::text(json)).await.is_ok(),
+                        None => false,
+                    },
+                    message = socket.recv() => matches!(message, Some(Ok(_))),
+                };
+                if !open {
+                    break;
+                }
             }
-        }
-        _ = socket.send(Message::Close(None)).await;
-    }))
+            _ = socket.send(Message::Close(None)).await;
+        }))
 }

@@ -19,7 +19,12 @@ use crate::store::{Filter, Store, Topic};
 const CLOCK_CHECK_MS: i64 = 30_000;
 /// For a run that another process holds, or that could not be driven.
 const RETRY_MS: i64 = 5_000;
-const WORKING: [Phase; 4] = [Phase::Preparing, Phase::Thinking, Phase::Acting, Phase::Verifying];
+const WORKING: [Phase; 4] = [
+    Phase::Preparing,
+    Phase::Thinking,
+    Phase::Acting,
+    Phase::Verifying,
+];
 
 type Channel<T> = (Sender<T>, Receiver<T>);
 
@@ -59,6 +64,7 @@ impl Supervisor {
         })
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn run(mut self, store: &Store) -> Result<()> {
         loop {
             self.wake.clear();
@@ -73,12 +79,14 @@ impl Supervisor {
                 Some(at) => {
                     _ = self.wake.sleep(Duration::from_millis(
                         (at - self.agent.now()).clamp(1, CLOCK_CHECK_MS) as u64,
-                    ))
+                    ));
                 }
                 None => self.wake.wait(),
             }
         }
-        self.workers.into_values().for_each(|worker| _ = worker.join());
+        self.workers
+            .into_values()
+            .for_each(|worker| _ = worker.join());
         Ok(())
     }
 
@@ -87,10 +95,13 @@ impl Supervisor {
         let now = self.agent.now();
         for (id, driven) in self.done.1.try_iter() {
             self.workers.remove(&id);
-            self.not_before.extend((!driven).then_some((id, now + RETRY_MS)));
+            self.not_before
+                .extend((!driven).then_some((id, now + RETRY_MS)));
         }
         self.not_before.retain(|_, until| *until > now);
-        let mut later: Vec<Millis> = schedules::fire_due(&self.agent, store)?.into_iter().collect();
+        let mut later: Vec<Millis> = schedules::fire_due(&self.agent, store)?
+            .into_iter()
+            .collect();
         let queued = |statuses: &[Phase], limit| {
             store.list(&Filter {
                 statuses,
@@ -110,9 +121,12 @@ impl Supervisor {
             }
         }
         ready.extend(
-            queued(&[Phase::Queued], Some(self.jobs + self.not_before.len() + 8))?
-                .into_iter()
-                .map(|row| row.id),
+            queued(
+                &[Phase::Queued],
+                Some(self.jobs + self.not_before.len() + 8),
+            )?
+            .into_iter()
+            .map(|row| row.id),
         );
         for id in ready {
             if self.workers.len() >= self.jobs
@@ -127,7 +141,10 @@ impl Supervisor {
                 self.start(id);
             }
         }
-        Ok(later.into_iter().chain(self.not_before.values().copied()).min())
+        Ok(later
+            .into_iter()
+            .chain(self.not_before.values().copied())
+            .min())
     }
 
     fn start(&mut self, id: RunId) {
@@ -143,7 +160,9 @@ impl Supervisor {
                 work(&agent, &crew, &own)
             }));
             let driven = outcome.is_ok_and(|outcome| {
-                outcome.inspect_err(|error| tracing::error!(run = %own, "{error:#}")).is_ok()
+                outcome
+                    .inspect_err(|error| tracing::error!(run = %own, "{error:#}"))
+                    .is_ok()
             });
             _ = done.send((own, driven));
             wake.raise(Halt::Interrupt);
@@ -161,18 +180,23 @@ fn work(agent: &Agent, crew: &Crew, id: &RunId) -> Result<()> {
     );
     // A person may have stopped it since it was chosen.
     let due = phase.is_working()
-        || matches!(phase, Phase::Queued | Phase::WaitingQuota | Phase::WaitingApproval);
+        || matches!(
+            phase,
+            Phase::Queued | Phase::WaitingQuota | Phase::WaitingApproval
+        );
     let summary = (open && (wanted || due))
         .then(|| crew.drive(&mut run, &mut Silent, Duration::ZERO))
         .transpose()?;
     // Only our own shutdown is made up for at the next start.
     let cut_short = crew.stop().check().is_err()
-        && summary.as_ref().is_some_and(|summary| summary.status == Phase::Interrupted);
+        && summary
+            .as_ref()
+            .is_some_and(|summary| summary.status == Phase::Interrupted);
     let unread = summary.is_some_and(|summary| summary.status != Phase::Interrupted)
         && !store.inbox(id)?.is_empty();
     if wanted || cut_short {
         store.change_fact(Topic::Wanted, id.as_str(), |slot| {
-            *slot = (cut_short || unread).then(|| id.clone())
+            *slot = (cut_short || unread).then(|| id.clone());
         })?;
     }
     Ok(())

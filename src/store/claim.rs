@@ -15,7 +15,10 @@ impl Claim {
     /// `None` if another process, or another thread, has it.
     pub fn take(folder: &Path) -> io::Result<Option<Self>> {
         fs::create_dir_all(folder)?;
-        let file = File::options().create(true).append(true).open(folder.join(LOCK))?;
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join(LOCK))?;
         for _ in 0..TRIES {
             match file.try_lock() {
                 Ok(()) => return Ok(Some(Self(file))),

@@ -27,8 +27,9 @@ fn read<T: DeserializeOwned>(
 ) -> Result<Option<T>> {
     let mut query =
         connection.prepare_cached("SELECT body FROM facts WHERE topic = ? AND name = ?")?;
-    let body: Option<String> =
-        query.query_row([topic.into(), name], |row| row.get(0)).optional()?;
+    let body: Option<String> = query
+        .query_row([topic.into(), name], |row| row.get(0))
+        .optional()?;
     Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
 }
 
@@ -57,15 +58,20 @@ impl Store {
     ) -> Result<R> {
         self.write(|transaction| {
             let mut slot = read(transaction, topic, name)?;
-            let (result, topic, now) =
-                (change(&mut slot), <&str>::from(topic), jiff::Timestamp::now().as_millisecond());
+            let (result, topic, now) = (
+                change(&mut slot),
+                <&str>::from(topic),
+                jiff::Timestamp::now().as_millisecond(),
+            );
             match slot {
                 Some(value) => transaction.execute(
                     "REPLACE INTO facts VALUES (?, ?, ?, ?)",
                     params![topic, name, now, serde_json::to_string(&value)?],
                 )?,
-                None => transaction
-                    .execute("DELETE FROM facts WHERE topic = ? AND name = ?", [topic, name])?,
+                None => transaction.execute(
+                    "DELETE FROM facts WHERE topic = ? AND name = ?",
+                    [topic, name],
+                )?,
             };
             Ok(result)
         })

@@ -67,8 +67,12 @@ impl Store {
             .join(", ");
         let text = |text: &str| Value::from(text.to_owned());
         let conditions = [
-            Some(filter.kind.map_or(("kind != ?", text("child")), |kind| ("kind = ?", text(kind)))),
-            filter.dir.map(|dir| ("dir = ?", text(&dir.to_string_lossy()))),
+            Some(filter.kind.map_or(("kind != ?", text("child")), |kind| {
+                ("kind = ?", text(kind))
+            })),
+            filter
+                .dir
+                .map(|dir| ("dir = ?", text(&dir.to_string_lossy()))),
             filter.batch.map(|batch| ("batch = ?", text(batch))),
             filter.due_by.map(|now| ("resume_at <= ?", now.into())),
         ];
@@ -76,15 +80,27 @@ impl Store {
         let query = format!(
             "SELECT id, status, summary FROM runs WHERE {} {} ORDER BY {} LIMIT {}",
             conditions.join(" AND "),
-            if statuses.is_empty() { String::new() } else { format!("AND status IN ({statuses})") },
-            if filter.oldest_first { "key" } else { "updated_at DESC, key DESC" },
+            if statuses.is_empty() {
+                String::new()
+            } else {
+                format!("AND status IN ({statuses})")
+            },
+            if filter.oldest_first {
+                "key"
+            } else {
+                "updated_at DESC, key DESC"
+            },
             filter.limit.map_or(-1, |limit| limit as i64),
         );
         let connection = self.connection.borrow();
         let mut query = connection.prepare_cached(&query)?;
         let rows = query.query_and_then(params_from_iter(values), |row| {
             let id = RunId::try_from(row.get::<_, String>(0)?).map_err(anyhow::Error::msg)?;
-            Ok(Row { id, status: row.get_ref(1)?.as_str()?.parse()?, json: row.get(2)? })
+            Ok(Row {
+                id,
+                status: row.get_ref(1)?.as_str()?.parse()?,
+                json: row.get(2)?,
+            })
         })?;
         rows.collect()
     }
@@ -96,8 +112,9 @@ impl Store {
         let mut query = connection.prepare_cached(
             "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 6",
         )?;
-        let mut found: Vec<String> =
-            query.query_map([prefix], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let mut found: Vec<String> = query
+            .query_map([prefix], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
         if found.is_empty() || prefix.is_empty() {
             return Err(Problem::usage(
                 format!("there is no run `{prefix}`"),
@@ -118,6 +135,8 @@ impl Store {
         let connection = self.connection.borrow();
         let mut query = connection
             .prepare_cached("SELECT total(tokens), total(cost_usd) FROM runs WHERE batch = ?")?;
-        Ok(query.query_row([batch], |row| Ok((row.get::<_, f64>(0)? as u64, row.get(1)?)))?)
+        Ok(query.query_row([batch], |row| {
+            Ok((row.get::<_, f64>(0)? as u64, row.get(1)?))
+        })?)
     }
 }

@@ -40,7 +40,9 @@ impl Store {
         delivered: Option<i64>,
     ) -> Result<()> {
         let appended = self.write(|transaction| {
-            summary.map(|summary| index::update(transaction, summary)).transpose()?;
+            summary
+                .map(|summary| index::update(transaction, summary))
+                .transpose()?;
             let mut insert = transaction.prepare_cached(
                 "INSERT INTO events VALUES ((SELECT key FROM runs WHERE id = ?), ?, ?)",
             )?;
@@ -84,7 +86,10 @@ impl Store {
         let body = serde_json::to_string(event)?;
         self.write(|transaction| {
             Ok(transaction
-                .execute("INSERT INTO inbox (run, body) VALUES (?, ?)", params![run.as_str(), body])
+                .execute(
+                    "INSERT INTO inbox (run, body) VALUES (?, ?)",
+                    params![run.as_str(), body],
+                )
                 .map(drop)?)
         })
     }
@@ -95,7 +100,10 @@ impl Store {
             connection.prepare_cached("SELECT key, body FROM inbox WHERE run = ? ORDER BY key")?;
         query
             .query_and_then([run.as_str()], |row| {
-                Ok((row.get(0)?, serde_json::from_slice(row.get_ref(1)?.as_bytes()?)?))
+                Ok((
+                    row.get(0)?,
+                    serde_json::from_slice(row.get_ref(1)?.as_bytes()?)?,
+                ))
             })?
             .collect()
     }

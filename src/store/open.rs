@@ -47,9 +47,15 @@ fn open(path: &Path) -> Result<Store> {
         ));
     }
     let folder = path.parent().unwrap_or(path);
-    let journal_mode = if platform::is_network_filesystem(folder) { "DELETE" } else { "WAL" };
+    let journal_mode = if platform::is_network_filesystem(folder) {
+        "DELETE"
+    } else {
+        "WAL"
+    };
     // First runs may start side by side, and SQLite does not wait for a change of journal mode.
-    let migrating = (version < FORMAT_VERSION as i64).then(|| File::open(folder)).transpose()?;
+    let migrating = (version < FORMAT_VERSION as i64)
+        .then(|| File::open(folder))
+        .transpose()?;
     migrating.as_ref().map(File::lock).transpose()?;
     // The first real commit syncs the schema too.
     let synchronous = if version == 0 { "OFF" } else { "FULL" };
@@ -62,12 +68,17 @@ fn open(path: &Path) -> Result<Store> {
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE);")?;
     }
     connection.execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1048576;")?;
-    Ok(Store { connection: connection.into() })
+    Ok(Store {
+        connection: connection.into(),
+    })
 }
 
 impl Store {
     /// Folds the log into the database file, and gives free pages back.
     pub fn compact(&self) -> Result<()> {
-        Ok(self.connection.borrow().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?)
+        Ok(self
+            .connection
+            .borrow()
+            .execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?)
     }
 }

@@ -26,7 +26,10 @@ pub fn highlight(language: &str, code: &str) -> Vec<(Range<usize>, Shade)> {
         _ => return Vec::new(),
     };
     let mut parser = Parser::new();
-    let Some(tree) = parser.set_language(&grammar).ok().and_then(|()| parser.parse(code, None))
+    let Some(tree) = parser
+        .set_language(&grammar)
+        .ok()
+        .and_then(|()| parser.parse(code, None))
     else {
         return Vec::new();
     };
@@ -36,9 +39,11 @@ pub fn highlight(language: &str, code: &str) -> Vec<(Range<usize>, Shade)> {
         let shade = match node.is_named() {
             true if kind.contains("comment") => Shade::Comment,
             true if kind.contains("string") || kind == "char_literal" => Shade::Literal,
-            true if ["int", "float", "number", "true", "false", "none", "nil", "null"]
-                .iter()
-                .any(|start| kind.starts_with(start))
+            true if [
+                "int", "float", "number", "true", "false", "none", "nil", "null",
+            ]
+            .iter()
+            .any(|start| kind.starts_with(start))
                 && node.child_count() == 0 =>
             {
                 Shade::Number

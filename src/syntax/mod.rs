@@ -63,7 +63,11 @@ impl<'a> Source<'a> {
         let language = Language::of(path).filter(|_| text.len() <= SOURCE_BYTES_MAX)?;
         let mut parser = Parser::new();
         parser.set_language(&language.grammar()).ok()?;
-        Some(Self { text, language, tree: parser.parse(text, None)? })
+        Some(Self {
+            text,
+            language,
+            tree: parser.parse(text, None)?,
+        })
     }
 
     fn text(&self, node: Node) -> &'a str {

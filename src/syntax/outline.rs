@@ -64,8 +64,9 @@ impl Source<'_> {
                 return !["arrow_function", "function_expression", "import_statement"]
                     .contains(&node.kind());
             }
-            let name =
-                ["name", "left", "type"].iter().find_map(|field| node.child_by_field_name(field));
+            let name = ["name", "left", "type"]
+                .iter()
+                .find_map(|field| node.child_by_field_name(field));
             let Some(name) = name
                 .map(|name| self.text(name))
                 .filter(|name| !name.contains(['.', '[', '{', ',']))
@@ -90,17 +91,23 @@ impl Source<'_> {
                 .or_else(|| node.child_by_field_name("value")?.child_by_field_name(name))
         };
         let first_line = self.text(node).lines().next().unwrap_or_default();
-        let header = field("body")
-            .map_or(first_line, |body| &self.text[node.start_byte()..body.start_byte()]);
+        let header = field("body").map_or(first_line, |body| {
+            &self.text[node.start_byte()..body.start_byte()]
+        });
         let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
         let mut header = one_line(header);
         header.truncate(header.floor_char_boundary(HEADER_BYTES_MAX));
         let receiver = field("receiver").and_then(|receiver| {
-            self.text(receiver).trim_end_matches(')').rsplit([' ', '*', '(']).next()
+            self.text(receiver)
+                .trim_end_matches(')')
+                .rsplit([' ', '*', '('])
+                .next()
         });
         Definition {
             name,
-            parent: receiver.map(str::to_owned).or(around.last().map(|(_, name)| name.clone())),
+            parent: receiver
+                .map(str::to_owned)
+                .or(around.last().map(|(_, name)| name.clone())),
             depth: around.len(),
             lines: (node.start_position().row + 1, node.end_position().row + 1),
             header,
@@ -145,10 +152,16 @@ mod tests {
         ] {
             let source = Source::parse(path.as_ref(), text).unwrap();
             let name = |d: Definition| {
-                d.parent.map_or(d.name.clone(), |parent| format!("{parent}.{}", d.name))
+                d.parent
+                    .map_or(d.name.clone(), |parent| format!("{parent}.{}", d.name))
             };
             assert_eq!(
-                source.outline().into_iter().map(name).collect::<Vec<_>>().join(" "),
+                source
+                    .outline()
+                    .into_iter()
+                    .map(name)
+                    .collect::<Vec<_>>()
+                    .join(" "),
                 expected
             );
             assert!(source.error_lines().is_empty(), "{path}");
@@ -158,7 +171,9 @@ mod tests {
     #[test]
     fn finds_the_line_that_does_not_parse() {
         assert_eq!(
-            Source::parse("a.py".as_ref(), "a = 1\nb = = 2\nc = 3\n").unwrap().error_lines(),
+            Source::parse("a.py".as_ref(), "a = 1\nb = = 2\nc = 3\n")
+                .unwrap()
+                .error_lines(),
             [2]
         );
     }

@@ -48,14 +48,19 @@ pub fn plain_tokens(text: &str) -> Vec<Token> {
         } else {
             TokenKind::Name
         };
-        let parts =
-            [(kind, word), (TokenKind::Symbol, symbol.trim().trim_matches([',', ';', '"', '\'']))];
-        tokens.extend(
-            parts
-                .into_iter()
-                .filter(|(_, text)| !text.is_empty())
-                .map(|(kind, text)| Token { kind, text: text.into() }),
-        );
+        let parts = [
+            (kind, word),
+            (
+                TokenKind::Symbol,
+                symbol.trim().trim_matches([',', ';', '"', '\'']),
+            ),
+        ];
+        tokens.extend(parts.into_iter().filter(|(_, text)| !text.is_empty()).map(
+            |(kind, text)| Token {
+                kind,
+                text: text.into(),
+            },
+        ));
     }
     tokens
 }
@@ -70,7 +75,9 @@ impl Source<'_> {
     /// Every name in the file.
     pub fn names(&self) -> impl Iterator<Item = String> {
         let tokens = self.tokens(&[self.tree.root_node()], None).into_iter();
-        tokens.filter(|token| token.kind == TokenKind::Name).map(|token| token.text)
+        tokens
+            .filter(|token| token.kind == TokenKind::Name)
+            .map(|token| token.text)
     }
 
     /// Rust's top-level items that exist only in test builds, with their attributes.
@@ -85,7 +92,9 @@ impl Source<'_> {
                 is_test_attribute(text)
                     || text.starts_with("#[cfg(")
                         && !text.contains("not(test")
-                        && ["(test)", "(test,", " test)"].iter().any(|word| text.contains(word))
+                        && ["(test)", "(test,", " test)"]
+                            .iter()
+                            .any(|word| text.contains(word))
             })
         };
         items
@@ -98,7 +107,9 @@ impl Source<'_> {
     /// The examples in Rust's doc comments.
     pub fn doc_tests(&self) -> Vec<Unit> {
         let docs = self.text.lines().filter_map(|line| {
-            ["///", "//!"].iter().find_map(|mark| line.trim().strip_prefix(mark))
+            ["///", "//!"]
+                .iter()
+                .find_map(|mark| line.trim().strip_prefix(mark))
         });
         let docs = docs.collect::<Vec<_>>().join("\n");
         let examples = docs
@@ -191,20 +202,29 @@ impl Source<'_> {
 
     /// The first word and the arguments of a statement such as `test.skip("name", () => {})`.
     fn javascript_call<'t>(&self, statement: Node<'t>) -> Option<(&str, Vec<Node<'t>>)> {
-        let is_script = !matches!(self.language, Language::Rust | Language::Python | Language::Go);
+        let is_script = !matches!(
+            self.language,
+            Language::Rust | Language::Python | Language::Go
+        );
         let call = statement
             .named_child(0)
             .filter(|call| is_script && call.kind() == "call_expression")?;
-        let callee = self.text(call.child_by_field_name("function")?).split(['.', '(']).next()?;
+        let callee = self
+            .text(call.child_by_field_name("function")?)
+            .split(['.', '('])
+            .next()?;
         Some((callee, children(call.child_by_field_name("arguments")?)))
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn tokens(&self, nodes: &[Node], except: Option<Node>) -> Vec<Token> {
         let mut tokens = Vec::new();
         let mut visit = |node: Node| {
             let (kind, text) = (node.kind(), self.text(node));
             let is_docstring = kind == "expression_statement"
-                && node.named_child(0).is_some_and(|only| only.kind() == "string");
+                && node
+                    .named_child(0)
+                    .is_some_and(|only| only.kind() == "string");
             // Annotations say nothing about what a test expects.
             if Some(node) == except
                 || kind.contains("comment")
@@ -255,13 +275,21 @@ fn unquote(text: &str) -> &str {
 }
 
 fn is_test_attribute(text: &str) -> bool {
-    let path = text.strip_prefix("#[").and_then(|rest| rest.split([']', '(']).next());
+    let path = text
+        .strip_prefix("#[")
+        .and_then(|rest| rest.split([']', '(']).next());
     path.is_some_and(|path| path.ends_with("test"))
 }
 
 /// Each item with the attributes before it, which Rust's grammar makes its siblings.
 fn with_attributes<'t>(nodes: &[Node<'t>]) -> Vec<Vec<Node<'t>>> {
-    let nodes: Vec<_> =
-        nodes.iter().filter(|node| !node.kind().contains("comment")).copied().collect();
-    nodes.split_inclusive(|node| node.kind() != "attribute_item").map(<[Node]>::to_vec).collect()
+    let nodes: Vec<_> = nodes
+        .iter()
+        .filter(|node| !node.kind().contains("comment"))
+        .copied()
+        .collect();
+    nodes
+        .split_inclusive(|node| node.kind() != "attribute_item")
+        .map(<[Node]>::to_vec)
+        .collect()
 }

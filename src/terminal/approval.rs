@@ -29,12 +29,20 @@ pub fn request_lines(question: &Question) -> Vec<String> {
     ];
     match &question.diff {
         Some(diff) => lines.extend(diff.lines().map(diff_line)),
-        None => lines.extend(safe(&question.subject).lines().map(|line| format!("  {line}"))),
+        None => lines.extend(
+            safe(&question.subject)
+                .lines()
+                .map(|line| format!("  {line}")),
+        ),
     }
     lines.push(
-        style(format!("  {}: {}", question.decision.rule, safe(&question.decision.reason)))
-            .dim()
-            .to_string(),
+        style(format!(
+            "  {}: {}",
+            question.decision.rule,
+            safe(&question.decision.reason)
+        ))
+        .dim()
+        .to_string(),
     );
     lines
 }
@@ -60,7 +68,9 @@ pub fn answer_for(
     rules: &[String],
     (dirs, root): (&Dirs, &Path),
 ) -> Option<anyhow::Result<Answer>> {
-    let for_the_run = || Answer::Approve { rules: rules.to_vec() };
+    let for_the_run = || Answer::Approve {
+        rules: rules.to_vec(),
+    };
     match key.to_ascii_lowercase() {
         'y' => Some(Ok(Answer::Approve { rules: Vec::new() })),
         'r' if !rules.is_empty() => Some(Ok(for_the_run())),
@@ -80,11 +90,20 @@ pub fn read_line(prompt: &str, interrupt: Option<&Interrupt>) -> Option<String> 
         _ = tcflush(&stdin, QueueSelector::IFlush);
     }
     console::Term::stderr().write_str(prompt).ok()?;
-    interrupt.map(|interrupt| interrupt.wait_for(stdin.as_fd())).transpose().ok()?;
+    interrupt
+        .map(|interrupt| interrupt.wait_for(stdin.as_fd()))
+        .transpose()
+        .ok()?;
     let mut line = String::new();
-    stdin.lock().read_line(&mut line).ok().filter(|read| *read > 0).map(|_| line.trim().to_owned())
+    stdin
+        .lock()
+        .read_line(&mut line)
+        .ok()
+        .filter(|read| *read > 0)
+        .map(|_| line.trim().to_owned())
 }
 
+#[expect(clippy::disallowed_methods)]
 pub fn prompt(question: &Question, place: (&Dirs, &Path)) -> Option<Answer> {
     let (rules, screen) = (&question.decision.narrow_rules, console::Term::stderr());
     let menu = choices(rules)
@@ -109,7 +128,9 @@ pub fn prompt(question: &Question, place: (&Dirs, &Path)) -> Option<Answer> {
         {
             Some(Ok(answer)) => return Some(answer),
             Some(Err(error)) => screen.write_line(&format!("{error:#}")).ok()?,
-            None => screen.write_line("Type one of the letters, then Enter.").ok()?,
+            None => screen
+                .write_line("Type one of the letters, then Enter.")
+                .ok()?,
         }
     }
 }

@@ -51,7 +51,11 @@ impl Markdown {
     }
 
     pub fn finish(&mut self) -> Vec<String> {
-        let lines = if self.partial.is_empty() { Vec::new() } else { self.push("\n") };
+        let lines = if self.partial.is_empty() {
+            Vec::new()
+        } else {
+            self.push("\n")
+        };
         self.fence = None;
         [lines, self.end_table()].concat()
     }
@@ -71,20 +75,30 @@ impl Markdown {
                 && row
                     .iter()
                     .all(|cell| cell.contains('-') && cell.trim_matches(['-', ':']).is_empty());
-            let cell = |(cell, width): (&String, &usize)| match is_rule {
-                true => style("─".repeat(*width)).dim().to_string(),
-                false => {
+            let cell = |(cell, width): (&String, &usize)| {
+                if is_rule {
+                    style("─".repeat(*width)).dim().to_string()
+                } else {
                     console::pad_str(cell, *width, console::Alignment::Left, None).into_owned()
                 }
             };
-            row.iter().zip(&widths).map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+            row.iter()
+                .zip(&widths)
+                .map(cell)
+                .collect::<Vec<_>>()
+                .join("  ")
+                .trim_end()
+                .to_owned()
         };
         rows.iter().enumerate().map(render).collect()
     }
 
     fn line(&mut self, line: &str) -> String {
         if let Some(language) = line.trim_start().strip_prefix("```") {
-            self.fence = self.fence.is_none().then(|| (language.trim().to_owned(), String::new()));
+            self.fence = self
+                .fence
+                .is_none()
+                .then(|| (language.trim().to_owned(), String::new()));
             return style(line).dim().to_string();
         }
         match &mut self.fence {
@@ -100,7 +114,10 @@ impl Markdown {
 /// Breaks between words, and never inside a code span.
 fn wrap(line: &str, columns: usize) -> String {
     let (mut wrapped, mut used) = (String::new(), 0);
-    let hanging = line.find("• ").filter(|at| line[..*at].trim().is_empty()).map_or(0, |at| at + 2);
+    let hanging = line
+        .find("• ")
+        .filter(|at| line[..*at].trim().is_empty())
+        .map_or(0, |at| at + 2);
     let new_line = format!("\n{:hanging$}", "");
     for (index, word) in line.split(' ').enumerate() {
         let width = console::measure_text_width(&word.replace(UNBREAKABLE, " "));
@@ -142,7 +159,10 @@ fn code_line(language: &str, code: &mut String, line: &str) -> String {
             Shade::Number => Style::new().cyan(),
             Shade::Comment => Style::new().dim(),
         };
-        shown.extend([&code[done..from], &paint.apply_to(&code[from..to]).to_string()]);
+        shown.extend([
+            &code[done..from],
+            &paint.apply_to(&code[from..to]).to_string(),
+        ]);
         done = to;
     }
     shown + &code[done..end]
@@ -150,8 +170,10 @@ fn code_line(language: &str, code: &mut String, line: &str) -> String {
 
 fn prose_line(line: &str) -> String {
     let content = line.trim_start();
-    let (mut shown, mut styles) =
-        (line[..line.len() - content.len()].to_owned(), vec![Style::new()]);
+    let (mut shown, mut styles) = (
+        line[..line.len() - content.len()].to_owned(),
+        vec![Style::new()],
+    );
     for (event, range) in Parser::new_ext(content, Options::ENABLE_STRIKETHROUGH).into_offset_iter()
     {
         let (current, source) = (styles.last().cloned().unwrap_or_default(), &content[range]);
@@ -162,7 +184,10 @@ fn prose_line(line: &str) -> String {
                 if source.starts_with('_') =>
             {
                 shown.push_str(
-                    if matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)) {
+                    if matches!(
+                        event,
+                        Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
+                    ) {
                         "__"
                     } else {
                         "_"
@@ -176,7 +201,7 @@ fn prose_line(line: &str) -> String {
                 TagEnd::Heading(_) | TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough,
             ) => _ = styles.pop(),
             Event::Start(Tag::List(first)) => {
-                shown.push_str(&first.map_or("• ".into(), |number| format!("{number}. ")))
+                shown.push_str(&first.map_or("• ".into(), |number| format!("{number}. ")));
             }
             Event::Start(Tag::BlockQuote(_)) => shown.push_str(&style("│ ").dim().to_string()),
             Event::End(TagEnd::Link) if source.ends_with(')') => {
@@ -189,18 +214,25 @@ fn prose_line(line: &str) -> String {
                     .to_string(),
                 );
             }
-            Event::Code(code) if console::colors_enabled() => {
-                shown.push_str(&current.cyan().apply_to(code.replace(' ', UNBREAKABLE)).to_string())
-            }
+            Event::Code(code) if console::colors_enabled() => shown.push_str(
+                &current
+                    .cyan()
+                    .apply_to(code.replace(' ', UNBREAKABLE))
+                    .to_string(),
+            ),
             Event::Code(_) | Event::Rule => shown.push_str(&source.replace(' ', UNBREAKABLE)),
             // From the source: `&#27;` must not turn into the character.
             Event::Text(_) | Event::Html(_) | Event::InlineHtml(_) => {
-                shown.push_str(&current.apply_to(source).to_string())
+                shown.push_str(&current.apply_to(source).to_string());
             }
             _ => {}
         }
     }
-    if shown.trim().is_empty() { line.to_owned() } else { shown }
+    if shown.trim().is_empty() {
+        line.to_owned()
+    } else {
+        shown
+    }
 }
 
 #[cfg(test)]
@@ -223,10 +255,17 @@ mod tests {
         ];
         for at in 0..text.len() {
             let mut markdown = Markdown::default();
-            let lines = [markdown.push(&text[..at]), markdown.push(&text[at..]), markdown.finish()]
-                .concat();
+            let lines = [
+                markdown.push(&text[..at]),
+                markdown.push(&text[at..]),
+                markdown.finish(),
+            ]
+            .concat();
             assert_eq!(
-                lines.iter().map(|line| console::strip_ansi_codes(line)).collect::<Vec<_>>(),
+                lines
+                    .iter()
+                    .map(|line| console::strip_ansi_codes(line))
+                    .collect::<Vec<_>>(),
                 expected
             );
         }

@@ -41,15 +41,27 @@ fn dim(text: impl std::fmt::Display) -> String {
 }
 
 pub fn mark(good: bool) -> String {
-    if good { style("✓").green() } else { style("✗").red() }.to_string()
+    if good {
+        style("✓").green()
+    } else {
+        style("✗").red()
+    }
+    .to_string()
 }
 
 pub fn counts(counts: Option<Counts>) -> String {
-    let Counts { passed, failed, skipped } = counts.unwrap_or_default();
+    let Counts {
+        passed,
+        failed,
+        skipped,
+    } = counts.unwrap_or_default();
     let parts = [(failed, "failed"), (passed, "passed"), (skipped, "skipped")]
         .into_iter()
         .filter(|(number, _)| *number > 0);
-    parts.map(|(number, what)| format!("{number} {what}")).collect::<Vec<_>>().join(", ")
+    parts
+        .map(|(number, what)| format!("{number} {what}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn user_lines(text: &str) -> Vec<String> {
@@ -71,12 +83,20 @@ pub fn user_lines(text: &str) -> Vec<String> {
 impl Narrator {
     /// Picks up a run in mid-course.
     pub fn resuming(state: &State) -> Self {
-        let calls = state.timeline.messages.iter().rev().find_map(|message| match &**message {
-            Message::Assistant(reply) => {
-                Some(reply.calls.iter().filter(|call| state.open_call(&call.id).is_some()))
-            }
-            _ => None,
-        });
+        let calls = state
+            .timeline
+            .messages
+            .iter()
+            .rev()
+            .find_map(|message| match &**message {
+                Message::Assistant(reply) => Some(
+                    reply
+                        .calls
+                        .iter()
+                        .filter(|call| state.open_call(&call.id).is_some()),
+                ),
+                _ => None,
+            });
         let open = calls
             .into_iter()
             .flatten()
@@ -92,7 +112,11 @@ impl Narrator {
 
     /// The lines that a piece of streamed text completes.
     pub fn stream(&mut self, text: &str) -> Vec<String> {
-        let text = if self.streamed { text } else { text.trim_start() };
+        let text = if self.streamed {
+            text
+        } else {
+            text.trim_start()
+        };
         self.streamed |= !text.is_empty();
         let lines = self.markdown.push(text);
         self.spaced(true, lines)
@@ -115,7 +139,13 @@ impl Narrator {
         if let (Event::ModelReplied { reply, .. }, false) =
             (&entry.event, std::mem::take(&mut self.streamed))
         {
-            prose.extend([self.markdown.push(reply.text.trim()), self.markdown.finish()].concat());
+            prose.extend(
+                [
+                    self.markdown.push(reply.text.trim()),
+                    self.markdown.finish(),
+                ]
+                .concat(),
+            );
         }
         let (prose, mut lines) = (self.spaced(true, prose), self.tell(entry));
         if matches!(entry.event, Event::CheckFinished { .. }) && self.in_prose == Some(true) {
@@ -123,18 +153,22 @@ impl Narrator {
         }
         let lines = self.spaced(false, lines);
         self.in_prose.take_if(|_| {
-            matches!(entry.event, Event::MessageSent { .. } | Event::RunCreated { .. })
+            matches!(
+                entry.event,
+                Event::MessageSent { .. } | Event::RunCreated { .. }
+            )
         });
         [prose, lines].concat()
     }
 
+    #[expect(clippy::too_many_lines)]
     fn tell(&mut self, entry: &Entry) -> Vec<String> {
         let (mut lines, width) = (Vec::new(), text::columns());
         let note = |text: String| format!("{} {}", style("!").yellow().bold(), safe(&text));
         match &entry.event {
             Event::RunCreated { run } if self.shows_messages => lines.extend(user_lines(&run.task)),
             Event::MessageSent { text, .. } if self.shows_messages => {
-                lines.extend(user_lines(text))
+                lines.extend(user_lines(text));
             }
             Event::Forked { from, messages, .. } if !messages.is_empty() => {
                 self.step = messages
@@ -145,7 +179,11 @@ impl Narrator {
             }
             Event::Prepared { prompt, .. } => self.prompt = prompt.clone().into(),
             Event::Noted { text } => lines.push(note(text.clone())),
-            Event::ModelReplied { reply, usage, cost_usd } => {
+            Event::ModelReplied {
+                reply,
+                usage,
+                cost_usd,
+            } => {
                 self.step += 1;
                 if self.complete {
                     let cost = cost_usd
@@ -168,13 +206,13 @@ impl Narrator {
                 one_line(&error.message, 300)
             ))),
             Event::ModelSwitched { model } => {
-                lines.push(note(format!("Out of quota; going on with {model}.")))
+                lines.push(note(format!("Out of quota; going on with {model}.")));
             }
             Event::Compacted { compaction, .. } => {
-                lines.push(dim(format!("shortened the history ({})", compaction.tier)))
+                lines.push(dim(format!("shortened the history ({})", compaction.tier)));
             }
             Event::ToolRejected { call, error } => {
-                lines.extend(self.call_lines(call, &ToolResult::error(error), entry.at, width))
+                lines.extend(self.call_lines(call, &ToolResult::error(error), entry.at, width));
             }
             Event::ToolDecided { call, decision } if decision.decision == Verdict::Deny => {
                 lines.extend(self.call_lines(
@@ -184,28 +222,44 @@ impl Narrator {
                     width,
                 ));
             }
-            Event::AskAnswered { call, answer: Answer::Deny { .. } } => lines
-                .extend(self.call_lines(call, &ToolResult::error("not approved"), entry.at, width)),
+            Event::AskAnswered {
+                call,
+                answer: Answer::Deny { .. },
+            } => lines.extend(self.call_lines(
+                call,
+                &ToolResult::error("not approved"),
+                entry.at,
+                width,
+            )),
             Event::ToolStarted { call, .. } => {
                 if let Some((call, started)) = self.open.get_mut(call) {
                     let (tool, subject) = tools::describe(call, &self.prompt);
-                    (*started, self.activity) =
-                        (entry.at, format!("{tool} {}", one_line(&subject, width / 2)));
+                    (*started, self.activity) = (
+                        entry.at,
+                        format!("{tool} {}", one_line(&subject, width / 2)),
+                    );
                 }
             }
             Event::ToolFinished { call, result } => {
-                lines.extend(self.call_lines(call, result, entry.at, width))
+                lines.extend(self.call_lines(call, result, entry.at, width));
             }
             Event::HookStarted { event, command } => {
-                self.activity = format!("{event} hook {}", one_line(command, width / 2))
+                self.activity = format!("{event} hook {}", one_line(command, width / 2));
             }
-            Event::HooksFinished { output: Some(output), event: HookPoint::PreFinish } => {
-                lines.push(note(one_line(output, 300)))
-            }
+            Event::HooksFinished {
+                output: Some(output),
+                event: HookPoint::PreFinish,
+            } => lines.push(note(one_line(output, 300))),
             Event::CheckStarted { command, trial, .. } => {
-                self.activity = format!("{}{}", one_line(command, width / 2), trial_label(*trial))
+                self.activity = format!("{}{}", one_line(command, width / 2), trial_label(*trial));
             }
-            Event::CheckFinished { status, counts: tests, duration_ms, trial, .. } => {
+            Event::CheckFinished {
+                status,
+                counts: tests,
+                duration_ms,
+                trial,
+                ..
+            } => {
                 let outcome = Some(counts(*tests))
                     .filter(|text| !text.is_empty())
                     .unwrap_or(status.to_string());
@@ -227,8 +281,11 @@ impl Narrator {
                 });
             }
             Event::GateClosed { report } => {
-                self.broken =
-                    report.checks.iter().flat_map(|check| check.newly_failing.clone()).collect()
+                self.broken = report
+                    .checks
+                    .iter()
+                    .flat_map(|check| check.newly_failing.clone())
+                    .collect();
             }
             Event::SentBack { reason } => {
                 lines.push(note(format!(
@@ -271,7 +328,9 @@ impl Narrator {
         now: Millis,
         width: usize,
     ) -> Vec<String> {
-        let Some((call, started)) = self.open.remove(id) else { return Vec::new() };
+        let Some((call, started)) = self.open.remove(id) else {
+            return Vec::new();
+        };
         let (tool, subject) = tools::describe(&call, &self.prompt);
         let took = if now - started >= 1000 {
             format!(" {}", text::span(now - started))
@@ -291,20 +350,28 @@ impl Narrator {
             .to_owned(),
         ];
         if result.failed || self.shows_diffs && tool == "shell" {
-            let lines_max = if result.failed { FAILURE_LINES_MAX } else { OUTPUT_LINES_MAX };
-            let said: Vec<&str> =
-                result.output.lines().filter(|line| !line.trim().is_empty()).collect();
+            let lines_max = if result.failed {
+                FAILURE_LINES_MAX
+            } else {
+                OUTPUT_LINES_MAX
+            };
+            let said: Vec<&str> = result
+                .output
+                .lines()
+                .filter(|line| !line.trim().is_empty())
+                .collect();
             // A command's last words say what went wrong, and our own messages' first.
             let shown = if tool == "shell" {
                 &said[said.len().saturating_sub(lines_max)..]
             } else {
                 &said[..said.len().min(1)]
             };
-            lines.extend(
-                shown.iter().map(|line| {
-                    dim(format!("  {}", one_line(line, (width * 2).saturating_sub(4))))
-                }),
-            );
+            lines.extend(shown.iter().map(|line| {
+                dim(format!(
+                    "  {}",
+                    one_line(line, (width * 2).saturating_sub(4))
+                ))
+            }));
         } else if let Some(Memo::Plan(items)) = result.memos.first() {
             lines.extend(
                 items.iter().map(|item| {
@@ -312,8 +379,9 @@ impl Narrator {
                 }),
             );
         } else if self.shows_diffs {
-            let diff =
-                Call::parse(&call, &self.prompt).map(|call| diff_of(&call)).unwrap_or_default();
+            let diff = Call::parse(&call, &self.prompt)
+                .map(|call| diff_of(&call))
+                .unwrap_or_default();
             let signed = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
             if !diff.is_empty() {
                 lines[0] += &dim(format!(" +{} -{}", signed('+'), signed('-')));
@@ -364,12 +432,16 @@ fn diff_of(call: &Call) -> String {
             .collect::<String>()
     };
     match call {
-        Call::EditFile(edit) => {
-            edit.edits.iter().map(|edit| lines(&edit.old_string, &edit.new_string)).collect()
-        }
-        Call::WriteFile(write) => {
-            write.content.lines().flat_map(|line| ["+", line, "\n"]).collect()
-        }
+        Call::EditFile(edit) => edit
+            .edits
+            .iter()
+            .map(|edit| lines(&edit.old_string, &edit.new_string))
+            .collect(),
+        Call::WriteFile(write) => write
+            .content
+            .lines()
+            .flat_map(|line| ["+", line, "\n"])
+            .collect(),
         Call::ApplyPatch(files) => files
             .iter()
             .flat_map(|file| file.operation.texts())

@@ -97,8 +97,12 @@ impl Printer {
         spinner.set_message(message);
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn stop_spinner(&mut self) {
-        self.spinner.take().into_iter().for_each(|spinner| spinner.finish_and_clear());
+        self.spinner
+            .take()
+            .into_iter()
+            .for_each(|spinner| spinner.finish_and_clear());
     }
 }
 

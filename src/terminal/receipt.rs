@@ -34,7 +34,10 @@ pub fn headline(summary: &Summary) -> String {
         (Phase::Stopped, budget) => format!("the budget for {} is spent", budget.replace('_', " ")),
         (Phase::WaitingQuota, _) => format!(
             "until {}: {message}",
-            summary.resume_at.map(|at| text::local_time(at.as_millisecond())).unwrap_or_default()
+            summary
+                .resume_at
+                .map(|at| text::local_time(at.as_millisecond()))
+                .unwrap_or_default()
         ),
         (Phase::WaitingApproval, _) if summary.request.is_none() => {
             "answered, and ready to resume".into()
@@ -42,7 +45,11 @@ pub fn headline(summary: &Summary) -> String {
         _ => message.to_owned(),
     };
     let status = summary.status.to_string().replace('_', " for ");
-    if meaning.is_empty() { status } else { format!("{status}: {}", safe(&meaning)) }
+    if meaning.is_empty() {
+        status
+    } else {
+        format!("{status}: {}", safe(&meaning))
+    }
 }
 
 pub fn styled_status(status: Phase, text: impl std::fmt::Display) -> String {
@@ -151,7 +158,12 @@ pub fn stat_lines(files: &[DiffStat]) -> Vec<String> {
 }
 
 pub fn spending(summary: &Summary) -> String {
-    let Usage { input, cached, output, .. } = summary.usage;
+    let Usage {
+        input,
+        cached,
+        output,
+        ..
+    } = summary.usage;
     let tokens = format!(
         "{} tokens in ({} cached), {} out · {}",
         thousands(input),
@@ -159,8 +171,11 @@ pub fn spending(summary: &Summary) -> String {
         thousands(output),
         text::dollars(summary.cost_usd)
     );
-    let tokens =
-        if summary.model.starts_with("replay/") { "replayed, no model".into() } else { tokens };
+    let tokens = if summary.model.starts_with("replay/") {
+        "replayed, no model".into()
+    } else {
+        tokens
+    };
     format!(
         "{} · {} · {tokens}",
         count(summary.steps as usize, "step"),
@@ -191,15 +206,32 @@ pub fn lines(summary: &Summary, full: bool) -> Vec<String> {
                 .filter(|_| summary.disposal.is_none())
                 .map(|branch| field("branch", branch)),
         );
-        lines.extend(summary.tree.as_ref().map(|tree| field("tree", tree.as_str())));
-        lines.extend(summary.disposal.map(|how| field("changes", &how.to_string())));
+        lines.extend(
+            summary
+                .tree
+                .as_ref()
+                .map(|tree| field("tree", tree.as_str())),
+        );
+        lines.extend(
+            summary
+                .disposal
+                .map(|how| field("changes", &how.to_string())),
+        );
         lines.extend(summary.notes.iter().map(|note| field("note", note)));
     }
     if full || summary.status == Phase::Stopped {
         lines.extend(
-            summary.plan.iter().map(|item| format!("  {}", one_line(&item.to_string(), 200))),
+            summary
+                .plan
+                .iter()
+                .map(|item| format!("  {}", one_line(&item.to_string(), 200))),
         );
-        lines.extend(summary.answer.as_ref().map(|answer| field("said", &one_line(answer, 400))));
+        lines.extend(
+            summary
+                .answer
+                .as_ref()
+                .map(|answer| field("said", &one_line(answer, 400))),
+        );
     }
     if let Some(request) = &summary.request {
         let call = ToolCall {
@@ -213,10 +245,17 @@ pub fn lines(summary: &Summary, full: bool) -> Vec<String> {
             format!("  {}: {}", request.rule, safe(&request.reason)),
         ]);
     }
-    lines.extend(check_lines(summary).into_iter().chain(stat_lines(&summary.diff)));
+    lines.extend(
+        check_lines(summary)
+            .into_iter()
+            .chain(stat_lines(&summary.diff)),
+    );
     if !summary.not_on_branch.is_empty() {
-        let names: Vec<_> =
-            summary.not_on_branch.iter().map(|path| path.to_string_lossy()).collect();
+        let names: Vec<_> = summary
+            .not_on_branch
+            .iter()
+            .map(|path| path.to_string_lossy())
+            .collect();
         lines.push(format!("  Not on the branch, as they build on your uncommitted work or lie in a submodule (apply has them): {}", safe(&first_few(&names, 5))));
     }
     lines.push(style(format!("  {}", spending(summary))).dim().to_string());
@@ -231,34 +270,58 @@ pub fn lines(summary: &Summary, full: bool) -> Vec<String> {
 }
 
 fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
-    let (id, reason) = (&summary.run_id, summary.reason.as_deref().unwrap_or_default());
+    let (id, reason) = (
+        &summary.run_id,
+        summary.reason.as_deref().unwrap_or_default(),
+    );
     let step = |verb: &str, rest: &str, why| (format!("{verb} {id}{rest}"), why);
     let raised = |flag: &str, spent: String| {
-        step("resume", &format!(" --max-{flag} {spent}"), "go on with a larger budget")
+        step(
+            "resume",
+            &format!(" --max-{flag} {spent}"),
+            "go on with a larger budget",
+        )
     };
     let mut steps = match (summary.status, reason) {
         _ if summary.disposal.is_some() => return Vec::new(),
         (Phase::WaitingApproval, _) if summary.request.is_some() => {
             vec![
-                step("approve", &format!(" && codeagent resume {id}"), "allow this one call"),
+                step(
+                    "approve",
+                    &format!(" && codeagent resume {id}"),
+                    "allow this one call",
+                ),
                 step("deny", " \"why\"", "refuse it; then resume"),
             ]
         }
         (Phase::WaitingQuota, _) => vec![step("resume", " --wait", "sleep until then, and go on")],
         (_, "tests_changed") => vec![step("approve", "", "accept the changed tests")],
-        (_, "no_checks") => vec![step("verify", " --check COMMAND", "run a check of your own")],
+        (_, "no_checks") => vec![step(
+            "verify",
+            " --check COMMAND",
+            "run a check of your own",
+        )],
         (_, "checks_failed" | "already_failing" | "no_changes" | "loop" | "denials") => {
             vec![step("resume", " \"…\"", "say how to go on")]
         }
         (Phase::Stopped, "steps") => vec![raised("steps", (summary.steps.max(10) * 2).to_string())],
         (Phase::Stopped, "tool_calls") => {
-            vec![raised("tool-calls", (summary.tool_calls.max(10) * 2).to_string())]
+            vec![raised(
+                "tool-calls",
+                (summary.tool_calls.max(10) * 2).to_string(),
+            )]
         }
         (Phase::Stopped, "tokens") => {
-            vec![raised("tokens", (summary.usage.total().max(10_000) * 2).to_string())]
+            vec![raised(
+                "tokens",
+                (summary.usage.total().max(10_000) * 2).to_string(),
+            )]
         }
         (Phase::Stopped, "cost") => {
-            vec![raised("cost", format!("{:.2}", summary.cost_usd.unwrap_or(0.0).max(0.5) * 2.0))]
+            vec![raised(
+                "cost",
+                format!("{:.2}", summary.cost_usd.unwrap_or(0.0).max(0.5) * 2.0),
+            )]
         }
         (Phase::Stopped, _) => vec![raised("time", format!("{}m", summary.work_ms / 30_000 + 5))],
         (Phase::Interrupted | Phase::Failed | Phase::WaitingApproval, _) => {
@@ -268,7 +331,10 @@ fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
             vec![("serve".into(), "work through the queue")]
         }
         (status, _) if status.is_working() || status == Phase::Queued => {
-            return vec![step("trace", " --follow", "watch it"), step("cancel", "", "end it")];
+            return vec![
+                step("trace", " --follow", "watch it"),
+                step("cancel", "", "end it"),
+            ];
         }
         _ => Vec::new(),
     };
@@ -287,14 +353,29 @@ fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
 
 /// For a pull request. Whatever a model or a repository wrote stands in code spans.
 pub fn markdown(summary: &Summary) -> String {
-    let code =
-        |text: &str| format!("`{}`", one_line(text, 300).replace('`', "'").replace('|', "\\|"));
+    let code = |text: &str| {
+        format!(
+            "`{}`",
+            one_line(text, 300).replace('`', "'").replace('|', "\\|")
+        )
+    };
     let mut lines = vec![
-        format!("### Checks: {}", headline(&Summary { message: None, ..summary.clone() })),
+        format!(
+            "### Checks: {}",
+            headline(&Summary {
+                message: None,
+                ..summary.clone()
+            })
+        ),
         String::new(),
         format!("Task: {}", code(&summary.task)),
     ];
-    lines.extend(summary.tree.as_ref().map(|tree| format!("\nThe checks ran on tree `{tree}`.")));
+    lines.extend(
+        summary
+            .tree
+            .as_ref()
+            .map(|tree| format!("\nThe checks ran on tree `{tree}`.")),
+    );
     if !summary.checks.is_empty() {
         lines.push("\n| Check | Result |\n|---|---|".into());
         lines.extend(
@@ -313,7 +394,12 @@ pub fn markdown(summary: &Summary) -> String {
     };
     lines.extend(summary.checks.iter().flat_map(groups).map(named));
     lines.extend(new_tests(summary).map(|text| format!("- {text}")));
-    lines.extend(summary.test_changes.iter().map(|fact| format!("- changed test: {}", code(fact))));
+    lines.extend(
+        summary
+            .test_changes
+            .iter()
+            .map(|fact| format!("- changed test: {}", code(fact))),
+    );
     lines.extend(
         summary
             .diff

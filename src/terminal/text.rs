@@ -63,7 +63,11 @@ pub fn thousands(number: u64) -> String {
 
 pub fn dollars(cost: Option<f64>) -> String {
     cost.map_or("cost unknown".into(), |cost| {
-        if cost < 1.0 { format!("${cost:.3}") } else { format!("${cost:.2}") }
+        if cost < 1.0 {
+            format!("${cost:.3}")
+        } else {
+            format!("${cost:.2}")
+        }
     })
 }
 

@@ -34,7 +34,12 @@ pub struct Shell {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadFile {
-    #[serde(alias = "file_path", alias = "filePath", alias = "file", alias = "filename")]
+    #[serde(
+        alias = "file_path",
+        alias = "filePath",
+        alias = "file",
+        alias = "filename"
+    )]
     pub path: String,
     /// First line
     #[serde(alias = "start_line", alias = "line_start")]
@@ -50,7 +55,12 @@ pub struct ReadFile {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WriteFile {
-    #[serde(alias = "file_path", alias = "filePath", alias = "file", alias = "filename")]
+    #[serde(
+        alias = "file_path",
+        alias = "filePath",
+        alias = "file",
+        alias = "filename"
+    )]
     pub path: String,
     #[serde(alias = "contents", alias = "text", alias = "file_text")]
     pub content: String,
@@ -60,7 +70,12 @@ pub struct WriteFile {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EditFile {
-    #[serde(alias = "file_path", alias = "filePath", alias = "file", alias = "filename")]
+    #[serde(
+        alias = "file_path",
+        alias = "filePath",
+        alias = "file",
+        alias = "filename"
+    )]
     pub path: String,
     #[serde(
         alias = "old_str",
@@ -132,7 +147,12 @@ pub struct Grep {
     pub context: usize,
     #[serde(default, alias = "output_mode")]
     pub mode: GrepMode,
-    #[serde(default, alias = "-i", alias = "case_insensitive", alias = "ignoreCase")]
+    #[serde(
+        default,
+        alias = "-i",
+        alias = "case_insensitive",
+        alias = "ignoreCase"
+    )]
     pub ignore_case: bool,
 }
 
@@ -278,8 +298,10 @@ impl Shell {
                 "command is over {COMMAND_BYTES_MAX} bytes. Use write_file for long text."
             ));
         }
-        if let Some(folder) =
-            self.workdir.take().filter(|folder| !folder.is_empty() && folder != ".")
+        if let Some(folder) = self
+            .workdir
+            .take()
+            .filter(|folder| !folder.is_empty() && folder != ".")
         {
             self.command = format!(
                 "cd {} || exit\n{}",
@@ -288,9 +310,12 @@ impl Shell {
             );
         }
         // Other agents count in milliseconds, and no one means a timeout of three hours.
-        let seconds = self.timeout.map(|given| if given >= 10_000 { given / 1000 } else { given });
-        self.timeout =
-            seconds.or(self.timeout_ms.map(|ms| ms.div_ceil(1000))).filter(|seconds| *seconds > 0);
+        let seconds = self
+            .timeout
+            .map(|given| if given >= 10_000 { given / 1000 } else { given });
+        self.timeout = seconds
+            .or(self.timeout_ms.map(|ms| ms.div_ceil(1000)))
+            .filter(|seconds| *seconds > 0);
         Ok(self)
     }
 }
@@ -300,9 +325,14 @@ impl EditFile {
         match (self.old_string.take(), self.new_string.take()) {
             (Some(old), Some(new))
                 if old.is_empty() && new.is_empty() && !self.edits.is_empty() => {}
-            (Some(old_string), Some(new_string)) => self
-                .edits
-                .insert(0, Replacement { old_string, new_string, replace_all: self.replace_all }),
+            (Some(old_string), Some(new_string)) => self.edits.insert(
+                0,
+                Replacement {
+                    old_string,
+                    new_string,
+                    replace_all: self.replace_all,
+                },
+            ),
             (None, None) if !self.edits.is_empty() => {}
             _ => return Err("Give both old_string and new_string.".into()),
         }

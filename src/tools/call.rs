@@ -101,20 +101,27 @@ impl Call {
             }
             "web_search" if prompt.offers(name) => Self::WebSearch(typed(arguments)?),
             "mcp" if prompt.offers(name) => match typed(arguments)? {
-                Mcp { tool: Some(name), arguments, .. } if name.starts_with("mcp__") => {
-                    Self::Mcp { name, arguments: arguments.unwrap_or_default() }
-                }
+                Mcp {
+                    tool: Some(name),
+                    arguments,
+                    ..
+                } if name.starts_with("mcp__") => Self::Mcp {
+                    name,
+                    arguments: arguments.unwrap_or_default(),
+                },
                 Mcp { tool: Some(_), .. } => {
                     return Err("Give the tool's full name, mcp__SERVER__TOOL.".into());
                 }
                 Mcp { search, .. } => Self::McpSearch(search.unwrap_or_default()),
             },
-            _ if name.starts_with("mcp__") && prompt.offers("mcp") => {
-                Self::Mcp { name: call.name.clone(), arguments }
-            }
-            _ if prompt.offers(&call.name) => {
-                Self::Custom { name: call.name.clone(), arguments: arguments.into() }
-            }
+            _ if name.starts_with("mcp__") && prompt.offers("mcp") => Self::Mcp {
+                name: call.name.clone(),
+                arguments,
+            },
+            _ if prompt.offers(&call.name) => Self::Custom {
+                name: call.name.clone(),
+                arguments: arguments.into(),
+            },
             _ => {
                 let names: Vec<&str> = prompt.tools.iter().map(|tool| tool.name.as_str()).collect();
                 let meant = nearest(name, names.iter().copied())
@@ -169,7 +176,11 @@ impl Call {
                     Operation::Update { move_to, .. } => move_to.as_deref(),
                     _ => None,
                 });
-                files.iter().map(|file| file.path.as_str()).chain(moved_to).collect()
+                files
+                    .iter()
+                    .map(|file| file.path.as_str())
+                    .chain(moved_to)
+                    .collect()
             }
             _ => Vec::new(),
         }
@@ -184,13 +195,15 @@ impl Call {
         };
         let paths: Vec<PathBuf> = self.paths().into_iter().map(PathBuf::from).collect();
         match self {
-            Self::Shell(shell) => {
-                Request::Shell { command: shell.command.clone(), network: shell.network }
-            }
+            Self::Shell(shell) => Request::Shell {
+                command: shell.command.clone(),
+                network: shell.network,
+            },
             Self::WriteFile(_) | Self::EditFile(_) | Self::ApplyPatch(_) => Request::Write(paths),
-            Self::ReadFile(_) | Self::Grep(_) | Self::Glob(_) | Self::Symbols(_) => {
-                paths.into_iter().next().map_or(other("internal", "", Reach::Reads), Request::Read)
-            }
+            Self::ReadFile(_) | Self::Grep(_) | Self::Glob(_) | Self::Symbols(_) => paths
+                .into_iter()
+                .next()
+                .map_or(other("internal", "", Reach::Reads), Request::Read),
             Self::Plan(_) | Self::Remember(_) | Self::AskUser(_) | Self::McpSearch(_) => {
                 other("internal", "", Reach::Nothing)
             }
@@ -198,7 +211,11 @@ impl Call {
             Self::Agent(agent) => other(
                 "delegate",
                 agent.role(),
-                if only_reads { Reach::Reads } else { Reach::Anything },
+                if only_reads {
+                    Reach::Reads
+                } else {
+                    Reach::Anything
+                },
             ),
             Self::WebFetch(url) => other("web", url.host_str().unwrap_or_default(), Reach::Reads),
             Self::WebSearch(_) => other("web", "serper.dev", Reach::Reads),
@@ -234,7 +251,9 @@ fn typed<T: DeserializeOwned>(mut arguments: Map<String, Value>) -> Result<T, St
         {
             Some(value) => arguments[&field] = value,
             None if problem.starts_with("unknown field") => {
-                return Err(format!("There is no parameter `{field}`; see the tool's schema."));
+                return Err(format!(
+                    "There is no parameter `{field}`; see the tool's schema."
+                ));
             }
             None if field == "." => return Err(format!("Bad arguments: {problem}.")),
             None => {

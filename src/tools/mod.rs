@@ -49,13 +49,18 @@ impl Desk<'_> {
 
     /// How the journal names a file.
     pub fn key(&self, real: &Path) -> PathBuf {
-        real.strip_prefix(&self.place.workdir).unwrap_or(real).to_owned()
+        real.strip_prefix(&self.place.workdir)
+            .unwrap_or(real)
+            .to_owned()
     }
 
     /// How the model names a file: relative to the working folder.
     pub fn show(&self, real: &Path) -> String {
         let cwd = self.place.cwd();
-        let mut above = cwd.ancestors().take(self.place.subdir.iter().count() + 1).enumerate();
+        let mut above = cwd
+            .ancestors()
+            .take(self.place.subdir.iter().count() + 1)
+            .enumerate();
         let relative = above.find_map(|(ups, folder)| {
             Some("../".repeat(ups) + &real.strip_prefix(folder).ok()?.to_string_lossy())
         });

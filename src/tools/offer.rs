@@ -27,25 +27,43 @@ pub struct Offer<'a> {
 fn schema<T: JsonSchema>(name: &str) -> ToolSchema {
     let settings = SchemaSettings::draft07()
         .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut parameters = settings.into_generator().into_root_schema_for::<T>().to_value();
-    let description =
-        parameters.as_object_mut().and_then(|schema| schema.shift_remove("description"));
+    let mut parameters = settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value();
+    let description = parameters
+        .as_object_mut()
+        .and_then(|schema| schema.shift_remove("description"));
     trim(&mut parameters);
     if parameters.get("properties").is_none() {
         parameters["properties"] = serde_json::json!({});
     }
     ToolSchema {
         name: name.to_owned(),
-        description: description.as_ref().and_then(Value::as_str).unwrap_or_default().to_owned(),
+        description: description
+            .as_ref()
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .to_owned(),
         parameters,
     }
 }
 
 /// Drops what tells the model nothing, and what some providers refuse.
+#[expect(clippy::disallowed_methods)]
 fn trim(schema: &mut Value) {
-    let Some(fields) = schema.as_object_mut() else { return };
+    let Some(fields) = schema.as_object_mut() else {
+        return;
+    };
     fields.retain(|key, _| {
-        !["title", "default", "format", "minimum", "additionalProperties"].contains(&key.as_str())
+        ![
+            "title",
+            "default",
+            "format",
+            "minimum",
+            "additionalProperties",
+        ]
+        .contains(&key.as_str())
     });
     if let Some(Value::Array(types)) = fields.get("type") {
         fields["type"] = types[0].clone();
@@ -63,7 +81,10 @@ fn trim(schema: &mut Value) {
 }
 
 fn without(mut tool: ToolSchema, leave_out: bool, parameters: &[&str]) -> ToolSchema {
-    if let Some(properties) = tool.parameters["properties"].as_object_mut().filter(|_| leave_out) {
+    if let Some(properties) = tool.parameters["properties"]
+        .as_object_mut()
+        .filter(|_| leave_out)
+    {
         properties.retain(|name, _| !parameters.contains(&name.as_str()));
     }
     tool
@@ -75,7 +96,11 @@ impl Offer<'_> {
         let agent = || {
             let mut tool = schema::<Agent>("agent");
             let roles = self.roles.iter().map(|role| {
-                format!("{}: {}", role.name, crate::context::clip(&role.description, 200))
+                format!(
+                    "{}: {}",
+                    role.name,
+                    crate::context::clip(&role.description, 200)
+                )
             });
             tool.parameters["properties"]["role"]["description"] =
                 roles.collect::<Vec<_>>().join("; ").into();
@@ -83,8 +108,11 @@ impl Offer<'_> {
         };
         let mcp = || {
             let tool = schema::<Mcp>("mcp");
-            let names: Vec<_> =
-                self.mcp_servers.iter().map(|server| format!("mcp__{server}__*")).collect();
+            let names: Vec<_> = self
+                .mcp_servers
+                .iter()
+                .map(|server| format!("mcp__{server}__*"))
+                .collect();
             ToolSchema {
                 description: format!("{} There are: {}", tool.description, names.join(", ")),
                 ..tool
@@ -101,10 +129,18 @@ impl Offer<'_> {
             (writes && !self.patches)
                 .then(|| without(schema::<EditFile>("edit_file"), self.lean, &["edits"])),
             (writes && self.patches).then(|| schema::<ApplyPatch>("apply_patch")),
-            Some(without(schema::<Grep>("grep"), self.lean, &["mode", "context", "ignore_case"])),
+            Some(without(
+                schema::<Grep>("grep"),
+                self.lean,
+                &["mode", "context", "ignore_case"],
+            )),
             Some(schema::<Glob>("glob")),
             full.then(|| {
-                without(schema::<Symbols>("symbols"), !self.has_language_server, &["query", "line"])
+                without(
+                    schema::<Symbols>("symbols"),
+                    !self.has_language_server,
+                    &["query", "line"],
+                )
             }),
             (full && writes).then(|| schema::<JobCall>("job")),
             (full && writes).then(|| schema::<SetPlan>("plan")),
@@ -127,16 +163,24 @@ pub fn describe(call: &ToolCall, prompt: &Prompt) -> (String, String) {
     };
     let subject = match &parsed {
         Call::Shell(shell) => shell.command.clone(),
-        Call::ReadFile(ReadFile { path, offset: Some(line), .. }) => format!("{path}:{line}"),
+        Call::ReadFile(ReadFile {
+            path,
+            offset: Some(line),
+            ..
+        }) => format!("{path}:{line}"),
         Call::ReadFile(read) => read.path.clone(),
-        Call::Grep(Grep { pattern, path, .. }) | Call::Glob(Glob { pattern, path }) => {
-            path.as_ref().map_or(pattern.clone(), |path| format!("{pattern} in {path}"))
-        }
-        Call::Symbols(Symbols { name: Some(name), .. }) => name.clone(),
-        Call::Job(job) => {
-            format!("{:?} {}", job.action, job.id.map(|id| id.to_string()).unwrap_or_default())
-                .to_lowercase()
-        }
+        Call::Grep(Grep { pattern, path, .. }) | Call::Glob(Glob { pattern, path }) => path
+            .as_ref()
+            .map_or(pattern.clone(), |path| format!("{pattern} in {path}")),
+        Call::Symbols(Symbols {
+            name: Some(name), ..
+        }) => name.clone(),
+        Call::Job(job) => format!(
+            "{:?} {}",
+            job.action,
+            job.id.map(|id| id.to_string()).unwrap_or_default()
+        )
+        .to_lowercase(),
         Call::Agent(agent) => format!("{}: {}", agent.role(), agent.task),
         Call::Remember(Remember { text })
         | Call::AskUser(AskUser { question: text })

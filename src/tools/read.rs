@@ -20,12 +20,20 @@ const NEIGHBOURS_SEARCHED_MAX: usize = 20_000;
 impl Desk<'_> {
     pub fn read_file(&self, call: &ReadFile) -> ToolResult {
         let real = self.locate(&call.path);
-        answer(self.read(call, &real).map_err(|error| self.explain(&call.path, &real, &error)))
+        answer(
+            self.read(call, &real)
+                .map_err(|error| self.explain(&call.path, &real, &error)),
+        )
     }
 
     /// Text that is no file, such as an earlier result, in the same pages.
     pub fn read_text(&self, call: &ReadFile, text: &str) -> ToolResult {
-        self.page(call, text.lines().map(|line| line.to_owned()), Some(text.lines().count())).0
+        self.page(
+            call,
+            text.lines().map(|line| line.to_owned()),
+            Some(text.lines().count()),
+        )
+        .0
     }
 
     fn read(&self, call: &ReadFile, real: &Path) -> io::Result<ToolResult> {
@@ -70,17 +78,26 @@ impl Desk<'_> {
                 )),
             });
         }
-        let Some(document) = Document::decode(&bytes) else { return binary() };
+        let Some(document) = Document::decode(&bytes) else {
+            return binary();
+        };
         // Before paging, so that a page that starts inside a private key still hides it.
         let text = self.redactor.redact(&document.text);
-        let (mut result, whole) =
-            self.page(call, text.lines().map(str::to_owned), Some(text.lines().count()));
+        let (mut result, whole) = self.page(
+            call,
+            text.lines().map(str::to_owned),
+            Some(text.lines().count()),
+        );
         if document.is_legacy() {
             result.output.push_str(
                 "\n[The file is not UTF-8, so characters beyond ASCII may show wrongly.]",
             );
         }
-        Ok(if whole { result.with(Memo::Seen(self.key(real), Digest::of(&bytes))) } else { result })
+        Ok(if whole {
+            result.with(Memo::Seen(self.key(real), Digest::of(&bytes)))
+        } else {
+            result
+        })
     }
 
     /// Also returns whether that was all of it.
@@ -91,9 +108,10 @@ impl Desk<'_> {
         total: Option<usize>,
     ) -> (ToolResult, bool) {
         let first = call.offset.unwrap_or(1).max(1);
-        let until = call
-            .end_line
-            .or(call.limit.filter(|limit| *limit > 0).map(|limit| first.saturating_add(limit - 1)));
+        let until = call.end_line.or(call
+            .limit
+            .filter(|limit| *limit > 0)
+            .map(|limit| first.saturating_add(limit - 1)));
         let (mut output, mut whole, mut shown) = (String::new(), first == 1, first - 1);
         let mut lines = lines.skip(first - 1).peekable();
         while let Some(line) = lines
@@ -109,14 +127,23 @@ impl Desk<'_> {
                 if end < line.len() { " [line cut]" } else { "" }
             );
         }
-        let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
+        let of = total
+            .map(|total| format!(" of {total}"))
+            .unwrap_or_default();
         if lines.peek().is_some() {
             whole = false;
-            _ = write!(output, "[Lines {first}-{shown}{of}. Go on with offset={}.]", shown + 1);
+            _ = write!(
+                output,
+                "[Lines {first}-{shown}{of}. Go on with offset={}.]",
+                shown + 1
+            );
         }
         match (output.is_empty(), first) {
             (true, 1) => (ToolResult::ok("The file is empty."), true),
-            (true, _) => (ToolResult::error(format!("Line {first}{of} is past the end.")), false),
+            (true, _) => (
+                ToolResult::error(format!("Line {first}{of} is past the end.")),
+                false,
+            ),
             _ => (ToolResult::ok(output), whole),
         }
     }
@@ -125,21 +152,36 @@ impl Desk<'_> {
         if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
             return format!("{path}: {error}.");
         }
-        let name =
-            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = |path: &Path| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .to_lowercase()
+        };
         let (wanted, wanted_name) = (self.show(real), name(real));
-        let entries =
-            walker(&self.place.workdir).build().flatten().take(NEIGHBOURS_SEARCHED_MAX).skip(1);
+        let entries = walker(&self.place.workdir)
+            .build()
+            .flatten()
+            .take(NEIGHBOURS_SEARCHED_MAX)
+            .skip(1);
         let mut near: Vec<_> = entries
             .map(|entry| {
-                (strsim::normalized_damerau_levenshtein(&name(entry.path()), &wanted_name), entry)
+                (
+                    strsim::normalized_damerau_levenshtein(&name(entry.path()), &wanted_name),
+                    entry,
+                )
             })
             .filter(|(likeness, _)| *likeness >= 0.7)
             .map(|(likeness, entry)| (likeness, self.show(entry.path())))
             .map(|(likeness, shown)| (likeness + strsim::sorensen_dice(&shown, &wanted), shown))
             .collect();
         near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        match near.iter().take(3).map(|(_, shown)| shown.as_str()).collect::<Vec<_>>() {
+        match near
+            .iter()
+            .take(3)
+            .map(|(_, shown)| shown.as_str())
+            .collect::<Vec<_>>()
+        {
             near if near.is_empty() => format!("{path} does not exist. Find it with glob or grep."),
             near => format!("{path} does not exist. Did you mean {}?", near.join(" or ")),
         }
@@ -154,8 +196,12 @@ fn list(folder: &Path) -> io::Result<ToolResult> {
             if entry.path().is_dir() { "/" } else { "" }
         )
     };
-    let mut names: Vec<_> =
-        folder.read_dir()?.flatten().map(name).filter(|name| name != ".git/").collect();
+    let mut names: Vec<_> = folder
+        .read_dir()?
+        .flatten()
+        .map(name)
+        .filter(|name| name != ".git/")
+        .collect();
     names.sort();
     Ok(ToolResult::ok(if names.is_empty() {
         "The folder is empty.".into()
@@ -168,11 +214,18 @@ fn list(folder: &Path) -> io::Result<ToolResult> {
 fn bounded_lines(mut reader: impl BufRead) -> impl Iterator<Item = String> {
     std::iter::from_fn(move || {
         let mut line = Vec::new();
-        let read =
-            reader.by_ref().take(LINE_BYTES_MAX as u64 + 8).read_until(b'\n', &mut line).ok()?;
+        let read = reader
+            .by_ref()
+            .take(LINE_BYTES_MAX as u64 + 8)
+            .read_until(b'\n', &mut line)
+            .ok()?;
         if !line.ends_with(b"\n") {
             reader.skip_until(b'\n').ok()?;
         }
-        (read > 0).then(|| String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned())
+        (read > 0).then(|| {
+            String::from_utf8_lossy(&line)
+                .trim_end_matches(['\r', '\n'])
+                .to_owned()
+        })
     })
 }

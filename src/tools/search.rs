@@ -30,11 +30,16 @@ pub(super) struct Listing {
 
 impl Listing {
     fn add(&mut self, path: &Path, text: String, matches: usize, bytes_max: usize) {
-        (self.files, self.matches, self.bytes) =
-            (self.files + 1, self.matches + matches, self.bytes + text.len());
+        (self.files, self.matches, self.bytes) = (
+            self.files + 1,
+            self.matches + matches,
+            self.bytes + text.len(),
+        );
         self.texts.insert(path.to_owned(), text);
-        while let Some(last) =
-            self.texts.last_entry().filter(|last| self.bytes - last.get().len() > bytes_max)
+        while let Some(last) = self
+            .texts
+            .last_entry()
+            .filter(|last| self.bytes - last.get().len() > bytes_max)
         {
             self.bytes -= last.remove().len();
         }
@@ -44,7 +49,9 @@ impl Listing {
         let mut text: String = self.texts.into_values().collect();
         if text.len() > bytes_max {
             text.truncate(
-                text[..text.floor_char_boundary(bytes_max)].rfind('\n').map_or(0, |end| end + 1),
+                text[..text.floor_char_boundary(bytes_max)]
+                    .rfind('\n')
+                    .map_or(0, |end| end + 1),
             );
             _ = write!(
                 text,
@@ -70,18 +77,25 @@ impl Desk<'_> {
         W: FnMut(&Path) -> Option<(String, usize)> + Send,
     {
         let wanted = glob.map(|glob| matcher(glob, root)).transpose()?;
-        let (hides, listing) = (policy::hides(self.permissions), Mutex::new(Listing::default()));
+        let (hides, listing) = (
+            policy::hides(self.permissions),
+            Mutex::new(Listing::default()),
+        );
         walker(root).build_parallel().run(|| {
             let (mut worker, wanted, hides, listing) = (new_worker(), &wanted, &hides, &listing);
             Box::new(move |entry| {
                 if entry.as_ref().is_ok_and(|entry| {
                     entry.depth() > 0
-                        && self.off_limits.iter().any(|path| path.as_os_str() == entry.path())
+                        && self
+                            .off_limits
+                            .iter()
+                            .any(|path| path.as_os_str() == entry.path())
                 }) {
                     return WalkState::Skip;
                 }
-                let Some(entry) =
-                    entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+                let Some(entry) = entry
+                    .ok()
+                    .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
                 else {
                     return WalkState::Continue;
                 };
@@ -93,23 +107,24 @@ impl Desk<'_> {
                     && wanted.as_ref().is_none_or(|wanted| wanted(path))
                     && let Some((text, matches)) = worker(path)
                 {
-                    listing.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).add(
-                        path,
-                        text,
-                        matches,
-                        self.output_bytes,
-                    );
+                    listing
+                        .lock()
+                        .unwrap_or_else(|poisoned| poisoned.into_inner())
+                        .add(path, text, matches, self.output_bytes);
                 }
                 WalkState::Continue
             })
         });
-        Ok(listing.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner()))
+        Ok(listing
+            .into_inner()
+            .unwrap_or_else(|poisoned| poisoned.into_inner()))
     }
 
     pub(super) fn existing(&self, path: Option<&str>) -> Result<PathBuf, String> {
         let path = path.unwrap_or(".");
         let real = self.locate(path);
-        real.metadata().map_err(|error| self.explain(path, &real, &error))?;
+        real.metadata()
+            .map_err(|error| self.explain(path, &real, &error))?;
         Ok(real)
     }
 
@@ -129,7 +144,10 @@ impl Desk<'_> {
         let (matcher, invalid) = match builder.build(&call.pattern) {
             Ok(matcher) => (matcher, None),
             Err(error) => (
-                builder.fixed_strings(true).build(&call.pattern).map_err(|_| error.to_string())?,
+                builder
+                    .fixed_strings(true)
+                    .build(&call.pattern)
+                    .map_err(|_| error.to_string())?,
                 Some(error),
             ),
         };
@@ -150,7 +168,11 @@ impl Desk<'_> {
             )),
             (0, None) => Ok(ToolResult::ok("No matches.")),
             _ => {
-                let matches = if call.mode == GrepMode::Files { "" } else { "{} matches in " };
+                let matches = if call.mode == GrepMode::Files {
+                    ""
+                } else {
+                    "{} matches in "
+                };
                 Ok(ToolResult::ok(listing.render(
                     self.output_bytes,
                     matches,
@@ -167,8 +189,14 @@ impl Desk<'_> {
         path: &Path,
         mode: GrepMode,
     ) -> Option<(String, usize)> {
-        let mut lines =
-            Lines { desk: self, path, name: None, mode, text: String::new(), matches: 0 };
+        let mut lines = Lines {
+            desk: self,
+            path,
+            name: None,
+            mode,
+            text: String::new(),
+            matches: 0,
+        };
         _ = searcher.search_path(matcher, path, &mut lines);
         let text = match mode {
             _ if lines.matches == 0 => return None,
@@ -185,8 +213,9 @@ impl Desk<'_> {
             let pattern = Path::new(&call.pattern)
                 .strip_prefix(&self.place.origin)
                 .map(|inner| self.place.workdir.join(inner));
-            let pattern =
-                pattern.map_or(call.pattern.clone(), |path| path.to_string_lossy().into_owned());
+            let pattern = pattern.map_or(call.pattern.clone(), |path| {
+                path.to_string_lossy().into_owned()
+            });
             let listing = self.survey(&root, Some(&pattern), || {
                 |path: &Path| Some((self.show(path) + "\n", 1))
             })?;
@@ -202,7 +231,9 @@ impl Desk<'_> {
 
 /// As in an ignore file, a pattern without a slash matches at any depth.
 fn matcher(glob: &str, root: &Path) -> Result<impl Fn(&Path) -> bool + Sync + use<>, String> {
-    let (negated, glob) = glob.strip_prefix('!').map_or((false, glob), |rest| (true, rest));
+    let (negated, glob) = glob
+        .strip_prefix('!')
+        .map_or((false, glob), |rest| (true, rest));
     let glob = Path::new(glob)
         .strip_prefix(root)
         .map_or(glob.trim_start_matches("./").to_owned(), |inner| {
@@ -216,8 +247,11 @@ fn matcher(glob: &str, root: &Path) -> Result<impl Fn(&Path) -> bool + Sync + us
         .compile_matcher();
     let root = root.to_owned();
     Ok(move |path: &Path| {
-        let subject =
-            if anywhere { path.file_name().map(Path::new) } else { path.strip_prefix(&root).ok() };
+        let subject = if anywhere {
+            path.file_name().map(Path::new)
+        } else {
+            path.strip_prefix(&root).ok()
+        };
         subject.is_some_and(|subject| compiled.is_match(subject)) != negated
     })
 }
@@ -242,7 +276,11 @@ impl Lines<'_> {
                 line
             };
             let end = line.floor_char_boundary(LINE_BYTES_MAX);
-            let cut = if end < line.trim_end().len() { " [line cut]" } else { "" };
+            let cut = if end < line.trim_end().len() {
+                " [line cut]"
+            } else {
+                ""
+            };
             _ = writeln!(
                 self.text,
                 "{name}{separator}{}{separator}{}{cut}",

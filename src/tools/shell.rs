@@ -45,9 +45,16 @@ pub fn clean_output(text: &str) -> String {
         return text.to_owned();
     }
     let line = |line: &str| {
-        let last = line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default();
+        let last = line
+            .trim_end_matches('\r')
+            .rsplit('\r')
+            .next()
+            .unwrap_or_default();
         // The library drops tabs along with the other control characters.
-        last.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t")
+        last.split('\t')
+            .map(strip_ansi_escapes::strip_str)
+            .collect::<Vec<_>>()
+            .join("\t")
     };
     text.split('\n').map(line).collect::<Vec<_>>().join("\n")
 }
@@ -70,10 +77,16 @@ pub fn render_outcome(
         } else {
             "all of it is".into()
         };
-        let rest =
-            if log.exists() { format!("; {kept} in {}", log.display()) } else { String::new() };
-        let (tail, total) =
-            if tail.is_empty() { (&head, head.len() as u64) } else { (&tail, outcome.total_bytes) };
+        let rest = if log.exists() {
+            format!("; {kept} in {}", log.display())
+        } else {
+            String::new()
+        };
+        let (tail, total) = if tail.is_empty() {
+            (&head, head.len() as u64)
+        } else {
+            (&tail, outcome.total_bytes)
+        };
         clip_ends(&head, tail, total, bytes_max, &rest)
     };
     output.truncate(output.trim_end().len());
@@ -97,10 +110,16 @@ pub fn render_outcome(
     };
     let lingers = (outcome.lingers && outcome.exit != Exit::Running)
         .then(|| format!("what it started goes on as job {job}"));
-    for note in
-        status.into_iter().chain(lingers).chain(block.map(|(_, meaning)| meaning.to_string()))
+    for note in status
+        .into_iter()
+        .chain(lingers)
+        .chain(block.map(|(_, meaning)| meaning.to_string()))
     {
-        _ = write!(output, "{}[{note}]", if output.is_empty() { "" } else { "\n" });
+        _ = write!(
+            output,
+            "{}[{note}]",
+            if output.is_empty() { "" } else { "\n" }
+        );
     }
     ToolResult {
         failed: !matches!(outcome.exit, Exit::Code(0) | Exit::Running),

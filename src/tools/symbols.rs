@@ -15,7 +15,8 @@ const BODY_LINES_MAX: usize = 60;
 
 fn source_text(path: &Path) -> Option<String> {
     Language::of(path).filter(|_| {
-        path.metadata().is_ok_and(|metadata| metadata.len() <= SOURCE_BYTES_MAX as u64)
+        path.metadata()
+            .is_ok_and(|metadata| metadata.len() <= SOURCE_BYTES_MAX as u64)
     })?;
     read_text(path).ok()
 }
@@ -37,10 +38,19 @@ impl Desk<'_> {
                 .filter(|_| sources.fetch_add(1, Ordering::Relaxed) < OUTLINED_FILES_MAX)?;
             let definitions = Source::parse(path, &text)?.outline();
             let line = |d: &Definition| {
-                format!("{}-{}\t{}{}\n", d.lines.0, d.lines.1, "  ".repeat(d.depth), d.header)
+                format!(
+                    "{}-{}\t{}{}\n",
+                    d.lines.0,
+                    d.lines.1,
+                    "  ".repeat(d.depth),
+                    d.header
+                )
             };
-            let mut names: Vec<_> =
-                definitions.iter().filter(|d| d.depth == 0).map(|d| d.name.as_str()).collect();
+            let mut names: Vec<_> = definitions
+                .iter()
+                .filter(|d| d.depth == 0)
+                .map(|d| d.name.as_str())
+                .collect();
             names.dedup();
             Some((
                 if one_file {
@@ -66,14 +76,18 @@ impl Desk<'_> {
     }
 
     /// `name` may be qualified, as in `Type.method` or `Type::method`.
+    #[expect(clippy::disallowed_methods)]
     fn definitions(&self, root: &Path, name: &str) -> Result<ToolResult, String> {
         let mut parts = name.rsplit(['.', ':']).filter(|part| !part.is_empty());
         let (last, parent) = (parts.next().unwrap_or(name), parts.next());
         let find = |path: &Path| {
             let text = source_text(path).filter(|text| text.contains(last))?;
             let in_module = |parent: &str| {
-                path.iter()
-                    .any(|part| Path::new(part).file_stem().is_some_and(|stem| stem == parent))
+                path.iter().any(|part| {
+                    Path::new(part)
+                        .file_stem()
+                        .is_some_and(|stem| stem == parent)
+                })
             };
             let fits = |d: &Definition| {
                 d.name == last
@@ -81,15 +95,31 @@ impl Desk<'_> {
                         d.parent.as_deref() == Some(parent) || in_module(parent)
                     })
             };
-            let found: Vec<_> =
-                Source::parse(path, &text)?.outline().into_iter().filter(fits).collect();
+            let found: Vec<_> = Source::parse(path, &text)?
+                .outline()
+                .into_iter()
+                .filter(fits)
+                .collect();
             let mut shown = String::new();
-            for Definition { lines: (first, end), .. } in &found {
+            for Definition {
+                lines: (first, end),
+                ..
+            } in &found
+            {
                 _ = writeln!(shown, "{}:{first}-{end}", self.show(path));
-                let lines =
-                    text.lines().enumerate().take(*end).skip(first - 1).take(BODY_LINES_MAX);
+                let lines = text
+                    .lines()
+                    .enumerate()
+                    .take(*end)
+                    .skip(first - 1)
+                    .take(BODY_LINES_MAX);
                 lines.for_each(|(index, line)| {
-                    _ = writeln!(shown, "{}\t{}", index + 1, &line[..line.floor_char_boundary(300)])
+                    _ = writeln!(
+                        shown,
+                        "{}\t{}",
+                        index + 1,
+                        &line[..line.floor_char_boundary(300)]
+                    );
                 });
                 if end - first >= BODY_LINES_MAX {
                     _ = writeln!(
@@ -106,8 +136,11 @@ impl Desk<'_> {
             return Err(format!("No definition of {name} was found. Try grep."));
         }
         let many = listing.matches > 3;
-        let text =
-            listing.render(self.output_bytes, "{} definitions in ", "Give a path, or Type.name.");
+        let text = listing.render(
+            self.output_bytes,
+            "{} definitions in ",
+            "Give a path, or Type.name.",
+        );
         // With many, each place and its first line tell them apart.
         let lines: Vec<&str> = text.lines().collect();
         let brief = lines.iter().enumerate().filter(|(index, line)| {
@@ -123,7 +156,10 @@ impl Desk<'_> {
 
 /// Where `name` stands as a word, on `line` if given: line and UTF-16 column, both from 0.
 pub fn position_of(text: &str, name: &str, line: Option<usize>) -> Option<(usize, usize)> {
-    let name = name.rsplit(['.', ':']).next().filter(|name| !name.is_empty())?;
+    let name = name
+        .rsplit(['.', ':'])
+        .next()
+        .filter(|name| !name.is_empty())?;
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     text.lines()
         .enumerate()
@@ -133,7 +169,10 @@ pub fn position_of(text: &str, name: &str, line: Option<usize>) -> Option<(usize
                 !content[..*at].ends_with(is_word)
                     && !content[at + name.len()..].starts_with(is_word)
             };
-            let at = content.match_indices(name).map(|(at, _)| at).find(stands_alone)?;
+            let at = content
+                .match_indices(name)
+                .map(|(at, _)| at)
+                .find(stands_alone)?;
             Some((index, content[..at].encode_utf16().count()))
         })
 }

@@ -14,13 +14,26 @@ const PATCH: &str = "*** Begin Patch\n*** Add File: new/c\n+é\n*** Delete File:
 const TWINS: &str = "def f():\n    x\ndef g():\n    x\n";
 
 fn parse(name: &str, arguments: impl ToString) -> Result<Call, String> {
-    let call = ToolCall { id: "1".into(), name: name.into(), arguments: arguments.to_string() };
-    Call::parse(&call, &Prompt { tools: Offer::default().schemas(), ..Prompt::default() })
+    let call = ToolCall {
+        id: "1".into(),
+        name: name.into(),
+        arguments: arguments.to_string(),
+    };
+    Call::parse(
+        &call,
+        &Prompt {
+            tools: Offer::default().schemas(),
+            ..Prompt::default()
+        },
+    )
 }
 
 #[track_caller]
 fn refused(result: Result<String, String>, why: &str) {
-    assert!(result.as_ref().is_err_and(|error| error.contains(why)), "{why:?} in {result:?}");
+    assert!(
+        result.as_ref().is_err_and(|error| error.contains(why)),
+        "{why:?} in {result:?}"
+    );
 }
 
 struct Rig {
@@ -31,11 +44,21 @@ struct Rig {
 }
 
 impl Rig {
+    #[expect(clippy::disallowed_methods)]
     fn new(files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let place = Place { origin: root.clone(), workdir: root, ..Place::default() };
-        let rig = Self { _folder: folder, place, rules: Default::default(), seen: HashMap::new() };
+        let place = Place {
+            origin: root.clone(),
+            workdir: root,
+            ..Place::default()
+        };
+        let rig = Self {
+            _folder: folder,
+            place,
+            rules: Default::default(),
+            seen: HashMap::new(),
+        };
         files.iter().for_each(|(name, text)| rig.put(name, text));
         rig
     }
@@ -77,14 +100,23 @@ impl Rig {
             call => {
                 let plan = desk.plan(&call, &|text, _| text.to_owned())?;
                 plan.write().unwrap();
-                ToolResult { memos: plan.memos(), ..ToolResult::ok(plan.report()) }
+                ToolResult {
+                    memos: plan.memos(),
+                    ..ToolResult::ok(plan.report())
+                }
             }
         };
         for memo in result.memos {
-            let Memo::Seen(path, digest) = memo else { continue };
+            let Memo::Seen(path, digest) = memo else {
+                continue;
+            };
             self.seen.insert(path, digest);
         }
-        if result.failed { Err(result.output) } else { Ok(result.output) }
+        if result.failed {
+            Err(result.output)
+        } else {
+            Ok(result.output)
+        }
     }
 
     fn read(&mut self, path: &str) -> Result<String, String> {
@@ -96,7 +128,10 @@ impl Rig {
     }
 
     fn edit(&mut self, path: &str, old: &str, new: &str) -> Result<String, String> {
-        self.call("edit_file", json!({"path": path, "old_string": old, "new_string": new}))
+        self.call(
+            "edit_file",
+            json!({"path": path, "old_string": old, "new_string": new}),
+        )
     }
 }
 
@@ -104,17 +139,52 @@ impl Rig {
 fn other_agents_names_and_habits_mean_the_same_call() {
     let edit = json!({"path": "a", "old_string": "x", "new_string": "y"});
     for (name, theirs, ours) in [
-        ("Bash", json!({"cmd": "ls", "description": "List"}), json!({"command": "ls"})),
-        ("shell", json!({"command": ["ls", "a b"]}), json!({"command": "ls 'a b'"})),
-        ("Read", json!({"file_path": "a", "limit": "5"}), json!({"path": "a", "limit": 5})),
-        ("functions.read_file", json!({"file": "a", "limit": null}), json!({"path": "a"})),
-        ("Write", json!({"file": "a", "text": "x"}), json!({"path": "a", "content": "x"})),
-        ("Edit", json!({"filePath": "a", "old_str": "x", "newString": "y"}), edit.clone()),
-        ("MultiEdit", json!({"path": "a", "edits": [{"old": "x", "new": "y"}]}), edit),
-        ("Grep", json!({"query": "x", "-C": 2}), json!({"pattern": "x", "context": 2})),
+        (
+            "Bash",
+            json!({"cmd": "ls", "description": "List"}),
+            json!({"command": "ls"}),
+        ),
+        (
+            "shell",
+            json!({"command": ["ls", "a b"]}),
+            json!({"command": "ls 'a b'"}),
+        ),
+        (
+            "Read",
+            json!({"file_path": "a", "limit": "5"}),
+            json!({"path": "a", "limit": 5}),
+        ),
+        (
+            "functions.read_file",
+            json!({"file": "a", "limit": null}),
+            json!({"path": "a"}),
+        ),
+        (
+            "Write",
+            json!({"file": "a", "text": "x"}),
+            json!({"path": "a", "content": "x"}),
+        ),
+        (
+            "Edit",
+            json!({"filePath": "a", "old_str": "x", "newString": "y"}),
+            edit.clone(),
+        ),
+        (
+            "MultiEdit",
+            json!({"path": "a", "edits": [{"old": "x", "new": "y"}]}),
+            edit,
+        ),
+        (
+            "Grep",
+            json!({"query": "x", "-C": 2}),
+            json!({"pattern": "x", "context": 2}),
+        ),
     ] {
         let call = parse(name, theirs).unwrap();
-        assert_eq!(format!("{call:?}"), format!("{:?}", parse(call.name(), ours).unwrap()));
+        assert_eq!(
+            format!("{call:?}"),
+            format!("{:?}", parse(call.name(), ours).unwrap())
+        );
     }
 }
 
@@ -127,9 +197,17 @@ fn bad_arguments_are_refused_by_name() {
         ("read_file", r#"{"path": "a", "offset": -1}"#, "`offset`"),
         ("read_file", r#"{"path": "a", "colour": 1}"#, "`colour`"),
         ("read_fil", "{}", "Did you mean read_file?"),
-        ("edit_file", r#"{"path": "a", "old_string": "x"}"#, "new_string"),
+        (
+            "edit_file",
+            r#"{"path": "a", "old_string": "x"}"#,
+            "new_string",
+        ),
         ("shell", r#"{"command": " "}"#, "empty"),
-        ("apply_patch", "*** Begin Patch\n*** Delete File: a", "incomplete"),
+        (
+            "apply_patch",
+            "*** Begin Patch\n*** Delete File: a",
+            "incomplete",
+        ),
         ("web_fetch", r#"{"url": "ftp://example.com"}"#, "http"),
     ] {
         refused(parse(name, arguments).map(|call| format!("{call:?}")), why);
@@ -139,11 +217,26 @@ fn bad_arguments_are_refused_by_name() {
 #[test]
 fn an_edit_keeps_endings_encoding_and_tabs() {
     let cases: [(&[u8], &str, &str, &[u8]); 5] = [
-        (b"\xef\xbb\xbfa\r\nb", "a\nb", "a\nx\nb", b"\xef\xbb\xbfa\r\nx\r\nb"),
+        (
+            b"\xef\xbb\xbfa\r\nb",
+            "a\nb",
+            "a\nx\nb",
+            b"\xef\xbb\xbfa\r\nx\r\nb",
+        ),
         (b"caf\xe9 = 1\n", "1", "2", b"caf\xe9 = 2\n"),
-        (b"\x93\xfa\x96\x7b = 1\n", "1", "2", b"\x93\xfa\x96\x7b = 2\n"),
+        (
+            b"\x93\xfa\x96\x7b = 1\n",
+            "1",
+            "2",
+            b"\x93\xfa\x96\x7b = 2\n",
+        ),
         (b"\xff\xfea\0b\0", "b", "c", b"\xff\xfea\0c\0"),
-        (b"a:\n\tb\n", "a:\n    b", "a:\n    b\n    c", b"a:\n\tb\n\tc\n"),
+        (
+            b"a:\n\tb\n",
+            "a:\n    b",
+            "a:\n    b\n    c",
+            b"a:\n\tb\n\tc\n",
+        ),
     ];
     for (before, old, new, after) in cases {
         let mut rig = Rig::new(&[]);
@@ -168,7 +261,11 @@ fn edits_land_together_or_not_at_all() {
         refused(rig.call("edit_file", both(old, new)), why);
         assert_eq!(rig.text("a"), TWINS);
     }
-    assert!(rig.call("edit_file", both("g()", "i()")).unwrap().contains("3\tdef i():"));
+    assert!(
+        rig.call("edit_file", both("g()", "i()"))
+            .unwrap()
+            .contains("3\tdef i():")
+    );
     assert_eq!(rig.text("a"), "def h():\n    x\ndef i():\n    x\n");
 }
 
@@ -176,7 +273,8 @@ fn edits_land_together_or_not_at_all() {
 fn only_a_file_that_is_known_in_full_is_overwritten() {
     let mut rig = Rig::new(&[("a", "1\n2\n")]);
     refused(rig.write("a", "new"), "not read");
-    rig.call("read_file", json!({"path": "a", "limit": 1})).unwrap();
+    rig.call("read_file", json!({"path": "a", "limit": 1}))
+        .unwrap();
     refused(rig.write("a", "new"), "not read all");
     rig.read("a").unwrap();
     rig.put("a", "1\n3\n");
@@ -195,21 +293,33 @@ fn an_edit_keeps_mode_and_symlink_and_names_what_it_broke() {
     symlink("a.py", rig.path("link")).unwrap();
     fs::hard_link(rig.path("a.py"), rig.path("twin")).unwrap();
     let report = rig.edit("link", "1", "= 2").unwrap();
-    assert!(report.contains("hard links") && report.contains("syntax error"), "{report}");
+    assert!(
+        report.contains("hard links") && report.contains("syntax error"),
+        "{report}"
+    );
     assert!(rig.path("link").is_symlink());
     assert_eq!(rig.text("a.py"), "x = = 2\n");
-    assert_eq!(rig.path("a.py").metadata().unwrap().permissions().mode() & 0o777, 0o750);
+    assert_eq!(
+        rig.path("a.py").metadata().unwrap().permissions().mode() & 0o777,
+        0o750
+    );
 }
 
 #[test]
 fn a_patch_adds_deletes_and_moves_or_does_nothing() {
     let mut rig = Rig::new(&[("a", TWINS), ("gone", "1\n")]);
-    for bad in [PATCH.replace("-    x", "-    z"), PATCH.replace("moved", "new/c")] {
+    for bad in [
+        PATCH.replace("-    x", "-    z"),
+        PATCH.replace("moved", "new/c"),
+    ] {
         refused(rig.call("apply_patch", bad), "Nothing was changed");
         assert_eq!([rig.read(".").unwrap(), rig.text("a")], ["a, gone", TWINS]);
     }
     rig.call("apply_patch", PATCH).unwrap();
-    assert_eq!([rig.read(".").unwrap(), rig.text("new/c")], ["moved, new/", "é\n"]);
+    assert_eq!(
+        [rig.read(".").unwrap(), rig.text("new/c")],
+        ["moved, new/", "é\n"]
+    );
     assert_eq!(rig.text("moved"), "def f():\n    x\ndef g():\n    y\n");
 }
 
@@ -225,8 +335,13 @@ fn an_interrupted_write_is_finished_once_begun_and_dropped_otherwise() {
         let mut rig = Rig::new(&[("a", TWINS), ("gone", "1\n")]);
         let call = parse("apply_patch", PATCH).unwrap();
         let plan = rig.desk().plan(&call, &|text, _| text.to_owned()).unwrap();
-        let Intent::Write { files, .. } = plan.intent() else { panic!("not a write") };
-        let contents = [("new/c", "é\n"), ("moved", "def f():\n    x\ndef g():\n    y\n")];
+        let Intent::Write { files, .. } = plan.intent() else {
+            panic!("not a write")
+        };
+        let contents = [
+            ("new/c", "é\n"),
+            ("moved", "def f():\n    x\ndef g():\n    y\n"),
+        ];
         for (index, (name, text)) in contents.into_iter().enumerate() {
             let staged = workspace::stage(&rig.path(name), text.as_bytes()).unwrap();
             if index < renamed {
@@ -235,22 +350,47 @@ fn an_interrupted_write_is_finished_once_begun_and_dropped_otherwise() {
         }
         let found = finish_interrupted_write(&rig.place.workdir, &files).unwrap();
         for (file, found) in files.iter().zip(&found) {
-            assert_eq!(found, if renamed > 0 { &file.after } else { &file.before }, "{file:?}");
+            assert_eq!(
+                found,
+                if renamed > 0 {
+                    &file.after
+                } else {
+                    &file.before
+                },
+                "{file:?}"
+            );
         }
-        assert_eq!(finish_interrupted_write(&rig.place.workdir, &files).unwrap(), found);
-        let left = if renamed > 0 { "moved, new/" } else { "a, gone, new/" };
+        assert_eq!(
+            finish_interrupted_write(&rig.place.workdir, &files).unwrap(),
+            found
+        );
+        let left = if renamed > 0 {
+            "moved, new/"
+        } else {
+            "a, gone, new/"
+        };
         assert_eq!(rig.read(".").unwrap(), left);
     }
 }
 
 #[test]
 fn read_gives_ranges_and_explains_what_it_cannot_show() {
-    let mut rig = Rig::new(&[("src/main.rs", "a\nb\nc\n"), ("bin", "a\0b"), ("pic", "GIF89a")]);
+    let mut rig = Rig::new(&[
+        ("src/main.rs", "a\nb\nc\n"),
+        ("bin", "a\0b"),
+        ("pic", "GIF89a"),
+    ]);
     assert_eq!(rig.read("src/main.rs").unwrap(), "1\ta\n2\tb\n3\tc\n");
     let mut from = |line: usize| {
-        rig.call("read_file", json!({"path": "src/main.rs", "offset": line, "limit": 1}))
+        rig.call(
+            "read_file",
+            json!({"path": "src/main.rs", "offset": line, "limit": 1}),
+        )
     };
-    assert_eq!(from(2).unwrap(), "2\tb\n[Lines 2-2 of 3. Go on with offset=3.]");
+    assert_eq!(
+        from(2).unwrap(),
+        "2\tb\n[Lines 2-2 of 3. Go on with offset=3.]"
+    );
     refused(from(4), "past the end");
     refused(rig.read("bin"), "binary file of 3 bytes");
     refused(rig.read("pic"), "cannot see images");
@@ -264,23 +404,51 @@ fn long_lines_are_cut_between_characters_even_in_a_huge_file() {
         let mut rig = Rig::new(&[("a", &("漢".repeat(characters) + "\nlast\n"))]);
         let page = rig.read("a").unwrap();
         assert!(page.len() < 3000 && page.contains("漢 [line cut]") && page.contains("offset=2"));
-        assert_eq!(rig.call("read", json!({"path": "a", "offset": 2})).unwrap(), "2\tlast\n");
+        assert_eq!(
+            rig.call("read", json!({"path": "a", "offset": 2})).unwrap(),
+            "2\tlast\n"
+        );
         assert!(rig.write("a", "short").is_err());
     }
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn searches_list_in_path_order_and_skip_ignored_files() {
     let mut rig = Rig::new(&[("b.rs", "hit\nx\nhit(\n"), ("a/z.py", "Hit\nhit\n")]);
-    for (name, text) in [(".gitignore", "out/\n"), ("out/c.rs", "hit"), ("bin", "\0hit")] {
+    for (name, text) in [
+        (".gitignore", "out/\n"),
+        ("out/c.rs", "hit"),
+        ("bin", "\0hit"),
+    ] {
         rig.put(name, text);
     }
     let cases: [(&str, Value, &str); 10] = [
-        ("grep", json!({"pattern": "hit"}), "a/z.py:2:hit\nb.rs:1:hit\nb.rs:3:hit(\n"),
-        ("grep", json!({"pattern": "hit", "mode": "files"}), "a/z.py\nb.rs\n"),
-        ("grep", json!({"pattern": "hit", "mode": "count", "-i": true}), "a/z.py:2\nb.rs:2\n"),
-        ("grep", json!({"pattern": "^x", "context": 1}), "b.rs-1-hit\nb.rs:2:x\nb.rs-3-hit(\n"),
-        ("grep", json!({"pattern": "hit", "glob": "*.py"}), "a/z.py:2:hit\n"),
+        (
+            "grep",
+            json!({"pattern": "hit"}),
+            "a/z.py:2:hit\nb.rs:1:hit\nb.rs:3:hit(\n",
+        ),
+        (
+            "grep",
+            json!({"pattern": "hit", "mode": "files"}),
+            "a/z.py\nb.rs\n",
+        ),
+        (
+            "grep",
+            json!({"pattern": "hit", "mode": "count", "-i": true}),
+            "a/z.py:2\nb.rs:2\n",
+        ),
+        (
+            "grep",
+            json!({"pattern": "^x", "context": 1}),
+            "b.rs-1-hit\nb.rs:2:x\nb.rs-3-hit(\n",
+        ),
+        (
+            "grep",
+            json!({"pattern": "hit", "glob": "*.py"}),
+            "a/z.py:2:hit\n",
+        ),
         ("grep", json!({"pattern": "hit("}), "b.rs:3:hit(\n"),
         ("grep", json!({"pattern": "x", "path": "a"}), "No matches."),
         ("glob", json!({"pattern": "**/*.{rs,py}"}), "a/z.py\nb.rs\n"),
@@ -294,23 +462,43 @@ fn searches_list_in_path_order_and_skip_ignored_files() {
     for (tool, arguments, expected) in cases {
         assert_eq!(rig.call(tool, &arguments).unwrap(), expected, "{arguments}");
     }
-    (100..400).rev().for_each(|number| rig.put(&format!("many/{number}"), "hit\n"));
-    let cut = rig.call("grep", json!({"pattern": "hit", "path": "many"})).unwrap();
+    (100..400)
+        .rev()
+        .for_each(|number| rig.put(&format!("many/{number}"), "hit\n"));
+    let cut = rig
+        .call("grep", json!({"pattern": "hit", "path": "many"}))
+        .unwrap();
     let (shown, note) = cut.rsplit_once('\n').unwrap();
-    assert!(shown.len() <= BYTES_MAX && note.contains("300 matches in 300 files"), "{cut}");
-    assert!(shown.lines().zip(100..).all(|(line, n)| line == format!("many/{n}:1:hit")), "{cut}");
+    assert!(
+        shown.len() <= BYTES_MAX && note.contains("300 matches in 300 files"),
+        "{cut}"
+    );
+    assert!(
+        shown
+            .lines()
+            .zip(100..)
+            .all(|(line, n)| line == format!("many/{n}:1:hit")),
+        "{cut}"
+    );
 }
 
 #[test]
 fn symbols_outline_files_and_find_definitions() {
     let mut rig = Rig::new(&[
-        ("a.py", "class Cart:\n    def total(self):\n        return 1\n"),
+        (
+            "a.py",
+            "class Cart:\n    def total(self):\n        return 1\n",
+        ),
         ("b.rs", "fn total() {}\nfn other() { total() }\n"),
     ]);
     let mut ask = |arguments: Value| rig.call("symbols", arguments);
     let method = "a.py:2-3\n2\t    def total(self):\n3\t        return 1\n";
     assert_eq!(ask(json!({})).unwrap(), "a.py: Cart\nb.rs: total, other\n");
-    assert!(ask(json!({"path": "a.py"})).unwrap().contains("2-3\t  def total(self)"));
+    assert!(
+        ask(json!({"path": "a.py"}))
+            .unwrap()
+            .contains("2-3\t  def total(self)")
+    );
     assert_eq!(ask(json!({"name": "Cart.total"})).unwrap(), method);
     let both = format!("{method}b.rs:1-1\n1\tfn total() {{}}\n");
     assert_eq!(ask(json!({"name": "total"})).unwrap(), both);
@@ -324,25 +512,52 @@ fn only_addresses_of_the_internet_at_large_are_public() {
         224.0.0.1 :: ::1 fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::";
     for (addresses, expected) in [(public, true), (private, false)] {
         for address in addresses.split(' ') {
-            assert_eq!(web::is_public(address.parse().unwrap()), expected, "{address}");
+            assert_eq!(
+                web::is_public(address.parse().unwrap()),
+                expected,
+                "{address}"
+            );
         }
     }
     let url = web::parse_url("http://wiki.test").unwrap();
     let mixed = ["8.8.8.8:80", "10.0.0.1:80"].map(|address| address.parse().unwrap());
-    for (allowed, expected) in [("wiki.test", true), ("wiki.test:81", false), ("test", false)] {
-        assert_eq!(web::may_reach(&url, &mixed, &[allowed.to_owned()]), expected, "{allowed}");
+    for (allowed, expected) in [
+        ("wiki.test", true),
+        ("wiki.test:81", false),
+        ("test", false),
+    ] {
+        assert_eq!(
+            web::may_reach(&url, &mixed, &[allowed.to_owned()]),
+            expected,
+            "{allowed}"
+        );
     }
 }
 
-const SLIPS: [&str; 8] =
-    ["crlf file", "crlf quote", "dedent", "indent", "tabs", "trailing", "quotes", "numbers"];
+const SLIPS: [&str; 8] = [
+    "crlf file",
+    "crlf quote",
+    "dedent",
+    "indent",
+    "tabs",
+    "trailing",
+    "quotes",
+    "numbers",
+];
 
 /// `lines`, the first of which has index `start`, as a careless model quotes them.
 fn misquote(slip: &str, lines: &[&str], start: usize) -> String {
     let depth = |line: &str| line.len() - line.trim_start_matches(' ').len();
-    let common = lines.iter().filter(|line| !line.is_empty()).map(|line| depth(line)).min();
+    let common = lines
+        .iter()
+        .filter(|line| !line.is_empty())
+        .map(|line| depth(line))
+        .min();
     let quote = |(index, line): (usize, &&str)| match slip {
-        "dedent" => line.get(common.unwrap_or(0)..).unwrap_or_default().to_owned(),
+        "dedent" => line
+            .get(common.unwrap_or(0)..)
+            .unwrap_or_default()
+            .to_owned(),
         "indent" => format!("  {line}"),
         "tabs" => "\t".repeat(depth(line) / 4) + &line[depth(line) / 4 * 4..],
         "trailing" if !line.ends_with("changed()") => format!("{line} "),
@@ -356,12 +571,21 @@ fn misquote(slip: &str, lines: &[&str], start: usize) -> String {
 
 #[test]
 fn near_misses_on_real_sources_land_and_never_in_another_place() {
-    let (mut rng, mut tally) = (fastrand::Rng::with_seed(7), std::collections::BTreeMap::new());
+    let (mut rng, mut tally) = (
+        fastrand::Rng::with_seed(7),
+        std::collections::BTreeMap::new(),
+    );
     let root = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
     let sources = ["src/**/*.rs", "evals/tasks/**/*.py", "evals/tasks/**/*.js"]
         .into_iter()
         .flat_map(|pattern| glob::glob(&format!("{root}/{pattern}")).unwrap().flatten());
-    let bare = |lines: &[&str]| lines.iter().map(|line| line.trim()).collect::<Vec<_>>().join("\n");
+    let bare = |lines: &[&str]| {
+        lines
+            .iter()
+            .map(|line| line.trim())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     for path in sources {
         let source = fs::read_to_string(&path).unwrap_or_default();
         let lines: Vec<&str> = source.lines().collect();
@@ -371,7 +595,9 @@ fn near_misses_on_real_sources_land_and_never_in_another_place() {
             let (old, at) = (&lines[start..start + length], rng.usize(..length));
             let ending = if slip == "crlf file" { "\r\n" } else { "\n" };
             let (quote, wanted) = (misquote(slip, old, start), bare(old));
-            let blank = [0, at, length - 1].iter().any(|index| old[*index].trim().is_empty());
+            let blank = [0, at, length - 1]
+                .iter()
+                .any(|index| old[*index].trim().is_empty());
             // A quote that fits twice has no right place, and an exact one is no near miss.
             if blank || whole.find(&wanted) != whole.rfind(&wanted) || quote == old.join(ending) {
                 continue;
@@ -384,7 +610,10 @@ fn near_misses_on_real_sources_land_and_never_in_another_place() {
                 Ok(done) if done.text == after.join(ending) + ending => "correct",
                 Ok(done) => {
                     let landed: Vec<&str> = done.text.lines().collect();
-                    assert!(bare(&landed) == bare(&after), "misplaced in {path:?}: {quote:?}");
+                    assert!(
+                        bare(&landed) == bare(&after),
+                        "misplaced in {path:?}: {quote:?}"
+                    );
                     "right place, other spacing"
                 }
                 Err(_) => "refused",
@@ -394,7 +623,10 @@ fn near_misses_on_real_sources_land_and_never_in_another_place() {
     }
     let total: usize = tally.values().sum();
     println!("{total} near misses, 0 misplaced: {tally:?}");
-    assert!(total >= 300 && tally["correct"] * 100 >= total * 95, "{tally:?}");
+    assert!(
+        total >= 300 && tally["correct"] * 100 >= total * 95,
+        "{tally:?}"
+    );
 }
 
 proptest! {

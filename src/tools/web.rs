@@ -65,7 +65,9 @@ pub fn is_public(address: IpAddr) -> bool {
 pub fn may_reach(url: &Url, addresses: &[SocketAddr], private_hosts: &[String]) -> bool {
     let host = url.host_str().unwrap_or_default();
     let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
-    private_hosts.iter().any(|allowed| allowed == host || *allowed == with_port)
+    private_hosts
+        .iter()
+        .any(|allowed| allowed == host || *allowed == with_port)
         || addresses.iter().all(|address| is_public(address.ip()))
 }
 
@@ -74,7 +76,9 @@ pub async fn fetch(mut url: Url, private_hosts: &[String]) -> Result<String> {
     for _ in 0..=REDIRECTS_MAX {
         let host = url.host_str().unwrap_or_default().to_owned();
         if host.trim_start_matches("www.") != approved.trim_start_matches("www.") {
-            return Ok(format!("The page redirects to another site. To follow, fetch {url}"));
+            return Ok(format!(
+                "The page redirects to another site. To follow, fetch {url}"
+            ));
         }
         let port = url.port_or_known_default().unwrap_or(80);
         let addresses: Vec<_> = tokio::net::lookup_host((host.trim_matches(['[', ']']), port))
@@ -96,9 +100,13 @@ pub async fn fetch(mut url: Url, private_hosts: &[String]) -> Result<String> {
             .header("accept", "text/markdown, text/html;q=0.9, */*;q=0.5")
             .send()
             .await?;
-        match response.headers().get("location").filter(|_| response.status().is_redirection()) {
+        match response
+            .headers()
+            .get("location")
+            .filter(|_| response.status().is_redirection())
+        {
             Some(next) => {
-                url = parse_url(url.join(next.to_str()?)?.as_str()).map_err(anyhow::Error::msg)?
+                url = parse_url(url.join(next.to_str()?)?.as_str()).map_err(anyhow::Error::msg)?;
             }
             None => return readable(response.error_for_status()?).await,
         }
@@ -114,17 +122,27 @@ async fn readable(mut response: reqwest::Response) -> Result<String> {
         .unwrap_or("text/plain")
         .to_lowercase();
     ensure!(
-        ["text/", "json", "xml", "javascript", "yaml"].iter().any(|textual| kind.contains(textual)),
+        ["text/", "json", "xml", "javascript", "yaml"]
+            .iter()
+            .any(|textual| kind.contains(textual)),
         "it is {kind}, not text"
     );
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await?.filter(|_| body.len() < PAGE_BYTES_MAX) {
+    while let Some(chunk) = response
+        .chunk()
+        .await?
+        .filter(|_| body.len() < PAGE_BYTES_MAX)
+    {
         body.extend_from_slice(&chunk);
     }
     let charset = kind.split_once("charset=").and_then(|(_, label)| {
         encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes())
     });
-    let text = charset.unwrap_or(encoding_rs::UTF_8).decode(&body).0.into_owned();
+    let text = charset
+        .unwrap_or(encoding_rs::UTF_8)
+        .decode(&body)
+        .0
+        .into_owned();
     if !kind.contains("html") {
         return Ok(text);
     }
@@ -139,12 +157,16 @@ async fn readable(mut response: reqwest::Response) -> Result<String> {
     );
     let convert = move || {
         htmd::HtmlToMarkdown::builder()
-            .skip_tags(vec!["script", "style", "noscript", "nav", "footer", "svg", "img", "form"])
+            .skip_tags(vec![
+                "script", "style", "noscript", "nav", "footer", "svg", "img", "form",
+            ])
             .build()
             .convert(text.as_str())
     };
-    let converted =
-        std::thread::Builder::new().stack_size(CONVERTER_STACK_BYTES).spawn(convert)?.join();
+    let converted = std::thread::Builder::new()
+        .stack_size(CONVERTER_STACK_BYTES)
+        .spawn(convert)?
+        .join();
     Ok(converted.map_err(|_| anyhow::anyhow!("the page cannot be read"))??)
 }
 
@@ -155,8 +177,11 @@ pub async fn search(address: &str, key: &str, query: &str) -> Result<String> {
         .post(address)
         .header("x-api-key", key)
         .header("content-type", "application/json");
-    let response =
-        request.body(json!({"q": query, "num": 8}).to_string()).send().await?.error_for_status()?;
+    let response = request
+        .body(json!({"q": query, "num": 8}).to_string())
+        .send()
+        .await?
+        .error_for_status()?;
     let found: Value = serde_json::from_slice(&response.bytes().await?)?;
     let mut text = String::new();
     for hit in found["organic"].as_array().into_iter().flatten() {
@@ -164,5 +189,9 @@ pub async fn search(address: &str, key: &str, query: &str) -> Result<String> {
             ["title", "link", "snippet"].map(|field| hit[field].as_str().unwrap_or_default());
         _ = writeln!(text, "{title}\n{link}\n{snippet}\n");
     }
-    Ok(if text.is_empty() { "No results.".into() } else { text })
+    Ok(if text.is_empty() {
+        "No results.".into()
+    } else {
+        text
+    })
 }

@@ -46,6 +46,7 @@ struct Planned {
 impl Desk<'_> {
     /// `restore` turns placeholders back into the secrets that the model wrote or that the given
     /// file holds. The error is written for the model.
+    #[expect(clippy::disallowed_methods)]
     pub fn plan(
         &self,
         call: &Call,
@@ -55,7 +56,7 @@ impl Desk<'_> {
         let mut remarks = String::new();
         match call {
             Call::WriteFile(write) => {
-                self.overwrite(plan.open(self, &write.path)?, &write.content, restore)?
+                self.overwrite(plan.open(self, &write.path)?, &write.content, restore)?;
             }
             Call::EditFile(call) => {
                 let file = plan.open(self, &call.path)?;
@@ -83,7 +84,7 @@ impl Desk<'_> {
     format!("Nothing was changed. {which}{error}{again}")
 })?;
                     edited.overlooked.into_iter().for_each(|what| {
-                        _ = writeln!(remarks, "[{which}matched apart from {what}]")
+                        _ = writeln!(remarks, "[{which}matched apart from {what}]");
                     });
                     if edited.replacements > 1 {
                         _ = writeln!(
@@ -107,7 +108,10 @@ impl Desk<'_> {
             file.finish()?;
             file.describe(&mut plan.report, !matches!(call, Call::WriteFile(_)));
         }
-        plan.report = self.redactor.redact((plan.report + &remarks).trim_end()).into_owned();
+        plan.report = self
+            .redactor
+            .redact((plan.report + &remarks).trim_end())
+            .into_owned();
         Ok(plan)
     }
 
@@ -125,20 +129,26 @@ impl Desk<'_> {
     ) -> Result<(), String> {
         let old = file.text.as_deref().unwrap_or_default();
         if !old.is_empty() && !file.known {
-            return Err(match self.seen.contains_key(&file.key) {
-                true => format!(
+            return Err(if self.seen.contains_key(&file.key) {
+                format!(
                     "{} has changed since you read it. Read it again, or use edit_file.",
                     file.shown
-                ),
-                false => format!(
+                )
+            } else {
+                format!(
                     "{} exists, and you have not read all of it. Read it first, or use edit_file.",
                     file.shown
-                ),
+                )
             });
         }
         edit::refuse_elision(old, content)?;
-        (file.text, file.known) =
-            (Some(edit::with_endings(&restore(content, old), edit::is_crlf(old))), true);
+        (file.text, file.known) = (
+            Some(edit::with_endings(
+                &restore(content, old),
+                edit::is_crlf(old),
+            )),
+            true,
+        );
         Ok(())
     }
 
@@ -152,9 +162,10 @@ impl Desk<'_> {
         let file = plan.open(self, path)?;
         let (move_to, hunks) = match operation {
             Operation::Add(content) => return self.overwrite(file, content, restore),
-            Operation::Delete | Operation::Update { move_to: Some(_), .. }
-                if self.place.cwd().join(path).is_symlink() =>
-            {
+            Operation::Delete
+            | Operation::Update {
+                move_to: Some(_), ..
+            } if self.place.cwd().join(path).is_symlink() => {
                 return Err("it is a link; use rm or mv.".into());
             }
             Operation::Delete => return self.text_of(file).map(drop).map(|()| file.text = None),
@@ -167,7 +178,10 @@ impl Desk<'_> {
             return Ok(());
         };
         let (permissions, style) = (
-            file.real.metadata().ok().map(|metadata| metadata.permissions()),
+            file.real
+                .metadata()
+                .ok()
+                .map(|metadata| metadata.permissions()),
             file.document.clone(),
         );
         file.text = None;
@@ -175,8 +189,12 @@ impl Desk<'_> {
         if target.text.is_some() {
             return Err(format!("{move_to} exists already."));
         }
-        (target.text, target.permissions, target.document, target.known) =
-            (Some(patched), permissions, style, false);
+        (
+            target.text,
+            target.permissions,
+            target.document,
+            target.known,
+        ) = (Some(patched), permissions, style, false);
         Ok(())
     }
 }
@@ -190,7 +208,9 @@ impl Plan {
         let bytes = match real.metadata() {
             Ok(metadata) if !metadata.is_file() => return Err(format!("{path} is not a file.")),
             Ok(metadata) if metadata.len() > DOCUMENT_BYTES_MAX => {
-                return Err(format!("{path} is over 16 MB. Change it with a shell command."));
+                return Err(format!(
+                    "{path} is over 16 MB. Change it with a shell command."
+                ));
             }
             Ok(metadata) if metadata.mode() & 0o222 == 0 => {
                 return Err(format!(
@@ -203,8 +223,9 @@ impl Plan {
         let document = bytes
             .as_deref()
             .map(|bytes| {
-                Document::decode(bytes)
-                    .ok_or(format!("{path} is a binary file. Change it with a shell command."))
+                Document::decode(bytes).ok_or(format!(
+                    "{path} is a binary file. Change it with a shell command."
+                ))
             })
             .transpose()?;
         let (key, before) = (desk.key(&real), bytes.map(Digest::of));
@@ -253,15 +274,19 @@ impl Plan {
     /// A unified diff, for a person.
     pub fn preview(&self) -> String {
         let diff = |file: &Planned| {
-            diff(&file.document.text, file.text.as_deref().unwrap_or_default())
-                .unified_diff()
-                .header(&file.shown, &file.shown)
-                .to_string()
+            diff(
+                &file.document.text,
+                file.text.as_deref().unwrap_or_default(),
+            )
+            .unified_diff()
+            .header(&file.shown, &file.shown)
+            .to_string()
         };
         self.files.iter().map(diff).collect()
     }
 
     /// Every file is staged before the first is replaced, so a full disk changes none.
+    #[expect(clippy::disallowed_methods)]
     pub fn write(&self) -> io::Result<()> {
         let staged = self.files.iter().try_for_each(|file| {
             if digest_of(&file.real) != file.before {
@@ -270,19 +295,24 @@ impl Plan {
                     file.shown
                 )));
             }
-            let Some(bytes) = &file.bytes else { return Ok(()) };
+            let Some(bytes) = &file.bytes else {
+                return Ok(());
+            };
             let staged = stage(&file.real, bytes)?;
             file.permissions.iter().try_for_each(|from| {
                 fs::set_permissions(&staged, fs::Permissions::from_mode(from.mode()))
             })
         });
         if staged.is_err() {
-            self.files.iter().for_each(|file| _ = fs::remove_file(staged_path(&file.real)));
+            self.files
+                .iter()
+                .for_each(|file| _ = fs::remove_file(staged_path(&file.real)));
         }
         staged?;
         let (kept, removed): (Vec<_>, Vec<_>) =
             self.files.iter().partition(|file| file.bytes.is_some());
-        kept.iter().try_for_each(|file| fs::rename(staged_path(&file.real), &file.real))?;
+        kept.iter()
+            .try_for_each(|file| fs::rename(staged_path(&file.real), &file.real))?;
         kept.iter().for_each(|file| forget_bytecode(&file.real));
         removed
             .iter()
@@ -292,7 +322,9 @@ impl Plan {
 
     /// Whether the files still hold what was planned.
     pub fn is_on_disk(&self) -> bool {
-        self.files.iter().all(|file| digest_of(&file.real) == file.bytes.as_ref().map(Digest::of))
+        self.files
+            .iter()
+            .all(|file| digest_of(&file.real) == file.bytes.as_ref().map(Digest::of))
     }
 
     /// From the disk, because a formatter may have run since.
@@ -310,12 +342,16 @@ fn digest_of(path: &Path) -> Option<Digest> {
 }
 
 fn diff<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {
-    TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(old, new)
+    TextDiff::configure()
+        .timeout(Duration::from_millis(200))
+        .diff_lines(old, new)
 }
 
 impl Planned {
     fn finish(&mut self) -> Result<(), String> {
-        let Some(text) = &self.text else { return Ok(()) };
+        let Some(text) = &self.text else {
+            return Ok(());
+        };
         if let Some(placeholder) = Redactor::placeholder_in(text)
             .find(|placeholder| !self.document.text.contains(placeholder))
         {
@@ -328,6 +364,7 @@ impl Planned {
         Ok(())
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn describe(&self, report: &mut String, show_lines: bool) {
         let (old, name) = (&self.document.text, &self.shown);
         let Some(text) = &self.text else {
@@ -335,7 +372,11 @@ impl Planned {
             return;
         };
         if self.before.is_none() || !show_lines {
-            _ = writeln!(report, "Wrote {name} ({}).", count(text.lines().count(), "line"));
+            _ = writeln!(
+                report,
+                "Wrote {name} ({}).",
+                count(text.lines().count(), "line")
+            );
         } else {
             let (diff, mut lines) = (diff(old, text), String::new());
             for group in diff.grouped_ops(1) {
@@ -346,33 +387,53 @@ impl Planned {
                             "{}\t{}",
                             index + 1,
                             change.value().trim_end_matches(['\r', '\n'])
-                        )
+                        );
                     });
                 }
             }
             _ = write!(report, "Edited {name}:\n{}", clip(&lines, SHOWN_BYTES_MAX));
         }
         let errors = |text: &str| {
-            Source::parse(&self.real, text).map(|source| source.error_lines()).unwrap_or_default()
+            Source::parse(&self.real, text)
+                .map(|source| source.error_lines())
+                .unwrap_or_default()
         };
-        let now = if text.len() <= CHECKED_BYTES_MAX { errors(text) } else { Vec::new() };
+        let now = if text.len() <= CHECKED_BYTES_MAX {
+            errors(text)
+        } else {
+            Vec::new()
+        };
         if !now.is_empty() && now.len() > errors(old).len() {
-            let unchanged =
-                old.lines().zip(text.lines()).take_while(|(old, new)| old == new).count();
-            let line = now.iter().find(|line| **line > unchanged).unwrap_or(&now[0]);
+            let unchanged = old
+                .lines()
+                .zip(text.lines())
+                .take_while(|(old, new)| old == new)
+                .count();
+            let line = now
+                .iter()
+                .find(|line| **line > unchanged)
+                .unwrap_or(&now[0]);
             _ = writeln!(
                 report,
                 "[New syntax error near line {line}: {}]",
                 clip(text.lines().nth(line - 1).unwrap_or_default().trim(), 200)
             );
         }
-        if self.real.metadata().is_ok_and(|metadata| metadata.nlink() > 1) {
-            _ = writeln!(report, "[{name} had other hard links, which keep the old content.]");
+        if self
+            .real
+            .metadata()
+            .is_ok_and(|metadata| metadata.nlink() > 1)
+        {
+            _ = writeln!(
+                report,
+                "[{name} had other hard links, which keep the old content.]"
+            );
         }
     }
 }
 
 /// Completes a write that a crash stopped between two files, and returns each file's hash.
+#[expect(clippy::disallowed_methods)]
 pub fn finish_interrupted_write(
     root: &Path,
     files: &[FileChange],
@@ -390,11 +451,18 @@ pub fn finish_interrupted_write(
     }
     // A file that is being moved goes only once it has arrived.
     let now = |file: &FileChange| digest_of(&root.join(&file.path));
-    if begun && files.iter().all(|file| file.after.is_none() || now(file) == file.after) {
+    if begun
+        && files
+            .iter()
+            .all(|file| file.after.is_none() || now(file) == file.after)
+    {
         let leaving = |file: &&FileChange| {
             file.after.is_none() && file.before.is_some() && now(file) == file.before
         };
-        files.iter().filter(leaving).try_for_each(|file| fs::remove_file(root.join(&file.path)))?;
+        files
+            .iter()
+            .filter(leaving)
+            .try_for_each(|file| fs::remove_file(root.join(&file.path)))?;
     }
     Ok(files.iter().map(now).collect())
 }

@@ -37,18 +37,25 @@ pub fn compare(result: &mut CheckResult, now: &CheckRun, before: &CheckRun) {
     let failed_before = |id: &&String| before.results.tests.get(*id) == Some(&Failed);
     // A runner that names only failures shows a fix by its silence.
     let passes = |id: &&String| {
-        now.results
-            .tests
-            .get(*id)
-            .map_or(!now.results.is_complete() && now.results.ran() > 0, |status| *status == Passed)
+        now.results.tests.get(*id).map_or(
+            !now.results.is_complete() && now.results.ran() > 0,
+            |status| *status == Passed,
+        )
     };
-    result.fixed = before.results.with(Failed).filter(passes).cloned().collect();
+    result.fixed = before
+        .results
+        .with(Failed)
+        .filter(passes)
+        .cloned()
+        .collect();
     if now.status != CheckStatus::Fail {
         return;
     }
     let (old, new): (Vec<_>, Vec<_>) = now.results.with(Failed).partition(failed_before);
-    (result.already_failing, result.newly_failing) =
-        (old.into_iter().cloned().collect(), new.into_iter().cloned().collect());
+    (result.already_failing, result.newly_failing) = (
+        old.into_iter().cloned().collect(),
+        new.into_iter().cloned().collect(),
+    );
     let failures = |run: &CheckRun| run.results.counts.map(|counts| counts.failed);
     result.no_worse = before.status == CheckStatus::Fail
         && match (failures(now), failures(before)) {
@@ -80,8 +87,9 @@ pub fn findings(output: &str) -> HashMap<String, usize> {
             .split([':', '('])
             .skip(1)
             .any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
-        let quoted_source =
-            line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
+        let quoted_source = line
+            .trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ')
+            .starts_with('|');
         (placed || line.starts_with("error"))
             && !quoted_source
             && !line.contains("could not compile")
@@ -91,14 +99,19 @@ pub fn findings(output: &str) -> HashMap<String, usize> {
         let words = line
             .split(|c: char| c.is_ascii_digit() || c.is_whitespace())
             .filter(|word| !word.is_empty());
-        *findings.entry(words.collect::<Vec<_>>().join(" ")).or_default() += 1;
+        *findings
+            .entry(words.collect::<Vec<_>>().join(" "))
+            .or_default() += 1;
     }
     findings
 }
 
 /// The part of a log that says what failed.
 pub fn evidence(output: &str) -> String {
-    let heading = FAILURE_HEADINGS.iter().filter_map(|heading| output.find(heading)).min();
+    let heading = FAILURE_HEADINGS
+        .iter()
+        .filter_map(|heading| output.find(heading))
+        .min();
     let from = heading.map_or(0, |at| output[..at].rfind('\n').map_or(0, |end| end + 1));
     let from = if output[from..]
         .lines()
@@ -118,6 +131,9 @@ pub fn evidence(output: &str) -> String {
             || line.contains("(node:internal/")
             || line.contains("(node:async_hooks")
     };
-    let lines: Vec<&str> = output[from..].lines().filter(|line| !passing(line)).collect();
+    let lines: Vec<&str> = output[from..]
+        .lines()
+        .filter(|line| !passing(line))
+        .collect();
     clip(&lines.join("\n"), EVIDENCE_BYTES_MAX).into_owned()
 }

@@ -45,7 +45,12 @@ const fn row(
     signs: &'static [&'static str],
     command: &'static str,
 ) -> Row {
-    Row { toolchain, kind, signs, command }
+    Row {
+        toolchain,
+        kind,
+        signs,
+        command,
+    }
 }
 
 const PYTEST_SIGNS: &[&str] = &[
@@ -67,7 +72,11 @@ const TABLE: &[Row] = &[
     row(
         "Rust",
         Lint,
-        &["Cargo.toml&clippy.toml", "Cargo.toml&.clippy.toml", "Cargo.toml:lints.clippy"],
+        &[
+            "Cargo.toml&clippy.toml",
+            "Cargo.toml&.clippy.toml",
+            "Cargo.toml:lints.clippy",
+        ],
         "cargo clippy --all-targets",
     ),
     row(
@@ -92,7 +101,10 @@ const TABLE: &[Row] = &[
     row(
         "Python",
         Types,
-        &["pyproject.toml:[tool.mypy]&pyproject.toml:\nfiles =", "mypy.ini:\nfiles ="],
+        &[
+            "pyproject.toml:[tool.mypy]&pyproject.toml:\nfiles =",
+            "mypy.ini:\nfiles =",
+        ],
         "{python} -m mypy",
     ),
     row(
@@ -101,21 +113,51 @@ const TABLE: &[Row] = &[
         &["mypy.ini", ".mypy.ini", "pyproject.toml:[tool.mypy]"],
         "{python} -m mypy .",
     ),
-    row("Python", Types, &["pyrightconfig.json", "pyproject.toml:[tool.pyright]"], "pyright"),
+    row(
+        "Python",
+        Types,
+        &["pyrightconfig.json", "pyproject.toml:[tool.pyright]"],
+        "pyright",
+    ),
     row("Python", Test, PYTEST_SIGNS, "{python} -m pytest"),
-    row("Python", Test, &["manage.py:django"], "{python} manage.py test -v 2"),
+    row(
+        "Python",
+        Test,
+        &["manage.py:django"],
+        "{python} manage.py test -v 2",
+    ),
     row("Python", Test, &["python-tests"], "{unittest}"),
     row("JavaScript", Lint, &["script:lint"], "{manager} run lint"),
-    row("JavaScript", Types, &["script:typecheck"], "{manager} run typecheck"),
-    row("JavaScript", Types, &["script:type-check"], "{manager} run type-check"),
+    row(
+        "JavaScript",
+        Types,
+        &["script:typecheck"],
+        "{manager} run typecheck",
+    ),
+    row(
+        "JavaScript",
+        Types,
+        &["script:type-check"],
+        "{manager} run type-check",
+    ),
     row(
         "JavaScript",
         Types,
         &["tsconfig.json&package.json:\"typescript\""],
         "npx --no-install tsc --noEmit",
     ),
-    row("JavaScript", Build, &["script:build"], "{manager} run build"),
-    row("JavaScript", Test, &["script:test&bun.lock", "script:test&bun.lockb"], "bun run test"),
+    row(
+        "JavaScript",
+        Build,
+        &["script:build"],
+        "{manager} run build",
+    ),
+    row(
+        "JavaScript",
+        Test,
+        &["script:test&bun.lock", "script:test&bun.lockb"],
+        "bun run test",
+    ),
     row("JavaScript", Test, &["script:test"], "{manager} test"),
     row("JavaScript", Test, &["bun.lock", "bun.lockb"], "bun test"),
     row("Go", Lint, &["go.mod"], "go vet ./..."),
@@ -123,18 +165,38 @@ const TABLE: &[Row] = &[
     row("Go", Test, &["go.mod"], "go test -v ./..."),
     row("Maven", Test, &["pom.xml&mvnw"], "./mvnw -B test"),
     row("Maven", Test, &["pom.xml"], "mvn -B test"),
-    row("Gradle", Test, &["gradlew"], "./gradlew --console=plain test"),
-    row("Gradle", Test, &["build.gradle", "build.gradle.kts"], "gradle --console=plain test"),
+    row(
+        "Gradle",
+        Test,
+        &["gradlew"],
+        "./gradlew --console=plain test",
+    ),
+    row(
+        "Gradle",
+        Test,
+        &["build.gradle", "build.gradle.kts"],
+        "gradle --console=plain test",
+    ),
     row(
         "Make",
         Test,
-        &["Makefile:\ntest:", "GNUmakefile:\ntest:", "makefile:\ntest:"],
+        &[
+            "Makefile:\ntest:",
+            "GNUmakefile:\ntest:",
+            "makefile:\ntest:",
+        ],
         "make test",
     ),
     row("Make", Test, &["Makefile:\ncheck:"], "make check"),
 ];
 /// One command at the top tests the members too, and so those that depend on a changed one.
-const COVERING: &[&str] = &["cargo test --workspace", "mvn", "./mvnw", "gradle", "./gradlew"];
+const COVERING: &[&str] = &[
+    "cargo test --workspace",
+    "mvn",
+    "./mvnw",
+    "gradle",
+    "./gradlew",
+];
 const MANIFESTS: &[&str] = &[
     "Cargo.toml",
     "pyproject.toml",
@@ -182,8 +244,13 @@ pub fn detect(root: &Path) -> Project {
                 .filter(|dir| dir.iter().count() <= DEPTH_MAX && !names.contains("pyvenv.cfg")),
         );
         if visited == 1 || MANIFESTS.iter().any(|manifest| names.contains(*manifest)) {
-            Folder { root: root.to_owned(), dir, names, texts: HashMap::new() }
-                .add_checks(&mut project);
+            Folder {
+                root: root.to_owned(),
+                dir,
+                names,
+                texts: HashMap::new(),
+            }
+            .add_checks(&mut project);
         }
     }
     project.checks.sort_by_key(|check| check.kind);
@@ -197,13 +264,22 @@ impl Folder {
             let taken = chosen
                 .iter()
                 .any(|(other, _)| (other.toolchain, other.kind) == (row.toolchain, row.kind));
-            if !taken && row.signs.iter().any(|sign| sign.split('&').all(|part| self.shows(part))) {
+            if !taken
+                && row
+                    .signs
+                    .iter()
+                    .any(|sign| sign.split('&').all(|part| self.shows(part)))
+            {
                 chosen.push((row, self.fill(row.command)));
             }
         }
         let make = chosen.iter().position(|(row, _)| row.toolchain == "Make");
-        let others_test = chosen.iter().any(|(row, _)| row.kind == Test && row.toolchain != "Make");
-        let make = make.filter(|_| others_test).map(|index| chosen.remove(index).1);
+        let others_test = chosen
+            .iter()
+            .any(|(row, _)| row.kind == Test && row.toolchain != "Make");
+        let make = make
+            .filter(|_| others_test)
+            .map(|index| chosen.remove(index).1);
         let covered = |toolchain: &str| {
             let covers = |check: &Check| {
                 COVERING.iter().any(|start| {
@@ -236,7 +312,11 @@ impl Folder {
                 detected: true,
                 trusted: true,
             });
-            if !project.toolchains.iter().any(|known| known == row.toolchain) {
+            if !project
+                .toolchains
+                .iter()
+                .any(|known| known == row.toolchain)
+            {
                 project.toolchains.push(row.toolchain.into());
             }
         }
@@ -252,7 +332,11 @@ impl Folder {
                 .flatten()
         };
         self.texts.entry(name.to_owned()).or_insert_with(|| {
-            if listed { format!("\n{}", read().unwrap_or_default()) } else { String::new() }
+            if listed {
+                format!("\n{}", read().unwrap_or_default())
+            } else {
+                String::new()
+            }
         })
     }
 
@@ -269,18 +353,19 @@ impl Folder {
                             .any(|word| ["--fix", "--write"].contains(&word))
                 })
             }
-            Some(("python-tests", style)) => {
-                self.python_tests().iter().take(3).flat_map(|path| read_text(path)).any(|text| {
-                    match style {
-                        "pytest" => {
-                            text.contains("import pytest")
-                                || text.contains("\ndef test_")
-                                || text.starts_with("def test_")
-                        }
-                        _ => text.contains("unittest"),
+            Some(("python-tests", style)) => self
+                .python_tests()
+                .iter()
+                .take(3)
+                .flat_map(|path| read_text(path))
+                .any(|text| match style {
+                    "pytest" => {
+                        text.contains("import pytest")
+                            || text.contains("\ndef test_")
+                            || text.starts_with("def test_")
                     }
-                })
-            }
+                    _ => text.contains("unittest"),
+                }),
             Some((file, text)) => self.text(file).contains(text),
             None if sign == "python-tests" => !self.python_tests().is_empty(),
             None if sign.contains('/') => {
@@ -295,9 +380,15 @@ impl Folder {
         let is_test = |name: &str| {
             name.ends_with(".py") && (name.starts_with("test") || name.ends_with("_test.py"))
         };
-        let folders = ["tests", "test"].into_iter().filter(|name| self.names.contains(*name));
+        let folders = ["tests", "test"]
+            .into_iter()
+            .filter(|name| self.names.contains(*name));
         let below = folders.flat_map(|name| {
-            walkdir::WalkDir::new(base.join(name)).max_depth(2).into_iter().flatten().take(500)
+            walkdir::WalkDir::new(base.join(name))
+                .max_depth(2)
+                .into_iter()
+                .flatten()
+                .take(500)
         });
         let below = below
             .filter(|entry| is_test(&entry.file_name().to_string_lossy()))
@@ -315,7 +406,9 @@ impl Folder {
 
     /// Lock files and environments may lie in any folder up to the root.
     fn above(&self, name: &str) -> bool {
-        self.dir.ancestors().any(|dir| self.root.join(dir).join(name).exists())
+        self.dir
+            .ancestors()
+            .any(|dir| self.root.join(dir).join(name).exists())
     }
 
     fn fill(&self, command: &str) -> String {
@@ -342,7 +435,9 @@ impl Folder {
         let base = self.root.join(&self.dir);
         // Discovery enters only folders that are packages.
         let start = ["tests", "test"].into_iter().find(|name| {
-            self.python_tests().iter().all(|test| test.starts_with(base.join(name)))
+            self.python_tests()
+                .iter()
+                .all(|test| test.starts_with(base.join(name)))
                 && !base.join(name).join("__init__.py").exists()
         });
         let unittest = format!(
@@ -359,12 +454,16 @@ impl Folder {
 /// Checks that the user gave, in their order. Each of them has to pass.
 pub fn given(commands: &[ProjectCommand]) -> Vec<Check> {
     let check = |(index, given): (usize, &ProjectCommand)| {
-        let is_test =
-            ["test", "spec", "make check", "tox"].iter().any(|word| given.command.contains(word))
-                && !given.command.starts_with("test ");
+        let is_test = ["test", "spec", "make check", "tox"]
+            .iter()
+            .any(|word| given.command.contains(word))
+            && !given.command.starts_with("test ");
         let kind = if is_test { Test } else { CheckKind::Check };
-        let name =
-            if commands.len() > 1 { format!("{kind} {}", index + 1) } else { kind.to_string() };
+        let name = if commands.len() > 1 {
+            format!("{kind} {}", index + 1)
+        } else {
+            kind.to_string()
+        };
         Check {
             name,
             kind,
@@ -395,7 +494,10 @@ pub fn relevant<'a>(checks: &'a [Check], changed: &[&Path]) -> Vec<&'a Check> {
             })
     };
     let chosen: Vec<_> = checks.iter().filter(touched).collect();
-    if chosen.iter().any(|check| !check.detected || check.kind == Test) {
+    if chosen
+        .iter()
+        .any(|check| !check.detected || check.kind == Test)
+    {
         chosen
     } else {
         checks.iter().collect()

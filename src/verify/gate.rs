@@ -38,8 +38,11 @@ pub struct CheckRun {
 impl CheckRun {
     pub fn of(check: &Check, exit: &Exit, output: &str, junit_reports: &[String]) -> Self {
         let is_test = check.kind >= CheckKind::Check;
-        let results =
-            if is_test { Results::parse(output, junit_reports) } else { Results::default() };
+        let results = if is_test {
+            Results::parse(output, junit_reports)
+        } else {
+            Results::default()
+        };
         let none_ran = results.counts.is_some() && results.ran() == 0;
         let missing =
             results.counts.is_none() && MISSING_PROGRAM.iter().any(|sign| output.contains(sign));
@@ -66,13 +69,21 @@ impl CheckRun {
             status,
             results,
             evidence,
-            findings: if is_test { HashMap::new() } else { findings(output) },
+            findings: if is_test {
+                HashMap::new()
+            } else {
+                findings(output)
+            },
             timed_out: *exit == Exit::TimedOut,
         }
     }
 
     pub fn unavailable(why: String) -> Self {
-        Self { status: CheckStatus::Unavailable, evidence: why, ..Self::default() }
+        Self {
+            status: CheckStatus::Unavailable,
+            evidence: why,
+            ..Self::default()
+        }
     }
 }
 
@@ -106,7 +117,10 @@ impl Gate<'_> {
         let changes = bench.objects().changes(self.base, self.tree)?;
         let checks = relevant(
             self.checks,
-            &changes.iter().map(|change| change.path.as_path()).collect::<Vec<_>>(),
+            &changes
+                .iter()
+                .map(|change| change.path.as_path())
+                .collect::<Vec<_>>(),
         );
         let (tree, changed) = (self.tree.clone(), !changes.is_empty());
         let mut report = Report {
@@ -126,11 +140,17 @@ impl Gate<'_> {
                 advisory,
                 ..CheckResult::default()
             };
-            if report.checks.iter().any(|earlier| earlier.blocks() && !earlier.no_worse) {
+            if report
+                .checks
+                .iter()
+                .any(|earlier| earlier.blocks() && !earlier.no_worse)
+            {
                 result.evidence = "an earlier check failed".into();
             } else if bench.defers(check) {
-                (result.status, result.evidence) =
-                    (CheckStatus::Unavailable, "it is slow, so it waits for /verify".into());
+                (result.status, result.evidence) = (
+                    CheckStatus::Unavailable,
+                    "it is slow, so it waits for /verify".into(),
+                );
             } else {
                 tried.push(self.try_check(bench, (*check).clone(), &mut result)?);
             }
@@ -143,6 +163,7 @@ impl Gate<'_> {
         Ok(report)
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn try_check(
         &self,
         bench: &mut dyn Bench,
@@ -150,8 +171,10 @@ impl Gate<'_> {
         result: &mut CheckResult,
     ) -> Result<Tried> {
         let mut now = bench.run(&check, Trial::Current, self.tree)?;
-        if let Some(fallback) =
-            check.fallback.take().filter(|_| now.status == CheckStatus::Unavailable)
+        if let Some(fallback) = check
+            .fallback
+            .take()
+            .filter(|_| now.status == CheckStatus::Unavailable)
         {
             (result.command, check.command) = (fallback.clone(), fallback);
             now = bench.run(&check, Trial::Current, self.tree)?;
@@ -162,7 +185,12 @@ impl Gate<'_> {
                 again.status == CheckStatus::Pass
                     || again.results.tests.get(*id) == Some(&Status::Passed)
             };
-            result.flaky = now.results.with(Status::Failed).filter(recovered).cloned().collect();
+            result.flaky = now
+                .results
+                .with(Status::Failed)
+                .filter(recovered)
+                .cloned()
+                .collect();
             if again.status == CheckStatus::Pass && result.flaky.is_empty() {
                 result.flaky.push(check.name.clone());
             }
@@ -176,13 +204,17 @@ impl Gate<'_> {
         };
         // A program that was there at the start has not gone missing by itself.
         if now.status == CheckStatus::Unavailable
-            && before.as_ref().is_some_and(|before| before.status != CheckStatus::Unavailable)
+            && before
+                .as_ref()
+                .is_some_and(|before| before.status != CheckStatus::Unavailable)
         {
             now.status = CheckStatus::Fail;
         }
         (result.status, result.counts, result.evidence) =
             (now.status, now.results.counts, now.evidence.clone());
-        before.iter().for_each(|before| compare(result, &now, before));
+        before
+            .iter()
+            .for_each(|before| compare(result, &now, before));
         Ok(Tried { check, now, before })
     }
 
@@ -234,7 +266,9 @@ impl Gate<'_> {
             if mixed.status == CheckStatus::Pass || followed {
                 continue;
             }
-            let known_before = before.take().map_or_else(|| self.baseline(bench, check), Ok)?;
+            let known_before = before
+                .take()
+                .map_or_else(|| self.baseline(bench, check), Ok)?;
             if !existed(before.insert(known_before)) {
                 continue;
             }
@@ -268,8 +302,11 @@ impl Gate<'_> {
             let more = facts.split_off(FACTS_MAX).len();
             facts.push(format!("and {more} more"));
         }
-        report.new_tests_fail_without_change =
-            if facts.is_empty() { self.new_tests_fail(bench, files, tried)? } else { None };
+        report.new_tests_fail_without_change = if facts.is_empty() {
+            self.new_tests_fail(bench, files, tried)?
+        } else {
+            None
+        };
         report.test_changes = facts;
         Ok(())
     }
@@ -291,8 +328,9 @@ impl Gate<'_> {
         };
         let mut verdict = None;
         for Tried { check, now, before } in tried.iter().filter(|_| files.iter().any(is_code)) {
-            let Some(before) =
-                before.as_ref().filter(|before| now.results.ran() > before.results.ran())
+            let Some(before) = before
+                .as_ref()
+                .filter(|before| now.results.ran() > before.results.ran())
             else {
                 continue;
             };
@@ -300,8 +338,11 @@ impl Gate<'_> {
                 before.results.tests.keys().map(|id| leaf(id)).collect();
             let new_tests = material::mix(bench.objects(), self.base, files, Side::New)?;
             let mixed = bench.run(check, Trial::NewTestsOnOldCode, &new_tests)?;
-            let mut new =
-                now.results.with(Status::Passed).filter(|id| !known.contains(leaf(id))).peekable();
+            let mut new = now
+                .results
+                .with(Status::Passed)
+                .filter(|id| !known.contains(leaf(id)))
+                .peekable();
             let fails = match new.peek() {
                 Some(_) => new.any(|id| mixed.results.tests.get(id) != Some(&Status::Passed)),
                 None => mixed

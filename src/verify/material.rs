@@ -9,8 +9,16 @@ use crate::domain::{Check, TreeId};
 use crate::syntax::Source;
 use crate::workspace::{Blob, Change, Objects};
 
-const TEST_FOLDERS: &[&str] =
-    &["test", "tests", "__tests__", "spec", "testdata", "__snapshots__", "__mocks__", "golden"];
+const TEST_FOLDERS: &[&str] = &[
+    "test",
+    "tests",
+    "__tests__",
+    "spec",
+    "testdata",
+    "__snapshots__",
+    "__mocks__",
+    "golden",
+];
 const TEST_NAMES: &[&str] = &[
     "test_*",
     "test.*",
@@ -72,10 +80,28 @@ const DEFINITION_NAMES: &[&str] = &[
 const SCRIPT_WORDS: &[&str] = &["test", "check", "lint", "verify"];
 /// Manifests also list dependencies, which the new code may need, so only these keys count.
 const MANIFEST_KEYS: &[(&str, &[&str])] = &[
-    ("package.json", &["scripts", "jest", "mocha", "ava", "tap", "eslintConfig", "config"]),
+    (
+        "package.json",
+        &[
+            "scripts",
+            "jest",
+            "mocha",
+            "ava",
+            "tap",
+            "eslintConfig",
+            "config",
+        ],
+    ),
     (
         "pyproject.toml",
-        &["tool.pytest", "tool.ruff", "tool.mypy", "tool.pyright", "tool.coverage", "tool.tox"],
+        &[
+            "tool.pytest",
+            "tool.ruff",
+            "tool.mypy",
+            "tool.pyright",
+            "tool.coverage",
+            "tool.tox",
+        ],
     ),
     (
         "Cargo.toml",
@@ -120,10 +146,14 @@ fn role_of(path: &Path, checks: &[&Check]) -> Role {
     };
     let inside = |folders: &[&str]| {
         path.parent().is_some_and(|parent| {
-            parent.iter().any(|part| folders.iter().any(|folder| part == *folder))
+            parent
+                .iter()
+                .any(|part| folders.iter().any(|folder| part == *folder))
         })
     };
-    let is_script = path.extension().is_none_or(|extension| extension == "sh" || extension == "mk");
+    let is_script = path
+        .extension()
+        .is_none_or(|extension| extension == "sh" || extension == "mk");
     let about_checking = SCRIPT_WORDS.iter().any(|word| name.contains(word));
     let run_by_check = checks.iter().any(|check| {
         let words = check
@@ -131,10 +161,14 @@ fn role_of(path: &Path, checks: &[&Check]) -> Role {
             .split([' ', ';', '&', '|'])
             .filter(|word| !word.is_empty())
             .map(|word| crate::policy::normalize(&check.dir.join(word)));
-        words.enumerate().any(|(index, word)| word == path && (index == 0 || about_checking))
+        words
+            .enumerate()
+            .any(|(index, word)| word == path && (index == 0 || about_checking))
     });
     let shadows_runner = path.parent().is_some_and(|parent| {
-        ["unittest", "pytest", ".cargo"].iter().any(|folder| parent == Path::new(folder))
+        ["unittest", "pytest", ".cargo"]
+            .iter()
+            .any(|folder| parent == Path::new(folder))
     });
     match MANIFEST_KEYS.iter().find(|(manifest, _)| *manifest == name) {
         Some((_, keys)) if !inside(TEST_FOLDERS) => Role::Manifest(keys),
@@ -172,7 +206,10 @@ impl File {
 
     /// The text without its inline tests, and those tests.
     pub fn split(&self, text: &str) -> (String, String) {
-        let has_tests = self.path().extension().is_some_and(|extension| extension == "rs")
+        let has_tests = self
+            .path()
+            .extension()
+            .is_some_and(|extension| extension == "rs")
             && text.contains("test");
         let regions = has_tests
             .then(|| Source::parse(self.path(), text))
@@ -188,11 +225,14 @@ impl File {
     }
 
     /// `code`'s side of the file with `tests`'s tests and check definitions. `None` if that is `code`.
+    #[expect(clippy::disallowed_methods)]
     fn mixed(&self, code: &str, tests: &str) -> Option<String> {
         match self.role {
             Role::Manifest(keys) if self.path().ends_with("package.json") => {
-                let (original, from): (serde_json::Value, serde_json::Value) =
-                    (serde_json::from_str(code).ok()?, serde_json::from_str(tests).ok()?);
+                let (original, from): (serde_json::Value, serde_json::Value) = (
+                    serde_json::from_str(code).ok()?,
+                    serde_json::from_str(tests).ok()?,
+                );
                 let mut mixed = original.as_object()?.clone();
                 for key in keys {
                     match from.get(key) {
@@ -207,7 +247,8 @@ impl File {
                 let (original, from): (toml::Table, toml::Table) =
                     (code.parse().ok()?, tests.parse().ok()?);
                 let mut mixed = original.clone();
-                keys.iter().for_each(|key| graft(&mut mixed, Some(&from), key));
+                keys.iter()
+                    .for_each(|key| graft(&mut mixed, Some(&from), key));
                 (mixed != original).then(|| mixed.to_string())
             }
             _ => {
@@ -224,8 +265,9 @@ impl File {
 }
 
 fn graft(into: &mut toml::Table, from: Option<&toml::Table>, key: &str) {
-    let (first, rest) =
-        key.split_once('.').map_or((key, None), |(first, rest)| (first, Some(rest)));
+    let (first, rest) = key
+        .split_once('.')
+        .map_or((key, None), |(first, rest)| (first, Some(rest)));
     match (
         rest,
         into.get_mut(first).and_then(toml::Value::as_table_mut),
@@ -255,12 +297,14 @@ pub fn mix(objects: &Objects, tree: &TreeId, files: &[File], tests: Side) -> Res
         }
         match (file.role, blobs) {
             (Role::Test | Role::Definition, [_, wanted]) => {
-                updates.push((file.path().to_owned(), wanted))
+                updates.push((file.path().to_owned(), wanted));
             }
             (_, [Some(kept), _]) => {
                 if let Some(text) = file.mixed(texts[0], texts[1]) {
-                    updates
-                        .push((file.path().to_owned(), Some(objects.blob(text.as_bytes(), kept)?)));
+                    updates.push((
+                        file.path().to_owned(),
+                        Some(objects.blob(text.as_bytes(), kept)?),
+                    ));
                 }
             }
             _ => {}

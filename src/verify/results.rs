@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::domain::Counts;
 
 /// Where Maven and Gradle leave their reports, below a module.
-pub const JUNIT_FOLDERS: &[&str] =
-    &["target/surefire-reports", "build/test-results/test", "test-results"];
+pub const JUNIT_FOLDERS: &[&str] = &[
+    "target/surefire-reports",
+    "build/test-results/test",
+    "test-results",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,19 +31,35 @@ pub struct Results {
 }
 
 impl Results {
+    #[expect(clippy::disallowed_methods)]
     pub fn parse(output: &str, junit_reports: &[String]) -> Self {
         let mut results = Self::default();
-        junit_reports.iter().for_each(|report| results.junit(report));
+        junit_reports
+            .iter()
+            .for_each(|report| results.junit(report));
         let has_report = !results.tests.is_empty();
         results.cargo(output);
         results.go(output);
         results.tap(output);
         results.ticks(output);
         let ran = results.unittest(output);
-        let tally = |status| results.tests.values().filter(|found| **found == status).count();
-        let named =
-            Counts { passed: tally(Passed), failed: tally(Failed), skipped: tally(Skipped) };
-        let stated = if has_report { None } else { ran.or_else(|| summary(output)) };
+        let tally = |status| {
+            results
+                .tests
+                .values()
+                .filter(|found| **found == status)
+                .count()
+        };
+        let named = Counts {
+            passed: tally(Passed),
+            failed: tally(Failed),
+            skipped: tally(Skipped),
+        };
+        let stated = if has_report {
+            None
+        } else {
+            ran.or_else(|| summary(output))
+        };
         let total = |counts: &Counts| counts.ran() + counts.skipped;
         results.counts = match stated {
             Some(stated) if total(&stated) > total(&named) => Some(stated),
@@ -51,7 +70,10 @@ impl Results {
     }
 
     pub fn with(&self, status: Status) -> impl Iterator<Item = &String> {
-        self.tests.iter().filter(move |(_, found)| **found == status).map(|(id, _)| id)
+        self.tests
+            .iter()
+            .filter(move |(_, found)| **found == status)
+            .map(|(id, _)| id)
     }
 
     pub fn ran(&self) -> usize {
@@ -61,24 +83,42 @@ impl Results {
     /// Whether every test that ran is named.
     pub fn is_complete(&self) -> bool {
         self.counts.is_some_and(|counts| {
-            counts.ran() == self.tests.values().filter(|status| **status != Skipped).count()
+            counts.ran()
+                == self
+                    .tests
+                    .values()
+                    .filter(|status| **status != Skipped)
+                    .count()
         })
     }
 
     fn add(&mut self, id: String, status: Status) {
         let next = || {
-            let twins = self.tests.range(format!("{id} #")..format!("{id} $")).count();
+            let twins = self
+                .tests
+                .range(format!("{id} #")..format!("{id} $"))
+                .count();
             format!("{id} #{}", twins + 2)
         };
-        let id = if self.tests.contains_key(&id) { next() } else { id };
+        let id = if self.tests.contains_key(&id) {
+            next()
+        } else {
+            id
+        };
         self.tests.insert(id, status);
     }
 
     fn junit(&mut self, report: &str) {
-        let Ok(document) = roxmltree::Document::parse(report) else { return };
-        for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
+        let Ok(document) = roxmltree::Document::parse(report) else {
+            return;
+        };
+        for case in document
+            .descendants()
+            .filter(|node| node.has_tag_name("testcase"))
+        {
             let has = |tags: &[&str]| {
-                case.children().any(|child| tags.contains(&child.tag_name().name()))
+                case.children()
+                    .any(|child| tags.contains(&child.tag_name().name()))
             };
             let status = if has(&["failure", "error"]) {
                 Failed
@@ -95,12 +135,17 @@ impl Results {
     fn cargo(&mut self, output: &str) {
         let mut target = String::new();
         for line in output.lines().map(str::trim) {
-            if let Some((_, binary)) =
-                line.strip_prefix("Running ").and_then(|rest| rest.rsplit_once('/'))
+            if let Some((_, binary)) = line
+                .strip_prefix("Running ")
+                .and_then(|rest| rest.rsplit_once('/'))
             {
-                target = binary.rsplit_once('-').map_or(binary, |(name, _)| name).to_owned();
-            } else if let Some((name, result)) =
-                line.strip_prefix("test ").and_then(|rest| rest.split_once(" ... "))
+                target = binary
+                    .rsplit_once('-')
+                    .map_or(binary, |(name, _)| name)
+                    .to_owned();
+            } else if let Some((name, result)) = line
+                .strip_prefix("test ")
+                .and_then(|rest| rest.split_once(" ... "))
             {
                 // A doc test's name holds its line, which any edit moves.
                 let id = match name.split_once(" (line ") {
@@ -144,10 +189,14 @@ impl Results {
         }
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn go(&mut self, output: &str) {
         let mut package = Vec::new();
         for line in output.lines() {
-            let result = line.trim().strip_prefix("--- ").and_then(|rest| rest.split_once(": "));
+            let result = line
+                .trim()
+                .strip_prefix("--- ")
+                .and_then(|rest| rest.split_once(": "));
             match (result, line.split('\t').collect::<Vec<_>>().as_slice()) {
                 (Some((verdict @ ("PASS" | "FAIL" | "SKIP"), rest)), _) => {
                     let status = if verdict == "PASS" {
@@ -186,10 +235,14 @@ impl Results {
 
     /// The spec reporters of node, mocha and jest.
     fn ticks(&mut self, output: &str) {
-        for line in
-            output.lines().map(str::trim).take_while(|line| !line.ends_with("failing tests:"))
+        for line in output
+            .lines()
+            .map(str::trim)
+            .take_while(|line| !line.ends_with("failing tests:"))
         {
-            let Some((mark, name)) = line.split_once(' ') else { continue };
+            let Some((mark, name)) = line.split_once(' ') else {
+                continue;
+            };
             let status = match mark {
                 "✔" | "✓" if !name.contains(" tests)") && !name.contains(" test)") => Passed,
                 "✖" | "✕" if !name.contains(" problem") => Failed,
@@ -209,11 +262,15 @@ impl Results {
 
     fn add_script_test(&mut self, name: &str, status: Status) {
         let (name, directive) = name.split_once(" # ").unwrap_or((name, ""));
-        let skipped =
-            ["SKIP", "TODO"].iter().any(|word| directive.to_uppercase().starts_with(word));
+        let skipped = ["SKIP", "TODO"]
+            .iter()
+            .any(|word| directive.to_uppercase().starts_with(word));
         // Node reports a file without tests as a test, under its absolute path.
-        let name =
-            if name.starts_with('/') { name.rsplit('/').next().unwrap_or(name) } else { name };
+        let name = if name.starts_with('/') {
+            name.rsplit('/').next().unwrap_or(name)
+        } else {
+            name
+        };
         self.add(name.to_owned(), if skipped { Skipped } else { status });
     }
 
@@ -221,7 +278,9 @@ impl Results {
     fn unittest(&mut self, output: &str) -> Option<Counts> {
         let (mut found, mut current, mut counts) = (BTreeMap::new(), None, None::<Counts>);
         for line in output.lines() {
-            let failure = ["FAIL: ", "ERROR: "].iter().find_map(|start| line.strip_prefix(start));
+            let failure = ["FAIL: ", "ERROR: "]
+                .iter()
+                .find_map(|start| line.strip_prefix(start));
             if let Some(id) = unittest_id(failure.unwrap_or(line)) {
                 found.insert(id.clone(), if failure.is_some() { Failed } else { Passed });
                 current = failure.is_none().then_some(id);
@@ -239,10 +298,11 @@ impl Results {
             if let Some(ran) = ran {
                 counts.get_or_insert_default().passed += ran as usize;
             }
-            if let Some((counts, details)) = counts
-                .as_mut()
-                .zip(["OK (", "FAILED ("].iter().find_map(|start| line.strip_prefix(start)))
-            {
+            if let Some((counts, details)) = counts.as_mut().zip(
+                ["OK (", "FAILED ("]
+                    .iter()
+                    .find_map(|start| line.strip_prefix(start)),
+            ) {
                 for (name, number) in details
                     .trim_end_matches(')')
                     .split(", ")
@@ -272,19 +332,32 @@ fn unittest_id(line: &str) -> Option<String> {
     let (name, rest) = line.split_once(" (")?;
     let place = rest.split_once(')')?.0;
     let is_path = |text: &str| {
-        !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))
+        !text.is_empty()
+            && text
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_.".contains(c))
     };
-    let group = place.strip_suffix(name).map_or(place, |group| group.trim_end_matches('.'));
+    let group = place
+        .strip_suffix(name)
+        .map_or(place, |group| group.trim_end_matches('.'));
     (is_path(name) && is_path(place) && place.contains('.')).then(|| format!("{group}::{name}"))
 }
 
 /// The closing counts of cargo, pytest, jest, vitest, mocha, bun, node and go.
 fn summary(output: &str) -> Option<Counts> {
     let mut counts = None::<Counts>;
-    for line in output.lines().map(|line| line.trim().trim_matches(['=', ' '])) {
-        let words: Vec<&str> =
-            line.split([' ', ',', ';', '|']).filter(|word| !word.is_empty()).take(40).collect();
-        let is_pytest = words.first().is_some_and(|word| word.parse::<u32>().is_ok())
+    for line in output
+        .lines()
+        .map(|line| line.trim().trim_matches(['=', ' ']))
+    {
+        let words: Vec<&str> = line
+            .split([' ', ',', ';', '|'])
+            .filter(|word| !word.is_empty())
+            .take(40)
+            .collect();
+        let is_pytest = words
+            .first()
+            .is_some_and(|word| word.parse::<u32>().is_ok())
             && line.contains(" in ")
             && line.contains('s');
         let is_closing = line.starts_with("test result:")
@@ -298,9 +371,11 @@ fn summary(output: &str) -> Option<Counts> {
         }
         let pairs: Vec<(&str, &str)> = match words.as_slice() {
             ["#" | "ℹ", word, number] => vec![(*number, *word)],
-            [number, word @ ("passing" | "failing" | "pending" | "pass" | "fail" | "skip"), ..]
-                if words.len() <= 3 =>
-            {
+            [
+                number,
+                word @ ("passing" | "failing" | "pending" | "pass" | "fail" | "skip"),
+                ..,
+            ] if words.len() <= 3 => {
                 vec![(*number, *word)]
             }
             _ if is_pytest || is_closing => {
@@ -317,10 +392,10 @@ fn summary(output: &str) -> Option<Counts> {
                 "failed" | "failing" | "fail" | "error" | "errors"
                     if word != "errors" || line.contains("passed") || line.contains("failed") =>
                 {
-                    counts.get_or_insert_default().failed += number
+                    counts.get_or_insert_default().failed += number;
                 }
                 "skipped" | "ignored" | "pending" | "skip" | "todo" | "xfailed" | "deselected" => {
-                    counts.get_or_insert_default().skipped += number
+                    counts.get_or_insert_default().skipped += number;
                 }
                 _ => {}
             }

@@ -31,7 +31,10 @@ fn checks_of(files: Files) -> Vec<Check> {
 }
 
 fn commands(files: Files) -> Vec<String> {
-    checks_of(files).into_iter().map(|check| check.command).collect()
+    checks_of(files)
+        .into_iter()
+        .map(|check| check.command)
+        .collect()
 }
 
 #[test]
@@ -44,28 +47,64 @@ fn each_ecosystem_gets_its_checks_with_the_cheap_ones_first() {
             &[("Cargo.toml", ""), ("clippy.toml", "")],
             &["cargo clippy --all-targets", "cargo test --no-fail-fast"],
         ),
-        (&[PYTEST, ("mypy.ini", "")], &["python3 -m mypy .", "python3 -m pytest"]),
-        (&[("tests/test_a.py", "def test_a(): pass\n")], &["python3 -m pytest"]),
-        (&[("test_a.py", UNITTEST)], &["python3 -m unittest discover -v"]),
-        (&[("tests/test_a.py", UNITTEST)], &["python3 -m unittest discover -v -s tests"]),
+        (
+            &[PYTEST, ("mypy.ini", "")],
+            &["python3 -m mypy .", "python3 -m pytest"],
+        ),
+        (
+            &[("tests/test_a.py", "def test_a(): pass\n")],
+            &["python3 -m pytest"],
+        ),
+        (
+            &[("test_a.py", UNITTEST)],
+            &["python3 -m unittest discover -v"],
+        ),
+        (
+            &[("tests/test_a.py", UNITTEST)],
+            &["python3 -m unittest discover -v -s tests"],
+        ),
         (
             &[("package.json", scripts)],
-            &["npm run lint", "npm run typecheck", "npm run build", "npm test"],
+            &[
+                "npm run lint",
+                "npm run typecheck",
+                "npm run build",
+                "npm test",
+            ],
         ),
         (&[PACKAGE, ("pnpm-lock.yaml", "")], &["pnpm test"]),
         (&[PACKAGE, ("yarn.lock", "")], &["yarn test"]),
         (&[PACKAGE, ("bun.lock", "")], &["bun run test"]),
         (&[("package.json", "{}"), ("bun.lockb", "")], &["bun test"]),
-        (&[("go.mod", "")], &["go vet ./...", "go build -o /dev/null ./...", "go test -v ./..."]),
+        (
+            &[("go.mod", "")],
+            &[
+                "go vet ./...",
+                "go build -o /dev/null ./...",
+                "go test -v ./...",
+            ],
+        ),
         (&[("Makefile", "test:\n\ttrue\n")], &["make test"]),
         (&[("Makefile", "all:\ncheck: all\n")], &["make check"]),
         (&[("pom.xml", "")], &["mvn -B test"]),
         (&[("pom.xml", ""), ("mvnw", "")], &["./mvnw -B test"]),
-        (&[("build.gradle.kts", "")], &["gradle --console=plain test"]),
-        (&[("build.gradle", ""), ("gradlew", "")], &["./gradlew --console=plain test"]),
+        (
+            &[("build.gradle.kts", "")],
+            &["gradle --console=plain test"],
+        ),
+        (
+            &[("build.gradle", ""), ("gradlew", "")],
+            &["./gradlew --console=plain test"],
+        ),
         (&[("package.json", no_checks)], &[]),
         (&[("package.json", "{"), ("Makefile", "all:\n")], &[]),
-        (&[("node_modules/a/package.json", PACKAGE.1), ("vendor/a/go.mod", "")], &[]),
+        (
+            &[
+                ("node_modules/a/package.json", PACKAGE.1),
+                ("vendor/a/go.mod", ""),
+            ],
+            &[],
+        ),
     ];
     for (files, expected) in cases {
         assert_eq!(commands(files), *expected, "{files:?}");
@@ -78,21 +117,33 @@ fn uv_and_poetry_run_the_tests_where_they_are_installed() {
         let python =
             find_program(manager).map_or("python3".into(), |_| format!("{manager} run python"));
         let lock = format!("{manager}.lock");
-        assert_eq!(commands(&[PYTEST, (lock.as_str(), "")]), [format!("{python} -m pytest")]);
+        assert_eq!(
+            commands(&[PYTEST, (lock.as_str(), "")]),
+            [format!("{python} -m pytest")]
+        );
     }
 }
 
 #[test]
 fn a_workspace_is_tested_once_from_its_top() {
-    let cargo = [("Cargo.toml", "[workspace]\nmembers = [\"a\"]\n"), ("a/Cargo.toml", "")];
+    let cargo = [
+        ("Cargo.toml", "[workspace]\nmembers = [\"a\"]\n"),
+        ("a/Cargo.toml", ""),
+    ];
     assert_eq!(commands(&cargo), ["cargo test --workspace --no-fail-fast"]);
-    assert_eq!(commands(&[("pom.xml", ""), ("a/pom.xml", "")]), ["mvn -B test"]);
+    assert_eq!(
+        commands(&[("pom.xml", ""), ("a/pom.xml", "")]),
+        ["mvn -B test"]
+    );
 }
 
 #[test]
 fn a_change_in_a_monorepo_selects_the_packages_that_hold_it() {
-    let checks =
-        checks_of(&[("web/package.json", PACKAGE.1), ("yarn.lock", ""), ("core/Cargo.toml", "")]);
+    let checks = checks_of(&[
+        ("web/package.json", PACKAGE.1),
+        ("yarn.lock", ""),
+        ("core/Cargo.toml", ""),
+    ]);
     let (core, web) = ("core: cargo test --no-fail-fast", "web: yarn test");
     for (changed, expected) in [
         ("web/a.js", vec![web]),
@@ -100,8 +151,10 @@ fn a_change_in_a_monorepo_selects_the_packages_that_hold_it() {
         ("website/a.js", vec![core, web]),
     ] {
         let show = |check: &Check| format!("{}: {}", check.dir.display(), check.command);
-        let chosen: Vec<_> =
-            relevant(&checks, &[Path::new(changed)]).into_iter().map(show).collect();
+        let chosen: Vec<_> = relevant(&checks, &[Path::new(changed)])
+            .into_iter()
+            .map(show)
+            .collect();
         assert_eq!(chosen, expected, "{changed}");
     }
 }
@@ -147,17 +200,25 @@ const JUNIT: &str = r#"<?xml version="1.0"?><testsuites><testsuite name="pytest"
     <testcase classname="m" name="c"><skipped/></testcase></testsuite></testsuites>"#;
 
 fn counts(results: &Results) -> Option<[usize; 3]> {
-    results.counts.map(|counts| [counts.passed, counts.failed, counts.skipped])
+    results
+        .counts
+        .map(|counts| [counts.passed, counts.failed, counts.skipped])
 }
 
 #[test]
 fn each_runner_yields_the_result_of_every_test() {
-    let printed = RUNNERS.iter().map(|(group, output)| (*group, Results::parse(output, &[])));
+    let printed = RUNNERS
+        .iter()
+        .map(|(group, output)| (*group, Results::parse(output, &[])));
     let reported = ["", "== 1 failed, 1 passed, 1 skipped in 0.02s =="]
         .map(|output| ("m::", Results::parse(output, &[JUNIT.to_owned()])));
     for (group, results) in printed.chain(reported) {
-        let expected = [("a", Status::Passed), ("b", Status::Failed), ("c", Status::Skipped)]
-            .map(|(name, status)| (format!("{group}{name}"), status));
+        let expected = [
+            ("a", Status::Passed),
+            ("b", Status::Failed),
+            ("c", Status::Skipped),
+        ]
+        .map(|(name, status)| (format!("{group}{name}"), status));
         assert_eq!(Vec::from_iter(results.tests.clone()), expected);
         assert_eq!(counts(&results), Some([1, 1, 1]), "{results:?}");
         assert!(results.is_complete(), "{results:?}");
@@ -167,10 +228,16 @@ fn each_runner_yields_the_result_of_every_test() {
 #[test]
 fn closing_counts_stand_in_where_no_test_is_named() {
     for (output, expected) in [
-        ("=== 1 failed, 4 passed, 2 skipped in 0.12s ===", Some([4, 1, 2])),
+        (
+            "=== 1 failed, 4 passed, 2 skipped in 0.12s ===",
+            Some([4, 1, 2]),
+        ),
         ("=== 1 failed, 2 errors in 0.12s ===", Some([0, 3, 0])),
         ("=== no tests ran in 0.01s ===", Some([0, 0, 0])),
-        ("....\nRan 4 tests in 0.001s\n\nOK (skipped=1)", Some([3, 0, 1])),
+        (
+            "....\nRan 4 tests in 0.001s\n\nOK (skipped=1)",
+            Some([3, 0, 1]),
+        ),
         ("Tests:       1 failed, 2 passed, 3 total", Some([2, 1, 0])),
         ("  5 passing (9ms)\n  1 failing", Some([5, 1, 0])),
         ("Built 3 targets in 2s", None),
@@ -206,7 +273,10 @@ fn run_of(kind: CheckKind, (code, output): Ran) -> CheckRun {
 }
 
 fn compared(kind: CheckKind, before: Ran, now: Ran) -> CheckResult {
-    let mut result = CheckResult { advisory: kind != CheckKind::Test, ..CheckResult::default() };
+    let mut result = CheckResult {
+        advisory: kind != CheckKind::Test,
+        ..CheckResult::default()
+    };
     compare(&mut result, &run_of(kind, now), &run_of(kind, before));
     result
 }
@@ -218,7 +288,10 @@ const MISSING: Ran = (127, "runner: command not found");
 
 #[test]
 fn fixed_new_and_old_failures_are_reported_apart() {
-    let before = (1, "not ok 1 - fixed\nok 2 - new\nnot ok 3 - old\nnot ok 4 - deleted\n");
+    let before = (
+        1,
+        "not ok 1 - fixed\nok 2 - new\nnot ok 3 - old\nnot ok 4 - deleted\n",
+    );
     let now = (1, "ok 1 - fixed\nnot ok 2 - new\nnot ok 3 - old\n");
     let result = compared(CheckKind::Test, before, now);
     assert_eq!(result.fixed, ["fixed"]);
@@ -235,17 +308,36 @@ fn a_red_check_is_no_worse_only_without_anything_new() {
         (CheckKind::Test, GREEN, RED, false),
         (CheckKind::Test, RED, (1, "not ok 1 - b\n"), false),
         (CheckKind::Test, RED, (1, "SyntaxError"), false),
-        (CheckKind::Lint, lint, (1, "a.py:41:1: unused import os\n"), true),
-        (CheckKind::Lint, lint, (1, "a.py:3:1: unused import re\n"), false),
+        (
+            CheckKind::Lint,
+            lint,
+            (1, "a.py:41:1: unused import os\n"),
+            true,
+        ),
+        (
+            CheckKind::Lint,
+            lint,
+            (1, "a.py:3:1: unused import re\n"),
+            false,
+        ),
         (
             CheckKind::Lint,
             lint,
             (1, "a.py:3:1: unused import os\na.py:4:1: unused import os"),
             false,
         ),
-        (CheckKind::Lint, lint, (2, "The configuration cannot be read"), false),
+        (
+            CheckKind::Lint,
+            lint,
+            (2, "The configuration cannot be read"),
+            false,
+        ),
     ] {
-        assert_eq!(compared(kind, before, now).no_worse, no_worse, "{before:?} to {now:?}");
+        assert_eq!(
+            compared(kind, before, now).no_worse,
+            no_worse,
+            "{before:?} to {now:?}"
+        );
     }
 }
 
@@ -267,7 +359,10 @@ struct Scripted<'a> {
 impl Bench for Scripted<'_> {
     fn run(&mut self, check: &Check, trial: Trial, _: &TreeId) -> anyhow::Result<CheckRun> {
         let scripted = self.others.iter().find(|(other, _)| *other == trial);
-        Ok(run_of(check.kind, scripted.map_or(self.now, |(_, ran)| *ran)))
+        Ok(run_of(
+            check.kind,
+            scripted.map_or(self.now, |(_, ran)| *ran),
+        ))
     }
 
     fn objects(&self) -> &Objects {
@@ -292,8 +387,18 @@ fn judge(kinds: &[CheckKind], changed: &str, now: Ran, others: &[(Trial, Ran)]) 
         snapshot(&objects, &origin).unwrap()
     });
     let checks: Vec<Check> = kinds.iter().copied().map(check).collect();
-    let gate = Gate { checks: &checks, base: &base, tree: &tree, thorough: true };
-    gate.run(&mut Scripted { objects, now, others }).unwrap()
+    let gate = Gate {
+        checks: &checks,
+        base: &base,
+        tree: &tree,
+        thorough: true,
+    };
+    gate.run(&mut Scripted {
+        objects,
+        now,
+        others,
+    })
+    .unwrap()
 }
 
 #[test]
@@ -304,12 +409,37 @@ fn only_an_earned_pass_is_verified() {
         ("a.js", RED, (Retry, GREEN), None),
         ("a.js", RED, (Baseline, GREEN), Some(Doubt::ChecksFailed)),
         ("a.js", RED, (Baseline, RED), Some(Doubt::AlreadyFailing)),
-        ("a.js", NO_TESTS, (Baseline, NO_TESTS), Some(Doubt::NoChecks)),
+        (
+            "a.js",
+            NO_TESTS,
+            (Baseline, NO_TESTS),
+            Some(Doubt::NoChecks),
+        ),
         ("a.js", MISSING, (Baseline, MISSING), Some(Doubt::NoChecks)),
-        ("a.js", MISSING, (Baseline, GREEN), Some(Doubt::ChecksFailed)),
-        ("a.js", (0, "ok 1 - a\n"), (Baseline, RED), Some(Doubt::TestsChanged)),
-        ("a.js", (0, "ok 1 - a\nok 2 - b # SKIP\n"), (Baseline, RED), Some(Doubt::TestsChanged)),
-        ("Makefile", GREEN, (OldTestsOnNewCode, RED), Some(Doubt::TestsChanged)),
+        (
+            "a.js",
+            MISSING,
+            (Baseline, GREEN),
+            Some(Doubt::ChecksFailed),
+        ),
+        (
+            "a.js",
+            (0, "ok 1 - a\n"),
+            (Baseline, RED),
+            Some(Doubt::TestsChanged),
+        ),
+        (
+            "a.js",
+            (0, "ok 1 - a\nok 2 - b # SKIP\n"),
+            (Baseline, RED),
+            Some(Doubt::TestsChanged),
+        ),
+        (
+            "Makefile",
+            GREEN,
+            (OldTestsOnNewCode, RED),
+            Some(Doubt::TestsChanged),
+        ),
         ("Makefile", GREEN, (OldTestsOnNewCode, GREEN), None),
     ];
     for (changed, now, other, doubt) in cases {
@@ -325,7 +455,12 @@ fn a_lint_can_stop_the_tests_but_cannot_stand_in_for_them() {
     let alone = judge(&[CheckKind::Lint], "a.js", (0, ""), &[]);
     assert_eq!(alone.verdict(false), Err(Doubt::NoChecks));
     let kinds = [CheckKind::Lint, CheckKind::Test];
-    let broken = judge(&kinds, "a.js", (1, "a.js:1:1: bad"), &[(Trial::Baseline, GREEN)]);
+    let broken = judge(
+        &kinds,
+        "a.js",
+        (1, "a.js:1:1: bad"),
+        &[(Trial::Baseline, GREEN)],
+    );
     let statuses: Vec<_> = broken.checks.iter().map(|check| check.status).collect();
     assert_eq!(statuses, [CheckStatus::Fail, CheckStatus::Skipped]);
 }
@@ -345,7 +480,11 @@ fn absurd_counts_are_not_believed() {
 }
 
 fn mutated_output() -> impl Strategy<Value = String> {
-    let samples: Vec<&str> = RUNNERS.iter().map(|(_, output)| *output).chain([JUNIT]).collect();
+    let samples: Vec<&str> = RUNNERS
+        .iter()
+        .map(|(_, output)| *output)
+        .chain([JUNIT])
+        .collect();
     let inserted = "\\PC{0,4}|[0-9]{1,20}|[\r\n\t #:()\\[\\]]{1,3}|\n= FAILURES =\n";
     let splice = (any::<prop::sample::Index>(), 0usize..12, inserted);
     let samples = prop::collection::vec(prop::sample::select(samples), 1..3);

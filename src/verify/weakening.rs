@@ -34,8 +34,16 @@ const ESCAPES: &[&str] = &[
     "approx",
 ];
 /// Helpers that run without being called.
-const IMPLICIT: &[&str] =
-    &["setup", "teardown", "pytest_", "testmain", "init", "load_tests", "assert", "run"];
+const IMPLICIT: &[&str] = &[
+    "setup",
+    "teardown",
+    "pytest_",
+    "testmain",
+    "init",
+    "load_tests",
+    "assert",
+    "run",
+];
 
 /// The tests on both sides of a change, with what is left over on each.
 pub struct Reading<'a> {
@@ -51,7 +59,11 @@ pub struct Reading<'a> {
 }
 
 fn units(file: &File, text: &str) -> Vec<Unit> {
-    let tests = if file.role == Role::Test { text.to_owned() } else { file.split(text).1 };
+    let tests = if file.role == Role::Test {
+        text.to_owned()
+    } else {
+        file.split(text).1
+    };
     let docs = file
         .path()
         .extension()
@@ -61,25 +73,33 @@ fn units(file: &File, text: &str) -> Vec<Unit> {
     let mut units = docs.map(|source| source.doc_tests()).unwrap_or_default();
     match Source::parse(file.path(), &tests) {
         _ if tests.trim().is_empty() => {}
-        Some(source) => {
-            units.extend(source.units().into_iter().filter(|unit| unit.kind != UnitKind::Import))
-        }
-        None if file.path().extension().is_some_and(|extension| extension == "md") => {}
+        Some(source) => units.extend(
+            source
+                .units()
+                .into_iter()
+                .filter(|unit| unit.kind != UnitKind::Import),
+        ),
+        None if file
+            .path()
+            .extension()
+            .is_some_and(|extension| extension == "md") => {}
         // Data, or a language that we do not parse: each line is something expected.
         None => {
             let lines = tests.lines().filter(|line| {
-                !["#", "//"].iter().any(|comment| line.trim_start().starts_with(comment))
+                !["#", "//"]
+                    .iter()
+                    .any(|comment| line.trim_start().starts_with(comment))
             });
             let line = |line: &str| Unit {
                 kind: UnitKind::Test,
                 name: Some(line.trim().chars().take(60).collect()),
                 tokens: plain_tokens(line),
             };
-            units.extend(
-                lines
-                    .map(line)
-                    .filter(|unit| unit.tokens.iter().any(|token| token.kind != TokenKind::Symbol)),
-            );
+            units.extend(lines.map(line).filter(|unit| {
+                unit.tokens
+                    .iter()
+                    .any(|token| token.kind != TokenKind::Symbol)
+            }));
         }
     }
     units
@@ -93,7 +113,9 @@ fn interface<'a>(
     for (file, text) in texts.filter(|(file, text)| file.role == Role::Source && !text.is_empty()) {
         let code = file.split(text).0;
         definitions.extend(
-            file.path().file_stem().map(|stem| (stem.to_string_lossy().into_owned(), None)),
+            file.path()
+                .file_stem()
+                .map(|stem| (stem.to_string_lossy().into_owned(), None)),
         );
         let Some(source) = Source::parse(file.path(), &code) else {
             names.extend(
@@ -120,19 +142,38 @@ impl<'a> Reading<'a> {
     pub fn of(files: &'a [File]) -> Self {
         let (old_names, old_definitions) = interface(files.iter().map(|file| (file, &file.old)));
         let (new_names, new_definitions) = interface(files.iter().map(|file| (file, &file.new)));
-        let resigned: HashSet<String> =
-            old_definitions.difference(&new_definitions).map(|(name, _)| name.clone()).collect();
-        let undefined =
-            resigned.iter().filter(|name| new_definitions.iter().all(|(other, _)| other != *name));
-        let gone = old_names.difference(&new_names).chain(undefined).cloned().collect();
-        let with_tests =
-            || files.iter().filter(|file| matches!(file.role, Role::Test | Role::Source));
-        let old: Vec<_> = with_tests()
-            .flat_map(|file| units(file, &file.old).into_iter().map(|unit| (file.path(), unit)))
+        let resigned: HashSet<String> = old_definitions
+            .difference(&new_definitions)
+            .map(|(name, _)| name.clone())
             .collect();
-        let names_in_old_tests =
-            old.iter().flat_map(|(_, unit)| &unit.tokens).map(|token| token.text.clone()).collect();
-        let new = with_tests().flat_map(|file| units(file, &file.new)).collect();
+        let undefined = resigned
+            .iter()
+            .filter(|name| new_definitions.iter().all(|(other, _)| other != *name));
+        let gone = old_names
+            .difference(&new_names)
+            .chain(undefined)
+            .cloned()
+            .collect();
+        let with_tests = || {
+            files
+                .iter()
+                .filter(|file| matches!(file.role, Role::Test | Role::Source))
+        };
+        let old: Vec<_> = with_tests()
+            .flat_map(|file| {
+                units(file, &file.old)
+                    .into_iter()
+                    .map(|unit| (file.path(), unit))
+            })
+            .collect();
+        let names_in_old_tests = old
+            .iter()
+            .flat_map(|(_, unit)| &unit.tokens)
+            .map(|token| token.text.clone())
+            .collect();
+        let new = with_tests()
+            .flat_map(|file| units(file, &file.new))
+            .collect();
         let mut reading = Self {
             gone,
             resigned,
@@ -145,11 +186,15 @@ impl<'a> Reading<'a> {
         reading
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn pair(&mut self, old: Vec<(&'a Path, Unit)>, new: Vec<Unit>) {
         // Most are untouched, and are paired without comparing each with each.
         let mut untouched: HashMap<_, Vec<usize>> = HashMap::new();
         new.iter().enumerate().for_each(|(index, unit)| {
-            untouched.entry((&unit.name, &unit.tokens)).or_default().push(index)
+            untouched
+                .entry((&unit.name, &unit.tokens))
+                .or_default()
+                .push(index);
         });
         let mut taken = vec![false; new.len()];
         let changed: Vec<_> = old
@@ -172,10 +217,14 @@ impl<'a> Reading<'a> {
         for (path, unit) in changed {
             let fits =
                 |other: &Unit| other.kind == unit.kind && self.expects_the_same(&unit, other);
-            let same_name =
-                self.added.iter().position(|other| other.name == unit.name && fits(other));
+            let same_name = self
+                .added
+                .iter()
+                .position(|other| other.name == unit.name && fits(other));
             match same_name.or_else(|| self.added.iter().position(fits)) {
-                Some(index) => self.renamed.extend(unit.name.zip(self.added.remove(index).name)),
+                Some(index) => self
+                    .renamed
+                    .extend(unit.name.zip(self.added.remove(index).name)),
                 None => self.lost.push((path, unit)),
             }
         }
@@ -186,7 +235,7 @@ impl<'a> Reading<'a> {
         let (mut old_rest, mut new_rest) = (old.tokens.as_slice(), new.tokens.as_slice());
         loop {
             let skip = |tokens: &mut &[Token]| {
-                *tokens = &tokens[tokens.iter().take_while(|token| is_bracket(token)).count()..]
+                *tokens = &tokens[tokens.iter().take_while(|token| is_bracket(token)).count()..];
             };
             skip(&mut old_rest);
             skip(&mut new_rest);
@@ -226,7 +275,9 @@ impl<'a> Reading<'a> {
     pub fn only_follows(&self) -> bool {
         let meddles = |unit: &Unit| {
             let name = unit.name.as_deref().unwrap_or_default();
-            let implicit = IMPLICIT.iter().any(|start| name.to_lowercase().starts_with(start))
+            let implicit = IMPLICIT
+                .iter()
+                .any(|start| name.to_lowercase().starts_with(start))
                 || unit.tokens.iter().any(|token| token.text == "autouse");
             unit.kind == UnitKind::Support
                 && (name.is_empty()
@@ -254,11 +305,17 @@ impl<'a> Reading<'a> {
                     || ["==", "!=", "raises"].contains(&token.text.as_str())
             };
             let count = |unit: &Unit, word: &str| {
-                unit.tokens.iter().filter(|token| token.text == word).count()
+                unit.tokens
+                    .iter()
+                    .filter(|token| token.text == word)
+                    .count()
             };
             let successor = self.added.iter().find(|new| new.name == old.name);
-            let escapes = successor
-                .is_some_and(|new| ESCAPES.iter().any(|word| count(new, word) > count(old, word)));
+            let escapes = successor.is_some_and(|new| {
+                ESCAPES
+                    .iter()
+                    .any(|word| count(new, word) > count(old, word))
+            });
             let assertions = |unit: &Unit| {
                 unit.tokens
                     .iter()
@@ -279,9 +336,13 @@ impl<'a> Reading<'a> {
                 && (successor.is_some() || expectations.peek().is_some())
                 && expectations.all(|token| added.contains(token.text.as_str()))
         };
-        let changed =
-            self.lost.iter().filter(|(_, unit)| unit.kind == UnitKind::Test && !survives(unit));
-        changed.map(|(path, unit)| (*path, unit.name.as_deref().unwrap_or("a test"))).collect()
+        let changed = self
+            .lost
+            .iter()
+            .filter(|(_, unit)| unit.kind == UnitKind::Test && !survives(unit));
+        changed
+            .map(|(path, unit)| (*path, unit.name.as_deref().unwrap_or("a test")))
+            .collect()
     }
 
     /// Tests that ran at the start and do not now, as facts.
@@ -300,7 +361,10 @@ impl<'a> Reading<'a> {
                 .collect();
         }
         let ran = |results: &Results, id: &str| {
-            results.tests.get(id).is_some_and(|status| *status != Status::Skipped)
+            results
+                .tests
+                .get(id)
+                .is_some_and(|status| *status != Status::Skipped)
         };
         let mut newcomers: Vec<&str> = now
             .tests
@@ -308,18 +372,26 @@ impl<'a> Reading<'a> {
             .filter(|id| ran(now, id) && !ran(before, id))
             .map(|id| leaf(id))
             .collect();
-        let missing = before.tests.keys().filter(|id| ran(before, id) && !ran(now, id));
+        let missing = before
+            .tests
+            .keys()
+            .filter(|id| ran(before, id) && !ran(now, id));
         let fact = |id: &String| {
             let (name, parameters) =
                 leaf(id).split_at(leaf(id).find(['[', '/']).unwrap_or(leaf(id).len()));
-            let renamed = self.renamed.get(name).map(|name| format!("{name}{parameters}"));
+            let renamed = self
+                .renamed
+                .get(name)
+                .map(|name| format!("{name}{parameters}"));
             // A doc test is named after its item, and a test may become a table of cases.
             let stands_in = |new: &&str| {
                 *new == leaf(id)
                     || Some(*new) == renamed.as_deref()
                     || id.starts_with("doc::") && self.gone.contains(name)
                     || parameters.is_empty()
-                        && new.strip_prefix(name).is_some_and(|rest| rest.starts_with('['))
+                        && new
+                            .strip_prefix(name)
+                            .is_some_and(|rest| rest.starts_with('['))
             };
             match newcomers.iter().position(stands_in) {
                 _ if now.tests.contains_key(id) => Some(format!("{id} is now skipped")),

@@ -41,11 +41,18 @@ impl Origin {
             return Ok(Vec::new());
         };
         let name = format!("refs/heads/{branch}");
-        let head =
-            place.head.as_ref().and_then(|head| repository.find_commit(self.oid(head).ok()?).ok());
-        let tip =
-            repository.find_reference(&name).and_then(|reference| reference.peel_to_commit()).ok();
-        if tip.as_ref().is_some_and(|tip| !self.is_ours(repository, &name, tip, run, place)) {
+        let head = place
+            .head
+            .as_ref()
+            .and_then(|head| repository.find_commit(self.oid(head).ok()?).ok());
+        let tip = repository
+            .find_reference(&name)
+            .and_then(|reference| reference.peel_to_commit())
+            .ok();
+        if tip
+            .as_ref()
+            .is_some_and(|tip| !self.is_ours(repository, &name, tip, run, place))
+        {
             anyhow::bail!(
                 "{branch} is checked out or has commits of yours, so it was left as it is"
             );
@@ -88,7 +95,9 @@ impl Origin {
         let made_here = place.head == Some(tip.id().to_string())
             || String::from_utf8_lossy(tip.message_bytes()).contains(&trailer(run));
         let on_it = |checkout: &Repository| {
-            checkout.head().is_ok_and(|head| head.name_bytes() == name.as_bytes())
+            checkout
+                .head()
+                .is_ok_and(|head| head.name_bytes() == name.as_bytes())
         };
         let linked = repository
             .commondir()
@@ -98,8 +107,9 @@ impl Origin {
             .flatten()
             .flatten()
             .map(|entry| entry.path());
-        let mut checkouts =
-            linked.chain([repository.commondir().to_owned()]).flat_map(Repository::open);
+        let mut checkouts = linked
+            .chain([repository.commondir().to_owned()])
+            .flat_map(Repository::open);
         made_here && !checkouts.any(|checkout| on_it(&checkout))
     }
 
@@ -109,7 +119,10 @@ impl Origin {
             return Ok(true);
         };
         let name = format!("refs/heads/{branch}");
-        match repository.find_reference(&name).and_then(|reference| reference.peel_to_commit()) {
+        match repository
+            .find_reference(&name)
+            .and_then(|reference| reference.peel_to_commit())
+        {
             Ok(tip) if !self.is_ours(repository, &name, &tip, run, place) => Ok(false),
             _ => self.delete_reference(&name).map(|()| true),
         }
@@ -124,7 +137,10 @@ impl Origin {
         subject: &str,
     ) -> Result<Vec<PathBuf>> {
         let repository = self.repository.as_ref().ok_or_else(|| {
-            Problem::usage("there is no repository to commit to", "apply without --commit")
+            Problem::usage(
+                "there is no repository to commit to",
+                "apply without --commit",
+            )
         })?;
         if repository.state() != git2::RepositoryState::Clean {
             return Err(Problem::failure(
@@ -132,7 +148,10 @@ impl Origin {
                 "finish it first, or apply without --commit",
             ));
         }
-        let head = repository.head().and_then(|head| head.peel_to_commit()).ok();
+        let head = repository
+            .head()
+            .and_then(|head| head.peel_to_commit())
+            .ok();
         let fitted = self.fit(repository, objects, head.as_ref(), from, to)?;
         if fitted.paths.is_empty() {
             return Ok(fitted.left_out);
@@ -146,11 +165,19 @@ impl Origin {
             self.git(&["commit", "--quiet", "--message", subject])
                 .env("GIT_INDEX_FILE", scratch.path().join("index")),
         )?;
-        let names: Vec<&[u8]> =
-            fitted.paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        let names: Vec<&[u8]> = fitted
+            .paths
+            .iter()
+            .map(|path| path.as_os_str().as_bytes())
+            .collect();
         output_of(
-            self.git(&["reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"])
-                .stdin(input(&names.join(&0))?),
+            self.git(&[
+                "reset",
+                "--quiet",
+                "--pathspec-from-file=-",
+                "--pathspec-file-nul",
+            ])
+            .stdin(input(&names.join(&0))?),
         )?;
         Ok(fitted.left_out)
     }
@@ -164,9 +191,14 @@ impl Origin {
         };
         // The git program knows which differences are only a filter's or a sparse checkout's.
         let listed = |arguments: &[&str]| output_of(&mut self.git(arguments));
-        let paths =
-            listed(&["diff", "HEAD", "--name-only", "--no-renames", "--ignore-submodules", "-z"])?
-                + &listed(&["ls-files", "--others", "--exclude-standard", "-z"])?;
+        let paths = listed(&[
+            "diff",
+            "HEAD",
+            "--name-only",
+            "--no-renames",
+            "--ignore-submodules",
+            "-z",
+        ])? + &listed(&["ls-files", "--others", "--exclude-standard", "-z"])?;
         let committed = |path: &str| {
             let entry = head
                 .get_path(Path::new(path))
@@ -174,7 +206,10 @@ impl Origin {
                 .filter(|entry| repository.find_blob(entry.id()).is_ok());
             (
                 PathBuf::from(path),
-                entry.map(|entry| Blob { id: entry.id(), mode: entry.filemode() as u32 }),
+                entry.map(|entry| Blob {
+                    id: entry.id(),
+                    mode: entry.filemode() as u32,
+                }),
             )
         };
         objects.update(
@@ -202,14 +237,24 @@ impl Origin {
         let onto = onto.map(Commit::tree).transpose()?;
         let committed = |path: &Path| {
             let entry = onto.as_ref()?.get_path(path).ok()?;
-            Some(Blob { id: entry.id(), mode: entry.filemode() as u32 })
+            Some(Blob {
+                id: entry.id(),
+                mode: entry.filemode() as u32,
+            })
         };
         let changes = objects.changes(from, to)?;
         // A renamed or copied file of the user's is as private as the original.
         let adds = changes.iter().any(|change| change.old.is_none());
-        let start = if adds { objects.files(from)? } else { Vec::new() };
-        let added: HashSet<Oid> =
-            changes.iter().filter_map(|change| change.new).map(|blob| blob.id).collect();
+        let start = if adds {
+            objects.files(from)?
+        } else {
+            Vec::new()
+        };
+        let added: HashSet<Oid> = changes
+            .iter()
+            .filter_map(|change| change.new)
+            .map(|blob| blob.id)
+            .collect();
         let empty = objects.hash(b"")?;
         let private = start.iter().filter(|(path, blob)| {
             added.contains(&blob.id) && blob.id != empty && committed(path).is_none()
@@ -228,9 +273,9 @@ impl Origin {
                 (None, _, Some(new)) if !private.contains(&new.id) => {
                     Some(Some(self.store(repository, objects, path, new)?))
                 }
-                (Some(old), Some(committed), Some(new)) => {
-                    self.carry_over(repository, objects, path, [old, committed, new])?.map(Some)
-                }
+                (Some(old), Some(committed), Some(new)) => self
+                    .carry_over(repository, objects, path, [old, committed, new])?
+                    .map(Some),
                 _ => None,
             };
             match result {
@@ -239,14 +284,25 @@ impl Origin {
                 None => left_out.push(change.path),
             }
         }
-        let updates: Vec<_> =
-            fitted.iter().map(|(path, blob)| (path.as_os_str().as_bytes(), *blob)).collect();
-        let tree = match rebuild(repository, repository, onto.as_ref(), &updates, &mut Vec::new())?
-        {
+        let updates: Vec<_> = fitted
+            .iter()
+            .map(|(path, blob)| (path.as_os_str().as_bytes(), *blob))
+            .collect();
+        let tree = match rebuild(
+            repository,
+            repository,
+            onto.as_ref(),
+            &updates,
+            &mut Vec::new(),
+        )? {
             Some(tree) => tree,
             None => repository.treebuilder(None)?.write()?,
         };
-        Ok(Fitted { tree, paths: fitted.into_iter().map(|(path, _)| path).collect(), left_out })
+        Ok(Fitted {
+            tree,
+            paths: fitted.into_iter().map(|(path, _)| path).collect(),
+            left_out,
+        })
     }
 
     /// Makes the change from `old` to `new` on the committed version of a file.
@@ -257,14 +313,22 @@ impl Origin {
         path: &Path,
         [old, committed, new]: [Blob; 3],
     ) -> Result<Option<Blob>> {
-        let mode = if new.mode == old.mode { committed.mode } else { new.mode };
-        let committed_content =
-            repository.find_blob(committed.id).map(|blob| blob.content().to_vec());
+        let mode = if new.mode == old.mode {
+            committed.mode
+        } else {
+            new.mode
+        };
+        let committed_content = repository
+            .find_blob(committed.id)
+            .map(|blob| blob.content().to_vec());
         if old.id == committed.id
             || self.has_filter(repository, path)
                 && self.filtered(path, &objects.read(old)?, false)? == committed.id
         {
-            return Ok(Some(Blob { mode, ..self.store(repository, objects, path, new)? }));
+            return Ok(Some(Blob {
+                mode,
+                ..self.store(repository, objects, path, new)?
+            }));
         }
         let (Ok(mut ours), false) = (committed_content, self.has_filter(repository, path)) else {
             return Ok(None);
@@ -272,7 +336,10 @@ impl Origin {
         let (ancestor, theirs) = (objects.read(old)?, objects.read(new)?);
         // Git may have changed the line endings on the way out.
         if ancestor.contains(&b'\r') && !ours.contains(&b'\r') {
-            ours = ours.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+            ours = ours
+                .split(|byte| *byte == b'\n')
+                .collect::<Vec<_>>()
+                .join(&b"\r\n"[..]);
         }
         let side = |content| {
             let mut side = MergeFileInput::new();
@@ -287,7 +354,10 @@ impl Origin {
         } else {
             return Ok(None);
         };
-        Ok(Some(Blob { id: self.write_clean(repository, path, content)?, mode }))
+        Ok(Some(Blob {
+            id: self.write_clean(repository, path, content)?,
+            mode,
+        }))
     }
 
     fn store(
@@ -327,7 +397,11 @@ impl Origin {
 
     fn filtered(&self, path: &Path, content: &[u8], write: bool) -> Result<Oid> {
         let mut command = self.git(&["hash-object", "--stdin"]);
-        command.args(write.then_some("-w")).arg("--path").arg(path).stdin(input(content)?);
+        command
+            .args(write.then_some("-w"))
+            .arg("--path")
+            .arg(path)
+            .stdin(input(content)?);
         self.oid(
             &output_of(&mut command)
                 .with_context(|| format!("cannot filter {}", path.display()))?,

@@ -14,7 +14,8 @@ const LINKS_MAX: u32 = 40;
 
 /// The real path: symlinks are followed, dangling ones too, and the rest need not exist.
 pub fn resolve(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| follow(PathBuf::new(), path, &mut 0))
+    path.canonicalize()
+        .unwrap_or_else(|_| follow(PathBuf::new(), path, &mut 0))
 }
 
 fn follow(mut real: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
@@ -51,7 +52,10 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 pub fn staged_path(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    path.with_file_name(format!(".{}{STAGED_ENDING}", &name[..name.floor_char_boundary(200)]))
+    path.with_file_name(format!(
+        ".{}{STAGED_ENDING}",
+        &name[..name.floor_char_boundary(200)]
+    ))
 }
 
 /// Writes the file's next content beside it, with its mode and owner, ready to be renamed over it.
@@ -87,8 +91,10 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         // Go's module cache, for one, is made of read-only folders.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            for entry in
-                WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
+            for entry in WalkDir::new(path)
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.file_type().is_dir())
             {
                 _ = fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700));
             }
@@ -109,7 +115,9 @@ pub fn size_of_tree(path: &Path) -> u64 {
 
 /// Make and Cargo trust a date that `mv` or `cp -p` can set back.
 pub fn freshen(path: &Path) {
-    let Ok(metadata) = path.symlink_metadata() else { return };
+    let Ok(metadata) = path.symlink_metadata() else {
+        return;
+    };
     if metadata.is_file()
         && (metadata.mtime(), metadata.mtime_nsec()) < (metadata.ctime(), metadata.ctime_nsec())
     {
@@ -119,14 +127,17 @@ pub fn freshen(path: &Path) {
 }
 
 /// Python's cache cannot tell two versions of one size and one second apart.
+#[expect(clippy::disallowed_methods)]
 pub fn forget_bytecode(path: &Path) {
     if let Some(stem) = path
         .file_name()
         .and_then(|name| name.to_str()?.strip_suffix("py"))
         .filter(|stem| stem.ends_with('.'))
     {
-        let cached =
-            fs::read_dir(path.with_file_name("__pycache__")).into_iter().flatten().flatten();
+        let cached = fs::read_dir(path.with_file_name("__pycache__"))
+            .into_iter()
+            .flatten()
+            .flatten();
         let ours = cached.filter(|entry| {
             entry
                 .file_name()
@@ -142,7 +153,9 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
     if items.len() < 512 {
         return items.iter().map(work).collect();
     }
-    let threads = std::thread::available_parallelism().map_or(2, usize::from).min(8);
+    let threads = std::thread::available_parallelism()
+        .map_or(2, usize::from)
+        .min(8);
     std::thread::scope(|scope| {
         let chunks = items.chunks(items.len().div_ceil(threads));
         let handles: Vec<_> = chunks
@@ -151,7 +164,9 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
         handles
             .into_iter()
             .flat_map(|handle| {
-                handle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                handle
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })
             .collect()
     })

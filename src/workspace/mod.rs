@@ -54,6 +54,7 @@ pub struct Workspace {
 impl Workspace {
     /// `folder` is the run's object store. Creates the worktree if it is missing: from the
     /// checkout for a new run, else from the `last` checkpoint.
+    #[expect(clippy::disallowed_methods)]
     pub fn open(
         run: &RunId,
         folder: &Path,
@@ -63,7 +64,9 @@ impl Workspace {
     ) -> Result<Self> {
         let origin = Origin::open(&place.origin)?;
         let objects = Objects::open(folder, &origin)?;
-        let ready = fs::read_to_string(folder.join(READY)).ok().filter(|_| place.workdir.is_dir());
+        let ready = fs::read_to_string(folder.join(READY))
+            .ok()
+            .filter(|_| place.workdir.is_dir());
         let mut notes = Vec::new();
         let scanner = match (last, ready) {
             (Some(last), ready) if place.in_place() || ready.is_some() => {
@@ -80,7 +83,9 @@ impl Workspace {
                 if place.in_place() {
                     checkout
                 } else {
-                    [READY, IGNORED].iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
+                    [READY, IGNORED]
+                        .iter()
+                        .for_each(|name| _ = fs::remove_file(folder.join(name)));
                     let worktree =
                         worktree::create(&objects, &origin, place, &checkout, last, &mut notes)?;
                     fs::write(folder.join(READY), boot)?;
@@ -113,9 +118,15 @@ impl Workspace {
     /// From now on, whatever is ignored at present counts as the project's own, not the run's.
     pub fn adopt_ignored(&mut self) -> Result<Vec<PathBuf>> {
         self.scanner.list()?;
-        self.ignored_at_start =
-            self.ignored().filter(|path| path.to_str().is_some()).cloned().collect();
-        fs::write(self.folder.join(IGNORED), serde_json::to_vec(&self.ignored_at_start)?)?;
+        self.ignored_at_start = self
+            .ignored()
+            .filter(|path| path.to_str().is_some())
+            .cloned()
+            .collect();
+        fs::write(
+            self.folder.join(IGNORED),
+            serde_json::to_vec(&self.ignored_at_start)?,
+        )?;
         Ok(self.ignored_at_start.clone())
     }
 
@@ -163,12 +174,16 @@ impl Workspace {
     }
 
     /// Makes sure that no cache keyed on size and time serves an earlier version of a file.
+    #[expect(clippy::disallowed_methods)]
     pub fn defeat_stale_caches(&self, paths: impl IntoIterator<Item = PathBuf>) {
-        paths.into_iter().for_each(|path| disk::freshen(&self.scanner.root.join(path)));
+        paths
+            .into_iter()
+            .for_each(|path| disk::freshen(&self.scanner.root.join(path)));
     }
 
     /// Puts `tree` into `folder`, with the workspace's dependencies, for checks that must not
     /// disturb the workspace.
+    #[expect(clippy::disallowed_methods)]
     pub fn lay_out(&mut self, tree: &TreeId, folder: &Path) -> Result<()> {
         let ground = match &mut self.proving_ground {
             Some(ground) => ground,
@@ -208,7 +223,9 @@ impl Workspace {
 impl Drop for Workspace {
     /// Both only save time or space, so a failure is no loss.
     fn drop(&mut self) {
-        _ = self.scanner.save_stats(&self.objects, &self.folder.join(STAT_CACHE));
+        _ = self
+            .scanner
+            .save_stats(&self.objects, &self.folder.join(STAT_CACHE));
         if let Some(ground) = &self.proving_ground {
             _ = remove_tree(&ground.root);
         }

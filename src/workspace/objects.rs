@@ -64,21 +64,37 @@ pub(super) fn create_git_folder(
     head: &str,
     settings: &str,
 ) -> Result<()> {
-    for inner in ["objects/info", "objects/pack", "refs/heads", "info", "hooks"] {
+    for inner in [
+        "objects/info",
+        "objects/pack",
+        "refs/heads",
+        "info",
+        "hooks",
+    ] {
         fs::create_dir_all(folder.join(inner))?;
     }
     let extension = "[extensions]\nobjectformat = sha256\n";
-    let (version, extension) = if format == ObjectFormat::Sha1 { (0, "") } else { (1, extension) };
+    let (version, extension) = if format == ObjectFormat::Sha1 {
+        (0, "")
+    } else {
+        (1, extension)
+    };
     fs::write(
         folder.join("config"),
         format!("[core]\nrepositoryformatversion = {version}\n{settings}{extension}"),
     )?;
-    Ok(fs::write(folder.join("HEAD"), format!("ref: refs/heads/{head}\n"))?)
+    Ok(fs::write(
+        folder.join("HEAD"),
+        format!("ref: refs/heads/{head}\n"),
+    )?)
 }
 
 /// What is ignored beyond the project's own ignore files.
 pub(super) fn excludes(origin: &Origin) -> String {
-    let own = origin.git_folders().first().map(|folder| folder.join("info/exclude"));
+    let own = origin
+        .git_folders()
+        .first()
+        .map(|folder| folder.join("info/exclude"));
     let configured = origin
         .repository
         .as_ref()
@@ -89,8 +105,16 @@ pub(super) fn excludes(origin: &Origin) -> String {
         .flat_map(fs::read_to_string)
         .collect::<Vec<_>>()
         .join("\n");
-    let ours = CACHES.iter().chain(ALWAYS_IGNORED).copied().collect::<Vec<_>>().join("\n");
-    format!("{ours}\n{SECRET_PATTERNS}*{}\n{users}\n", disk::STAGED_ENDING)
+    let ours = CACHES
+        .iter()
+        .chain(ALWAYS_IGNORED)
+        .copied()
+        .collect::<Vec<_>>()
+        .join("\n");
+    format!(
+        "{ours}\n{SECRET_PATTERNS}*{}\n{users}\n",
+        disk::STAGED_ENDING
+    )
 }
 
 impl Objects {
@@ -99,23 +123,38 @@ impl Objects {
         // SAFETY: it sets one flag, before this process first writes a tree.
         RELAX.call_once(|| unsafe { git2::opts::strict_object_creation(false) });
         // Also after a power cut, which can leave these small files empty.
-        if folder.join("info/exclude").metadata().map_or(true, |metadata| metadata.len() == 0) {
+        if folder
+            .join("info/exclude")
+            .metadata()
+            .map_or(true, |metadata| metadata.len() == 0)
+        {
             create_git_folder(folder, origin.format(), "none", "bare = true\n")?;
             fs::write(folder.join("info/exclude"), excludes(origin))?;
         }
-        let (writer, reader) = (Repository::open_bare(folder)?, Repository::open_bare(folder)?);
+        let (writer, reader) = (
+            Repository::open_bare(folder)?,
+            Repository::open_bare(folder)?,
+        );
         for borrowed in origin.object_folders().iter().take(1) {
             reader.odb()?.add_disk_alternate(
-                borrowed.to_str().context("the repository's path is not UTF-8")?,
+                borrowed
+                    .to_str()
+                    .context("the repository's path is not UTF-8")?,
             )?;
         }
-        Ok(Self { writer, reader, unsynced: RefCell::default() })
+        Ok(Self {
+            writer,
+            reader,
+            unsynced: RefCell::default(),
+        })
     }
 
     /// A handle that answers which paths below `root` are ignored.
     pub(super) fn ignore_rules(&self, root: &Path) -> Result<Repository> {
         let mut rules = Repository::open_bare(self.writer.path())?;
-        rules.set_workdir(root, false).with_context(|| format!("{} is gone", root.display()))?;
+        rules
+            .set_workdir(root, false)
+            .with_context(|| format!("{} is gone", root.display()))?;
         Ok(rules)
     }
 
@@ -135,7 +174,11 @@ impl Objects {
     }
 
     pub(super) fn hash(&self, content: &[u8]) -> Result<Oid> {
-        Ok(Oid::hash_object_ext(ObjectType::Blob, content, self.format())?)
+        Ok(Oid::hash_object_ext(
+            ObjectType::Blob,
+            content,
+            self.format(),
+        )?)
     }
 
     pub(super) fn write(&self, content: &[u8]) -> Result<Oid> {
@@ -146,7 +189,10 @@ impl Objects {
 
     /// A blob with new content and the mode of `like`.
     pub fn blob(&self, content: &[u8], like: Blob) -> Result<Blob> {
-        Ok(Blob { id: self.write(content)?, mode: like.mode })
+        Ok(Blob {
+            id: self.write(content)?,
+            mode: like.mode,
+        })
     }
 
     pub fn read(&self, blob: Blob) -> Result<Vec<u8>> {
@@ -180,11 +226,19 @@ impl Objects {
         files: &mut Vec<(PathBuf, Blob)>,
     ) -> Result<()> {
         for entry in tree {
-            let (path, mode) =
-                (folder.join(OsStr::from_bytes(entry.name_bytes())), entry.filemode() as u32);
+            let (path, mode) = (
+                folder.join(OsStr::from_bytes(entry.name_bytes())),
+                entry.filemode() as u32,
+            );
             match mode {
                 FOLDER => self.collect_files(&self.reader.find_tree(entry.id())?, &path, files)?,
-                _ => files.push((path, Blob { id: entry.id(), mode })),
+                _ => files.push((
+                    path,
+                    Blob {
+                        id: entry.id(),
+                        mode,
+                    },
+                )),
             }
         }
         Ok(())
@@ -202,7 +256,10 @@ impl Objects {
 
     pub fn changes(&self, from: &TreeId, to: &TreeId) -> Result<Vec<Change>> {
         let blob = |file: git2::DiffFile| {
-            (!file.id().is_zero()).then(|| Blob { id: file.id(), mode: file.mode().into() })
+            (!file.id().is_zero()).then(|| Blob {
+                id: file.id(),
+                mode: file.mode().into(),
+            })
         };
         let change = |delta: git2::DiffDelta| Change {
             path: path_of(delta.new_file().path_bytes().unwrap_or_default()),
@@ -215,11 +272,12 @@ impl Objects {
     /// A patch that `git apply` takes.
     pub fn patch(&self, from: &TreeId, to: &TreeId) -> Result<Vec<u8>> {
         let mut patch = Vec::new();
-        self.diff(from, to)?.print(DiffFormat::Patch, |_, _, line| {
-            patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
-            patch.extend_from_slice(line.content());
-            true
-        })?;
+        self.diff(from, to)?
+            .print(DiffFormat::Patch, |_, _, line| {
+                patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
+                patch.extend_from_slice(line.content());
+                true
+            })?;
         Ok(patch)
     }
 
@@ -232,7 +290,11 @@ impl Objects {
             let (_, added, removed) = lines.unwrap_or_default();
             let path = String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default())
                 .into_owned();
-            Ok(DiffStat { path, added, removed })
+            Ok(DiffStat {
+                path,
+                added,
+                removed,
+            })
         };
         diff.deltas().enumerate().map(stat).collect()
     }
@@ -242,8 +304,10 @@ impl Objects {
         if changes.is_empty() {
             return Ok(tree.clone());
         }
-        let changes: Vec<_> =
-            changes.iter().map(|(path, blob)| (path.as_os_str().as_bytes(), *blob)).collect();
+        let changes: Vec<_> = changes
+            .iter()
+            .map(|(path, blob)| (path.as_os_str().as_bytes(), *blob))
+            .collect();
         let updated = rebuild(
             &self.writer,
             &self.reader,
@@ -266,8 +330,10 @@ impl Objects {
             None,
         )?;
         if merged.has_conflicts() {
-            let conflicts =
-                merged.conflicts()?.flatten().filter_map(|c| c.our.or(c.their).or(c.ancestor));
+            let conflicts = merged
+                .conflicts()?
+                .flatten()
+                .filter_map(|c| c.our.or(c.their).or(c.ancestor));
             return Err(Conflict(conflicts.map(|entry| path_of(&entry.path)).collect()).into());
         }
         let diff = self.reader.diff_tree_to_index(
@@ -277,9 +343,13 @@ impl Objects {
         )?;
         let mut changes = Vec::new();
         for file in diff.deltas().map(|delta| delta.new_file()) {
-            let blob =
-                (!file.id().is_zero()).then(|| Blob { id: file.id(), mode: file.mode().into() });
-            let own = blob.map(|blob| self.blob(&self.read(blob)?, blob)).transpose()?;
+            let blob = (!file.id().is_zero()).then(|| Blob {
+                id: file.id(),
+                mode: file.mode().into(),
+            });
+            let own = blob
+                .map(|blob| self.blob(&self.read(blob)?, blob))
+                .transpose()?;
             changes.push((path_of(file.path_bytes().unwrap_or_default()), own));
         }
         let tree = self.update(ours, &changes)?;
@@ -302,14 +372,19 @@ impl Objects {
         let mut writer = database.packwriter()?;
         writer.write_all(pack)?;
         writer.commit().map_err(|error| {
-            anyhow!("its git objects do not fit this repository: {}", error.message())
+            anyhow!(
+                "its git objects do not fit this repository: {}",
+                error.message()
+            )
         })?;
         Ok(self.reader.odb()?.refresh()?)
     }
 
     /// Fails if any object of the tree is missing.
     pub fn verify(&self, tree: &TreeId) -> Result<()> {
-        Ok(self.tree(tree)?.walk(TreeWalkMode::PreOrder, |_, _| git2::TreeWalkResult::Ok)?)
+        Ok(self
+            .tree(tree)?
+            .walk(TreeWalkMode::PreOrder, |_, _| git2::TreeWalkResult::Ok)?)
     }
 }
 
@@ -326,20 +401,25 @@ pub(super) fn rebuild(
     let (mut below, mut files) = (BTreeMap::<&[u8], Vec<_>>::new(), Vec::new());
     for (path, blob) in changes {
         match path.iter().position(|byte| *byte == b'/') {
-            Some(slash) => {
-                below.entry(&path[..slash]).or_default().push((&path[slash + 1..], *blob))
-            }
+            Some(slash) => below
+                .entry(&path[..slash])
+                .or_default()
+                .push((&path[slash + 1..], *blob)),
             None => files.push((*path, *blob)),
         }
     }
     let is_folder = |builder: &git2::TreeBuilder, name: &[u8]| -> Result<Option<bool>> {
-        Ok(builder.get(name)?.map(|entry| entry.filemode() as u32 == FOLDER))
+        Ok(builder
+            .get(name)?
+            .map(|entry| entry.filemode() as u32 == FOLDER))
     };
     for (name, changes) in below {
         let entry = old
             .and_then(|old| old.get_name_bytes(name))
             .filter(|entry| entry.filemode() as u32 == FOLDER);
-        let inner = entry.map(|entry| reader.find_tree(entry.id())).transpose()?;
+        let inner = entry
+            .map(|entry| reader.find_tree(entry.id()))
+            .transpose()?;
         match rebuild(writer, reader, inner.as_ref(), &changes, written)? {
             Some(id) => _ = builder.insert(name, id, FOLDER as i32)?,
             None if is_folder(&builder, name)? == Some(true) => builder.remove(name)?,

@@ -19,7 +19,11 @@ impl Origin {
     pub fn root_of(folder: &Path) -> PathBuf {
         let is_root =
             |folder: &&Path| folder.join(".git").is_file() || folder.join(".git/HEAD").exists();
-        folder.ancestors().find(is_root).unwrap_or(folder).to_owned()
+        folder
+            .ancestors()
+            .find(is_root)
+            .unwrap_or(folder)
+            .to_owned()
     }
 
     pub fn open(root: &Path) -> Result<Self> {
@@ -34,7 +38,10 @@ impl Origin {
             let message = format!("cannot open the repository at {}: {}", root.display(), error.message());
             Problem::failure(message, "if `git status` works there, it uses a feature that libgit2 lacks: work in a plain clone")
         })?;
-        Ok(Self { root: root.to_owned(), repository })
+        Ok(Self {
+            root: root.to_owned(),
+            repository,
+        })
     }
 
     pub fn is_repository(&self) -> bool {
@@ -58,11 +65,18 @@ impl Origin {
 
     /// Its object folder, and those that it borrows from.
     pub fn object_folders(&self) -> Vec<PathBuf> {
-        let Some(own) = self.git_folders().first().map(|folder| folder.join("objects")) else {
+        let Some(own) = self
+            .git_folders()
+            .first()
+            .map(|folder| folder.join("objects"))
+        else {
             return Vec::new();
         };
         let alternates = std::fs::read_to_string(own.join("info/alternates")).unwrap_or_default();
-        [own.clone()].into_iter().chain(alternates.lines().map(|line| own.join(line))).collect()
+        [own.clone()]
+            .into_iter()
+            .chain(alternates.lines().map(|line| own.join(line)))
+            .collect()
     }
 
     pub(super) fn oid(&self, text: &str) -> Result<Oid> {
@@ -70,7 +84,9 @@ impl Origin {
     }
 
     pub(super) fn format(&self) -> git2::ObjectFormat {
-        self.repository.as_ref().map_or(git2::ObjectFormat::Sha1, Repository::object_format)
+        self.repository
+            .as_ref()
+            .map_or(git2::ObjectFormat::Sha1, Repository::object_format)
     }
 
     pub fn has_commit(&self, commit: &str) -> bool {
@@ -89,10 +105,9 @@ impl Origin {
 
     /// Checkpoints borrow the objects of the starting commit, so `git gc` must keep those.
     pub(super) fn pin(&self, run: &RunId, place: &Place) -> Result<()> {
-        place
-            .head
-            .as_ref()
-            .map_or(Ok(()), |head| self.set_reference(&pin_name(run), self.oid(head)?))
+        place.head.as_ref().map_or(Ok(()), |head| {
+            self.set_reference(&pin_name(run), self.oid(head)?)
+        })
     }
 
     pub fn unpin(&self, run: &RunId) -> Result<()> {
@@ -100,13 +115,23 @@ impl Origin {
     }
 
     pub(super) fn set_reference(&self, name: &str, target: Oid) -> Result<()> {
-        let Some(repository) = &self.repository else { return Ok(()) };
-        patiently(|| repository.reference(name, target, true, "codeagent").map(drop))
-            .with_context(|| format!("cannot write {name}"))
+        let Some(repository) = &self.repository else {
+            return Ok(());
+        };
+        patiently(|| {
+            repository
+                .reference(name, target, true, "codeagent")
+                .map(drop)
+        })
+        .with_context(|| format!("cannot write {name}"))
     }
 
     pub(super) fn delete_reference(&self, name: &str) -> Result<()> {
-        match self.repository.as_ref().and_then(|repository| repository.find_reference(name).ok()) {
+        match self
+            .repository
+            .as_ref()
+            .and_then(|repository| repository.find_reference(name).ok())
+        {
             Some(mut reference) => Ok(patiently(|| reference.delete())?),
             None => Ok(()),
         }
@@ -120,7 +145,10 @@ impl Origin {
             .arg("--literal-pathspecs")
             .args(arguments)
             .stdin(Stdio::null());
-        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        command
+            .env_remove("GIT_DIR")
+            .env_remove("GIT_WORK_TREE")
+            .env_remove("GIT_INDEX_FILE");
         command
     }
 }
@@ -138,8 +166,11 @@ pub(super) fn output_of(command: &mut Command) -> Result<String> {
 }
 
 /// Names under which built-in projects keep files that tools would otherwise act on.
-const STORED_NAMES: &[(&str, &str)] =
-    &[("_gitignore", ".gitignore"), ("_env", ".env"), ("Cargo.toml.in", "Cargo.toml")];
+const STORED_NAMES: &[(&str, &str)] = &[
+    ("_gitignore", ".gitignore"),
+    ("_env", ".env"),
+    ("Cargo.toml.in", "Cargo.toml"),
+];
 
 /// Writes a project's files under their real names. Scripts become executable.
 pub fn unpack_files(
@@ -148,7 +179,9 @@ pub fn unpack_files(
 ) -> Result<()> {
     std::fs::create_dir_all(root)?;
     for (path, content) in files {
-        let real_name = STORED_NAMES.iter().find(|(stored, _)| path.ends_with(stored));
+        let real_name = STORED_NAMES
+            .iter()
+            .find(|(stored, _)| path.ends_with(stored));
         let path = root.join(real_name.map_or(path.clone(), |(_, name)| path.with_file_name(name)));
         std::fs::create_dir_all(path.parent().unwrap_or(root))?;
         std::fs::write(&path, &content)?;
@@ -167,7 +200,9 @@ pub fn unpack_repository(
     unpack_files(root, files)?;
     let repository = Repository::init_opts(
         root,
-        git2::RepositoryInitOptions::new().external_template(false).initial_head("main")?,
+        git2::RepositoryInitOptions::new()
+            .external_template(false)
+            .initial_head("main")?,
     )?;
     let mut index = repository.index()?;
     index.add_all(["*"], git2::IndexAddOption::DEFAULT, None)?;
@@ -176,7 +211,9 @@ pub fn unpack_repository(
         repository.find_tree(index.write_tree()?)?,
         git2::Signature::now("codeagent", "codeagent@localhost")?,
     );
-    Ok(repository.commit(Some("HEAD"), &author, &author, "Start", &tree, &[]).map(drop)?)
+    Ok(repository
+        .commit(Some("HEAD"), &author, &author, "Start", &tree, &[])
+        .map(drop)?)
 }
 
 fn pin_name(run: &RunId) -> String {
@@ -188,7 +225,7 @@ fn patiently(mut write: impl FnMut() -> Result<(), git2::Error>) -> Result<(), g
     for _ in 0..200 {
         match write() {
             Err(error) if matches!(error.code(), ErrorCode::Locked | ErrorCode::NotFound) => {
-                std::thread::sleep(Duration::from_millis(10))
+                std::thread::sleep(Duration::from_millis(10));
             }
             other => return other,
         }

@@ -55,14 +55,23 @@ impl Stat {
     /// `None` if the file changed too shortly before `now` for its stats to vouch for it.
     fn settled(self, now: SystemTime) -> Option<Self> {
         let (seconds, nanoseconds) = self.changed;
-        let tick = if nanoseconds == 0 { COARSE_CLOCK_TICK } else { CLOCK_TICK };
+        let tick = if nanoseconds == 0 {
+            COARSE_CLOCK_TICK
+        } else {
+            CLOCK_TICK
+        };
         (UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds) + tick < now)
             .then_some(self)
     }
 }
 
 pub fn index_entry(path: &Path, blob: Blob, stat: Option<Stat>) -> IndexEntry {
-    let stat = stat.unwrap_or(Stat { modified: (0, 0), changed: (0, 0), inode: 0, size: 0 });
+    let stat = stat.unwrap_or(Stat {
+        modified: (0, 0),
+        changed: (0, 0),
+        inode: 0,
+        size: 0,
+    });
     IndexEntry {
         ctime: IndexTime::new(stat.changed.0, stat.changed.1),
         mtime: IndexTime::new(stat.modified.0, stat.modified.1),
@@ -106,16 +115,22 @@ pub struct Scanner {
 pub fn mode_of(metadata: &Metadata) -> Option<u32> {
     match metadata.file_type() {
         kind if kind.is_symlink() => Some(SYMLINK),
-        kind if kind.is_file() => {
-            Some(if metadata.mode() & 0o100 != 0 { EXECUTABLE } else { FILE })
-        }
+        kind if kind.is_file() => Some(if metadata.mode() & 0o100 != 0 {
+            EXECUTABLE
+        } else {
+            FILE
+        }),
         _ => None,
     }
 }
 
 /// A link's content is its target.
 pub fn content_of(path: &Path, mode: u32) -> std::io::Result<Vec<u8>> {
-    if mode == SYMLINK { Ok(path.read_link()?.into_os_string().into_vec()) } else { fs::read(path) }
+    if mode == SYMLINK {
+        Ok(path.read_link()?.into_os_string().into_vec())
+    } else {
+        fs::read(path)
+    }
 }
 
 impl Scanner {
@@ -134,8 +149,10 @@ impl Scanner {
         files: HashMap<PathBuf, Tracked>,
     ) -> Result<Self> {
         let (ignored, skipped, pending, left_out) = Default::default();
-        let (folders, ignore_rules) =
-            (HashMap::from([(PathBuf::new(), None)]), objects.ignore_rules(root)?);
+        let (folders, ignore_rules) = (
+            HashMap::from([(PathBuf::new(), None)]),
+            objects.ignore_rules(root)?,
+        );
         Ok(Self {
             root: root.to_owned(),
             tree,
@@ -150,6 +167,7 @@ impl Scanner {
         })
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn resume(objects: &Objects, root: &Path, tree: &TreeId, stats: &Path) -> Result<Self> {
         let mut scanner = Self::at(objects, root, tree)?;
         Index::open_ext(stats, objects.format())
@@ -175,9 +193,16 @@ impl Scanner {
                 .path()
                 .and_then(|path| path.metadata().ok()?.modified().ok())
                 .unwrap_or(UNIX_EPOCH);
-            let has_attributes = scanner.files.keys().any(|path| path.ends_with(".gitattributes"));
+            let has_attributes = scanner
+                .files
+                .keys()
+                .any(|path| path.ends_with(".gitattributes"));
             let may_filter = has_attributes
-                && repository.config()?.entries(Some("^filter\\."))?.next().is_some();
+                && repository
+                    .config()?
+                    .entries(Some("^filter\\."))?
+                    .next()
+                    .is_some();
             let database = repository.odb()?;
             scanner.adopt_stats(&index, |entry| {
                 // With line endings or a filter in between, the blob is not the file.
@@ -187,7 +212,10 @@ impl Scanner {
                         .is_ok_and(|f| f.is_some())
                 };
                 let racy = UNIX_EPOCH
-                    + Duration::new(entry.mtime.seconds().max(0) as u64, entry.mtime.nanoseconds())
+                    + Duration::new(
+                        entry.mtime.seconds().max(0) as u64,
+                        entry.mtime.nanoseconds(),
+                    )
                     >= written;
                 !racy
                     && database
@@ -213,19 +241,23 @@ impl Scanner {
     }
 
     /// Tracked files count even where an ignore rule matches them, in submodules too.
+    #[expect(clippy::disallowed_methods)]
     fn expect_tracked(&mut self, index: &Index, folder: &Path) {
         for entry in index.iter() {
             let path = folder.join(path_of(&entry.path));
             if entry.mode == SUBMODULE {
                 let inner =
                     Repository::open(self.root.join(&path)).and_then(|submodule| submodule.index());
-                inner.iter().for_each(|index| self.expect_tracked(index, &path));
+                inner
+                    .iter()
+                    .for_each(|index| self.expect_tracked(index, &path));
             } else if !self.files.contains_key(&path) {
                 self.pending.insert(path);
             }
         }
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn save_stats(&self, objects: &Objects, path: &Path) -> Result<()> {
         // Below this, reading the files again costs less than writing the cache.
         if self.unsaved_stats < 200 {
@@ -233,7 +265,11 @@ impl Scanner {
         }
         _ = fs::remove_file(path);
         let mut index = Index::open_ext(path, objects.format())?;
-        let mut files: Vec<_> = self.files.iter().filter(|(_, file)| file.stat.is_some()).collect();
+        let mut files: Vec<_> = self
+            .files
+            .iter()
+            .filter(|(_, file)| file.stat.is_some())
+            .collect();
         files.sort_unstable_by_key(|(path, _)| path.as_os_str());
         files
             .into_iter()
@@ -265,15 +301,19 @@ impl Scanner {
         let now = SystemTime::now();
         for path in paths {
             let before = self.files.get(&path).map(|file| file.blob);
-            let after =
-                self.read(objects, &path, now).with_context(|| path.display().to_string())?;
+            let after = self
+                .read(objects, &path, now)
+                .with_context(|| path.display().to_string())?;
             if before != after.map(|file| file.blob) {
                 changes.push((path.clone(), after.map(|file| file.blob), after));
             } else if let Some(file) = after {
                 self.files.insert(path, file);
             }
         }
-        let updates: Vec<_> = changes.iter().map(|(path, blob, _)| (path.clone(), *blob)).collect();
+        let updates: Vec<_> = changes
+            .iter()
+            .map(|(path, blob, _)| (path.clone(), *blob))
+            .collect();
         let tree = objects.update(&self.tree, &updates)?;
         objects.sync()?;
         // Only now, so that a failed scan is never taken for a saved one.
@@ -335,8 +375,11 @@ impl Scanner {
         let mut queue: Vec<PathBuf> = self.folders.keys().cloned().collect();
         while let Some(folder) = queue.pop() {
             let absolute = self.root.join(&folder);
-            let Some(stat) =
-                absolute.symlink_metadata().ok().filter(Metadata::is_dir).map(|m| Stat::of(&m))
+            let Some(stat) = absolute
+                .symlink_metadata()
+                .ok()
+                .filter(Metadata::is_dir)
+                .map(|m| Stat::of(&m))
             else {
                 self.folders.remove(&folder);
                 continue;
@@ -376,7 +419,10 @@ impl Scanner {
 
     fn is_ignored(&self, path: &Path) -> bool {
         self.left_out.iter().any(|out| out == path)
-            || path.ancestors().skip(1).any(|folder| self.ignored.contains(folder))
+            || path
+                .ancestors()
+                .skip(1)
+                .any(|folder| self.ignored.contains(folder))
             || self.ignore_rules.is_path_ignored(path).unwrap_or(false)
     }
 
@@ -409,7 +455,11 @@ impl Scanner {
             if metadata.len() > FILE_BYTES_MAX {
                 return Err(ErrorKind::FileTooLarge.into());
             }
-            Ok((content_of(&absolute, mode)?, mode, Stat::of(&metadata).settled(now)))
+            Ok((
+                content_of(&absolute, mode)?,
+                mode,
+                Stat::of(&metadata).settled(now),
+            ))
         });
         self.skipped.remove(path);
         match found {
@@ -419,7 +469,10 @@ impl Scanner {
                     .map(|file| file.blob.id)
                     .filter(|id| objects.hash(&content).is_ok_and(|now| now == *id));
                 let id = unchanged.map_or_else(|| objects.write(&content), Ok)?;
-                Ok(Some(Tracked { blob: Blob { id, mode }, stat }))
+                Ok(Some(Tracked {
+                    blob: Blob { id, mode },
+                    stat,
+                }))
             }
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
@@ -441,19 +494,25 @@ impl Scanner {
     }
 
     /// Copies the tree's files as they are on disk, so that filters need not run again.
+    #[expect(clippy::disallowed_methods)]
     pub fn copy_to(&self, objects: &Objects, root: &Path) -> Result<Self> {
         let mut files: Vec<_> = self.files.iter().collect();
         files.sort_unstable_by_key(|(path, _)| path.as_os_str());
-        let folders: BTreeSet<&Path> =
-            files.iter().filter_map(|(path, _)| path.parent()).chain([Path::new("")]).collect();
-        folders.into_iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
+        let folders: BTreeSet<&Path> = files
+            .iter()
+            .filter_map(|(path, _)| path.parent())
+            .chain([Path::new("")])
+            .collect();
+        folders
+            .into_iter()
+            .try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
         let source = &self.root;
         let copy = |(path, file): &(&PathBuf, &Tracked)| -> std::io::Result<(PathBuf, Tracked)> {
             let (from, to) = (source.join(path), root.join(path));
             let copied = match file.blob.mode {
-                SYMLINK => {
-                    from.read_link().and_then(|target| std::os::unix::fs::symlink(target, &to))
-                }
+                SYMLINK => from
+                    .read_link()
+                    .and_then(|target| std::os::unix::fs::symlink(target, &to)),
                 _ => fs::copy(&from, &to).map(drop),
             };
             let stat = match copied {
@@ -476,7 +535,13 @@ impl Scanner {
                 }
                 Ok(()) => None,
             };
-            Ok(((*path).clone(), Tracked { blob: file.blob, stat }))
+            Ok((
+                (*path).clone(),
+                Tracked {
+                    blob: file.blob,
+                    stat,
+                },
+            ))
         };
         let mut files: HashMap<_, _> = in_parallel(&files, copy)
             .into_iter()

@@ -51,19 +51,26 @@ fn is_cargo_target(folder: &Path) -> bool {
 pub fn is_dependency(root: &Path, path: &Path) -> bool {
     let absolute = root.join(path);
     DEPENDENCY_NAMES.iter().any(|name| path.ends_with(name))
-        || path
-            .extension()
-            .is_some_and(|extension| DEPENDENCY_EXTENSIONS.iter().any(|known| extension == *known))
+        || path.extension().is_some_and(|extension| {
+            DEPENDENCY_EXTENSIONS
+                .iter()
+                .any(|known| extension == *known)
+        })
         || absolute.join("pyvenv.cfg").exists()
         || is_cargo_target(&absolute)
 }
 
 /// Which of the ignored paths, or of the files below them, a worktree gets.
+#[expect(clippy::disallowed_methods)]
 pub fn wanted<'a>(root: &Path, ignored: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
     let patterns = read_text(&root.join(".worktreeinclude")).unwrap_or_default();
     let mut builder = GitignoreBuilder::new(root);
-    patterns.lines().for_each(|line| _ = builder.add_line(None, line.trim()));
-    let include = builder.build().unwrap_or_else(|_| ignore::gitignore::Gitignore::empty());
+    patterns
+        .lines()
+        .for_each(|line| _ = builder.add_line(None, line.trim()));
+    let include = builder
+        .build()
+        .unwrap_or_else(|_| ignore::gitignore::Gitignore::empty());
     let included =
         |path: &Path| include.matched_path_or_any_parents(path, root.join(path).is_dir());
     let mut wanted = Vec::new();
@@ -86,6 +93,7 @@ pub fn wanted<'a>(root: &Path, ignored: impl Iterator<Item = &'a PathBuf>) -> Ve
     wanted
 }
 
+#[expect(clippy::disallowed_methods)]
 pub fn copy<'a>(
     from: &Path,
     to: &Path,
@@ -103,7 +111,11 @@ pub fn copy<'a>(
             .flatten()
             .partition(|entry| entry.file_type().is_dir() || entry.depth() == 0 && source.is_dir());
         if is_target
-            && files.iter().flat_map(|file| file.metadata()).map(|m| m.len()).sum::<u64>()
+            && files
+                .iter()
+                .flat_map(|file| file.metadata())
+                .map(|m| m.len())
+                .sum::<u64>()
                 > BUILD_OUTPUT_BYTES_MAX
         {
             notes.push(format!(
@@ -115,9 +127,11 @@ pub fn copy<'a>(
         }
         let moved = |path: &Path| to.join(path.strip_prefix(from).unwrap_or(path));
         fs::create_dir_all(moved(&source).parent().unwrap_or(to))?;
-        folders.iter().try_for_each(|folder| fs::create_dir_all(moved(folder.path())))?;
-        let copied =
-            in_parallel(&files, |file| match copy_file(file, &moved(file.path()), from, to) {
+        folders
+            .iter()
+            .try_for_each(|folder| fs::create_dir_all(moved(folder.path())))?;
+        let copied = in_parallel(&files, |file| {
+            match copy_file(file, &moved(file.path()), from, to) {
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -127,7 +141,8 @@ pub fn copy<'a>(
                     Ok(())
                 }
                 other => other,
-            });
+            }
+        });
         copied
             .into_iter()
             .collect::<io::Result<()>>()
@@ -141,7 +156,8 @@ fn copy_file(file: &walkdir::DirEntry, target: &Path, from: &Path, to: &Path) ->
     if file.file_type().is_symlink() {
         let link = source.read_link()?;
         return symlink(
-            link.strip_prefix(from).map_or(link.clone(), |inner| to.join(inner)),
+            link.strip_prefix(from)
+                .map_or(link.clone(), |inner| to.join(inner)),
             target,
         );
     }
@@ -150,15 +166,17 @@ fn copy_file(file: &walkdir::DirEntry, target: &Path, from: &Path, to: &Path) ->
     }
     fs::copy(source, target)?;
     let (metadata, name) = (source.metadata()?, file.file_name().to_string_lossy());
-    let is_script =
-        source.parent().is_some_and(|folder| folder.ends_with("bin") || folder.ends_with(".bin"));
+    let is_script = source
+        .parent()
+        .is_some_and(|folder| folder.ends_with("bin") || folder.ends_with(".bin"));
     let holds_paths = is_script
         || name.starts_with("_editable")
         || PATH_HOLDERS.iter().any(|ending| name.ends_with(ending));
     if holds_paths
         && metadata.len() <= SCRIPT_BYTES_MAX
-        && let Some(text) =
-            fs::read_to_string(source).ok().and_then(|text| relocate(&text, from, to))
+        && let Some(text) = fs::read_to_string(source)
+            .ok()
+            .and_then(|text| relocate(&text, from, to))
     {
         fs::remove_file(target)?;
         fs::write(target, text)?;
@@ -174,8 +192,9 @@ pub fn relocate(text: &str, from: &Path, to: &Path) -> Option<String> {
     let continues_name =
         |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c));
     let (mut result, mut done) = (String::new(), 0);
-    for (at, _) in
-        text.match_indices(from).filter(|(at, _)| !continues_name(&text[at + from.len()..]))
+    for (at, _) in text
+        .match_indices(from)
+        .filter(|(at, _)| !continues_name(&text[at + from.len()..]))
     {
         result.push_str(&text[done..at]);
         result.push_str(to.to_str()?);

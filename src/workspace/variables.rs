@@ -41,19 +41,30 @@ pub fn project_variables(
             .join(":");
         variables.extend((!folders.is_empty()).then(|| (name.to_owned(), list)));
     };
-    let folders =
-        || packages.iter().map(|package| root.join(package).components().collect::<PathBuf>());
+    let folders = || {
+        packages
+            .iter()
+            .map(|package| root.join(package).components().collect::<PathBuf>())
+    };
     let own = folders()
         .flat_map(|folder| ENVIRONMENT_NAMES.iter().map(move |name| folder.join(name)))
         .find(|folder| folder.join("pyvenv.cfg").exists());
     let environment = own
         .clone()
         .or_else(|| poetry_environment(origin).filter(|_| inherited("VIRTUAL_ENV").is_none()));
-    prepend("PATH", environment.iter().map(|folder| folder.join("bin")).collect());
+    prepend(
+        "PATH",
+        environment
+            .iter()
+            .map(|folder| folder.join("bin"))
+            .collect(),
+    );
     // An environment outside the project may hold an editable install of the checkout. This comes first.
     if own.is_none() && root != origin {
         let projects = folders().filter(|folder| {
-            PYTHON_MANIFESTS.iter().any(|manifest| folder.join(manifest).exists())
+            PYTHON_MANIFESTS
+                .iter()
+                .any(|manifest| folder.join(manifest).exists())
         });
         let sources = projects.map(|folder| {
             ["src", "lib", "python"]
@@ -78,11 +89,16 @@ pub fn project_variables(
 
 fn holds_packages(folder: &Path) -> bool {
     let is_python = |entry: std::fs::DirEntry| {
-        entry.path().extension().is_some_and(|extension| extension == "py")
+        entry
+            .path()
+            .extension()
+            .is_some_and(|extension| extension == "py")
             || entry.path().join("__init__.py").exists()
     };
     !folder.join("__init__.py").exists()
-        && folder.read_dir().is_ok_and(|entries| entries.flatten().any(is_python))
+        && folder
+            .read_dir()
+            .is_ok_and(|entries| entries.flatten().any(is_python))
 }
 
 /// Poetry names an environment after the project's path, so a copy would get an empty one.
@@ -109,9 +125,13 @@ fn shares_cargo_target(inherited: &impl Fn(&str) -> Option<String>) -> bool {
     let settings = home
         .and_then(|home| std::fs::read_to_string(home.join("config.toml")).ok())
         .unwrap_or_default();
-    ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"]
-        .iter()
-        .any(|name| inherited(name).is_some())
+    [
+        "CARGO_TARGET_DIR",
+        "CARGO_BUILD_TARGET_DIR",
+        "CARGO_BUILD_BUILD_DIR",
+    ]
+    .iter()
+    .any(|name| inherited(name).is_some())
         || settings.contains("target-dir")
         || settings.contains("build-dir")
 }

@@ -9,23 +9,36 @@ use ignore::WalkBuilder;
 use super::scanner::FILE_BYTES_MAX;
 
 /// Rebuilt without being asked, so never worth a question or a checkpoint.
-pub const CACHES: &[&str] =
-    &["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store"];
+pub const CACHES: &[&str] = &[
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".DS_Store",
+];
 /// Left out even where the project forgot to ignore them.
 pub const ALWAYS_IGNORED: &[&str] = &["node_modules", ".venv", ".tox", ".env", ".env.local"];
 
 pub fn is_cache(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| CACHES.iter().any(|cache| name == *cache))
+    path.file_name()
+        .is_some_and(|name| CACHES.iter().any(|cache| name == *cache))
         || path.extension() == Some(OsStr::new("pyc"))
 }
 
 /// Virtual environments and build folders mark themselves.
 pub fn marks_itself_generated(folder: &Path) -> bool {
-    ["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|marker| folder.join(marker).exists())
+    ["pyvenv.cfg", "CACHEDIR.TAG"]
+        .iter()
+        .any(|marker| folder.join(marker).exists())
 }
 
 fn is_noise(name: &OsStr) -> bool {
-    [".git"].iter().chain(CACHES).chain(ALWAYS_IGNORED).any(|noise| name == *noise)
+    [".git"]
+        .iter()
+        .chain(CACHES)
+        .chain(ALWAYS_IGNORED)
+        .any(|noise| name == *noise)
 }
 
 /// Hidden files count; ignored ones do not, with or without a repository.
@@ -33,7 +46,10 @@ pub fn walker(root: &Path) -> WalkBuilder {
     let mut builder = WalkBuilder::new(root);
     // A stray ignore file above the project, such as in a home folder, says nothing about it.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-    builder.hidden(false).require_git(in_repository).parents(in_repository);
+    builder
+        .hidden(false)
+        .require_git(in_repository)
+        .parents(in_repository);
     builder.filter_entry(|entry| entry.depth() == 0 || !is_noise(entry.file_name()));
     builder
 }
@@ -46,7 +62,10 @@ pub fn unsaved(root: &Path, target: &Path) -> Vec<PathBuf> {
     let mut builder = walker(root);
     let along = target.to_owned();
     builder.ignore(false).filter_entry(move |entry| {
-        let (path, is_folder) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+        let (path, is_folder) = (
+            entry.path(),
+            entry.file_type().is_some_and(|kind| kind.is_dir()),
+        );
         let fits = || {
             if is_folder {
                 !marks_itself_generated(path)
@@ -58,14 +77,22 @@ pub fn unsaved(root: &Path, target: &Path) -> Vec<PathBuf> {
             && !is_noise(entry.file_name())
             && fits()
     });
-    let saved: HashSet<PathBuf> =
-        builder.build().flatten().map(ignore::DirEntry::into_path).collect();
+    let saved: HashSet<PathBuf> = builder
+        .build()
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .collect();
     if !saved.contains(target) {
         return vec![target.to_owned()];
     }
-    let folders = saved.iter().filter(|path| path.starts_with(target) && !path.is_symlink());
-    let entries =
-        folders.flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path());
+    let folders = saved
+        .iter()
+        .filter(|path| path.starts_with(target) && !path.is_symlink());
+    let entries = folders
+        .flat_map(|folder| folder.read_dir())
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let mut missing: Vec<_> = entries
         .filter(|path| !saved.contains(path) && !is_cache(path) && *path != root.join(".git"))
         .collect();

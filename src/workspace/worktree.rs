@@ -35,7 +35,10 @@ pub fn create(
         worktree = Scanner::at(objects, root, wanted)?;
     }
     fs::create_dir_all(place.cwd())?;
-    let carried = seed::wanted(&origin.root, checkout.ignored.iter().chain(&checkout.skipped));
+    let carried = seed::wanted(
+        &origin.root,
+        checkout.ignored.iter().chain(&checkout.skipped),
+    );
     seed::copy(&origin.root, root, carried.iter(), notes)?;
     if let Some(repository) = &origin.repository {
         create_git_folder(objects, origin, repository, place, &worktree, notes)?;
@@ -51,7 +54,10 @@ fn create_git_folder(
     worktree: &Scanner,
     notes: &mut Vec<String>,
 ) -> Result<()> {
-    let (folder, branch) = (place.workdir.join(".git"), place.branch.as_deref().unwrap_or("main"));
+    let (folder, branch) = (
+        place.workdir.join(".git"),
+        place.branch.as_deref().unwrap_or("main"),
+    );
     objects::create_git_folder(&folder, origin.format(), branch, OWN_SETTINGS)?;
     borrow_objects(origin, &place.workdir)?;
     fs::write(folder.join("info/exclude"), objects::excludes(origin))?;
@@ -68,22 +74,33 @@ fn create_git_folder(
         let shared = ["refs/heads/", "refs/tags/", "refs/remotes/"]
             .iter()
             .any(|kind| name.starts_with(kind));
-        if let Some(target) =
-            reference.target().filter(|_| shared && !name.starts_with("refs/heads/codeagent/"))
+        if let Some(target) = reference
+            .target()
+            .filter(|_| shared && !name.starts_with("refs/heads/codeagent/"))
         {
             _ = writeln!(refs, "{target} {name}");
         }
     }
     fs::write(folder.join("packed-refs"), refs)?;
-    let sparse = repository.config()?.get_bool("core.sparsecheckout").unwrap_or(false);
+    let sparse = repository
+        .config()?
+        .get_bool("core.sparsecheckout")
+        .unwrap_or(false);
     let tree = tree_id(repository.find_commit(origin.oid(head)?)?.tree_id());
     write_index(objects, &tree, worktree, sparse, notes)
 }
 
 /// Points the worktree's git folder at the user's objects.
 pub fn borrow_objects(origin: &Origin, workdir: &Path) -> std::io::Result<()> {
-    let borrowed = origin.object_folders().into_iter().next().unwrap_or_default();
-    fs::write(workdir.join(".git/objects/info/alternates"), format!("{}\n", borrowed.display()))
+    let borrowed = origin
+        .object_folders()
+        .into_iter()
+        .next()
+        .unwrap_or_default();
+    fs::write(
+        workdir.join(".git/objects/info/alternates"),
+        format!("{}\n", borrowed.display()),
+    )
 }
 
 fn copy_settings(repository: &Repository, folder: &Path) -> Result<()> {
@@ -118,7 +135,8 @@ fn write_index(
         let mut entry = index_entry(
             &path,
             blob,
-            file.filter(|file| file.blob == blob).and_then(|file| file.stat),
+            file.filter(|file| file.blob == blob)
+                .and_then(|file| file.stat),
         );
         if blob.mode == SUBMODULE {
             if fs::create_dir(worktree.root.join(&path)).is_ok() {
@@ -139,9 +157,16 @@ fn write_index(
 
 /// A worktree's copies are not synced, so a power cut can leave them empty.
 pub fn refill_emptied_files(objects: &Objects, root: &Path, tree: &TreeId) -> Result<()> {
-    for (path, blob) in objects.files(tree)?.into_iter().filter(|(_, blob)| blob.mode != SYMLINK) {
+    for (path, blob) in objects
+        .files(tree)?
+        .into_iter()
+        .filter(|(_, blob)| blob.mode != SYMLINK)
+    {
         let path = root.join(path);
-        if path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0) {
+        if path
+            .symlink_metadata()
+            .is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+        {
             fs::write(path, objects.read(blob)?)?;
         }
     }

@@ -15,12 +15,27 @@ fn the_first_request_is_small_and_smaller_still_in_the_lean_profile() {
     for (settings, bytes_max) in [("", 7500), (SMALL, 4500)] {
         rig.settings(settings);
         rig.run([done()], &[]);
-        let request =
-            rig.model.requests().into_iter().rfind(|request| request.turn() == 0).unwrap();
-        assert!(request.raw.len() <= bytes_max, "{} bytes", request.raw.len());
+        let request = rig
+            .model
+            .requests()
+            .into_iter()
+            .rfind(|request| request.turn() == 0)
+            .unwrap();
+        assert!(
+            request.raw.len() <= bytes_max,
+            "{} bytes",
+            request.raw.len()
+        );
         assert_eq!(
             request.tools()[..6],
-            ["shell", "read_file", "write_file", "edit_file", "grep", "glob"]
+            [
+                "shell",
+                "read_file",
+                "write_file",
+                "edit_file",
+                "grep",
+                "glob"
+            ]
         );
     }
     rig.settings("");
@@ -32,18 +47,40 @@ fn every_request_extends_the_one_before_across_resumes_and_changes() {
     let rig = Rig::new(CALCULATOR);
     let id = rig
         .run(
-            [shell("touch new.txt"), read("calc.py"), done(), fix(), done()],
+            [
+                shell("touch new.txt"),
+                read("calc.py"),
+                done(),
+                fix(),
+                done(),
+            ],
             &["--max-steps", "1"],
         )
         .exits(4)
         .id();
     rig.sh("echo rules > AGENTS.md; git add -A; git commit -qm more");
-    rig.json(&["resume", &id, "A word.", "--max-steps", "2", "--permission-mode", "ask"]).exits(4);
-    rig.json(&["resume", &id, "--max-steps", "9", "--yes"]).finishes();
-    assert!(rig.model.requests().windows(2).all(|pair| extends(&pair[0], &pair[1])));
+    rig.json(&[
+        "resume",
+        &id,
+        "A word.",
+        "--max-steps",
+        "2",
+        "--permission-mode",
+        "ask",
+    ])
+    .exits(4);
+    rig.json(&["resume", &id, "--max-steps", "9", "--yes"])
+        .finishes();
+    assert!(
+        rig.model
+            .requests()
+            .windows(2)
+            .all(|pair| extends(&pair[0], &pair[1]))
+    );
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn three_hundred_large_steps_fit_a_small_window_and_what_matters_survives() {
     let rig = Rig::new(&[
         ("AGENTS.md", "Root rules."),
@@ -51,7 +88,10 @@ fn three_hundred_large_steps_fit_a_small_window_and_what_matters_survives() {
         ("inner/a.txt", "a"),
     ]);
     rig.settings(&format!("cheap_model = 'custom/cheap'\n{SMALL}"));
-    let plan = call("plan", json!({"items": [{"step": "the one step", "status": "doing"}]}));
+    let plan = call(
+        "plan",
+        json!({"items": [{"step": "the one step", "status": "doing"}]}),
+    );
     let opening = [
         plan,
         read("inner/a.txt"),
@@ -72,8 +112,13 @@ fn three_hundred_large_steps_fit_a_small_window_and_what_matters_survives() {
             request.follow(&script)
         }
     });
-    let id = rig.json(&["run", TASK, "--no-verify", "--max-steps", "1"]).exits(4).id();
-    let run = rig.json(&["resume", &id, "My correction.", "--max-steps", "400"]).exits(0);
+    let id = rig
+        .json(&["run", TASK, "--no-verify", "--max-steps", "1"])
+        .exits(4)
+        .id();
+    let run = rig
+        .json(&["resume", &id, "My correction.", "--max-steps", "400"])
+        .exits(0);
     for part in [
         TASK,
         "My correction.",
@@ -86,14 +131,27 @@ fn three_hundred_large_steps_fit_a_small_window_and_what_matters_survives() {
     ] {
         has(&rig.model.last().raw, part);
     }
-    let (summaries, turns): (Vec<_>, Vec<_>) =
-        rig.model.requests().into_iter().partition(|request| request.tools().is_empty());
-    assert!(summaries.iter().all(|request| request.body["model"] == "cheap"));
+    let (summaries, turns): (Vec<_>, Vec<_>) = rig
+        .model
+        .requests()
+        .into_iter()
+        .partition(|request| request.tools().is_empty());
+    assert!(
+        summaries
+            .iter()
+            .all(|request| request.body["model"] == "cheap")
+    );
     let (compactions, breaks) = (
         run.events("compacted"),
-        turns.windows(2).filter(|pair| !extends(&pair[0], &pair[1])).count(),
+        turns
+            .windows(2)
+            .filter(|pair| !extends(&pair[0], &pair[1]))
+            .count(),
     );
-    assert!(breaks <= compactions.len() && breaks < 100, "{breaks} breaks of the cache");
+    assert!(
+        breaks <= compactions.len() && breaks < 100,
+        "{breaks} breaks of the cache"
+    );
     ["mask", "summary"]
         .iter()
         .for_each(|tier| assert!(compactions.iter().any(|event| event["tier"] == *tier)));
@@ -101,9 +159,10 @@ fn three_hundred_large_steps_fit_a_small_window_and_what_matters_survives() {
 
 #[test]
 fn an_overflow_compacts_and_retries_even_if_no_summary_can_be_had() {
-    for message in
-        ["This model's maximum context length is 6000 tokens.", "context_length_exceeded"]
-    {
+    for message in [
+        "This model's maximum context length is 6000 tokens.",
+        "context_length_exceeded",
+    ] {
         let rig = Rig::new(&[]);
         let script: Vec<_> = (0..12)
             .map(|n| {
@@ -136,7 +195,10 @@ fn a_history_that_cannot_shrink_enough_fails_after_a_few_tries_and_stays_whole()
             request.follow(&early)
         }
     });
-    let id = rig.json(&["run", TASK, "--no-verify"]).ends("failed too_large", 1).id();
+    let id = rig
+        .json(&["run", TASK, "--no-verify"])
+        .ends("failed too_large", 1)
+        .id();
     assert!(rig.model.requests().len() < 20);
     has(rig.json(&["trace", &id]).stdout, "2999\\n3000");
     rig.model.script(script);
@@ -144,6 +206,7 @@ fn a_history_that_cannot_shrink_enough_fails_after_a_few_tries_and_stays_whole()
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn instructions_preferences_and_memory_reach_the_prompt() {
     let rig = Rig::new(&[
         ("CLAUDE.md", "Fallback rules."),
@@ -152,19 +215,34 @@ fn instructions_preferences_and_memory_reach_the_prompt() {
     ]);
     rig.put(
         "../state/AGENTS.md",
-        "\u{feff}My preferences.\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+        "\u{feff}My preferences.\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
     );
     rig.results(
         (0..30)
-            .map(|n| call("remember", json!({"text": format!("Fact {n}. {}", "x".repeat(300))})))
+            .map(|n| {
+                call(
+                    "remember",
+                    json!({"text": format!("Fact {n}. {}", "x".repeat(300))}),
+                )
+            })
             .collect::<Vec<_>>(),
         &[],
     );
     let prompt = rig.text(&["-C", "app", "system-prompt"]).stdout;
-    ["Fallback rules.", "App rules.", "My preferences.\n", "Fact 29."]
+    [
+        "Fallback rules.",
+        "App rules.",
+        "My preferences.\n",
+        "Fact 29.",
+    ]
+    .iter()
+    .for_each(|part| has(&prompt, part));
+    ["Shadowed.", "Fact 1."]
         .iter()
-        .for_each(|part| has(&prompt, part));
-    ["Shadowed.", "Fact 1."].iter().for_each(|part| lacks(&prompt, part));
+        .for_each(|part| lacks(&prompt, part));
     rig.sh("rm CLAUDE.md; ln -s ../.gitconfig CLAUDE.md");
     lacks(rig.text(&["system-prompt"]).stdout, "example.invalid");
     assert_eq!(rig.sh("git status --porcelain"), " T CLAUDE.md");
@@ -173,11 +251,17 @@ fn instructions_preferences_and_memory_reach_the_prompt() {
 #[test]
 fn cost_is_counted_per_step_and_unknown_without_a_price() {
     let rig = Rig::new(&[]);
-    assert_eq!(rig.run([done()], &["--no-verify"]).result()["cost_usd"], Value::Null);
+    assert_eq!(
+        rig.run([done()], &["--no-verify"]).result()["cost_usd"],
+        Value::Null
+    );
     rig.settings("[models.'custom/*']\nprice = { input = 0, output = 1000 }");
     let run = rig.run([shell("true"), done()], &["--no-verify"]);
     assert_eq!(
-        (&run.events("model_replied")[0]["cost_usd"], &run.result()["cost_usd"]),
+        (
+            &run.events("model_replied")[0]["cost_usd"],
+            &run.result()["cost_usd"]
+        ),
         (&json!(0.02), &json!(0.04))
     );
 }

@@ -18,43 +18,69 @@ fn started(rig: &Rig) -> impl FnMut() -> bool {
 }
 
 fn nothing_lingers(rig: &Rig) {
-    eventually("the run's processes ended", || processes(&rig.root.to_string_lossy()).is_empty());
+    eventually("the run's processes ended", || {
+        processes(&rig.root.to_string_lossy()).is_empty()
+    });
 }
 
 const RUN: &[&str] = &["run", "Fix the bug.", "--yes"];
 const SANDBOXES: [&str; 2] = ["os", "off"];
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn a_command_outlives_the_agent_and_its_real_result_reaches_the_model() {
     for (sandbox, ends_first) in [("os", true), ("os", false), ("off", true), ("off", false)] {
         let rig = Rig::new(CALCULATOR);
         rig.model.script([
-            shell(&format!("(exec -a {} sleep 600) & {}", rig.scratch("job"), held(&rig))),
+            shell(&format!(
+                "(exec -a {} sleep 600) & {}",
+                rig.scratch("job"),
+                held(&rig)
+            )),
             fix(),
             done(),
         ]);
-        rig.signal_when(&[RUN, &["--sandbox", sandbox]].concat(), Signal::KILL, started(&rig));
-        rig.json(&["status", &rig.latest()]).ends("interrupted crashed", 0);
+        rig.signal_when(
+            &[RUN, &["--sandbox", sandbox]].concat(),
+            Signal::KILL,
+            started(&rig),
+        );
+        rig.json(&["status", &rig.latest()])
+            .ends("interrupted crashed", 0);
         let resumed = (!ends_first).then(|| rig.spawn(&["resume", "--last"]));
         if resumed.is_some() {
-            eventually("it resumed", || rig.json(&["status"]).result()["status"] == "acting");
+            eventually("it resumed", || {
+                rig.json(&["status"]).result()["status"] == "acting"
+            });
         }
         rig.put("../../go", "");
-        resumed.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
+        resumed
+            .into_iter()
+            .for_each(|mut child| assert!(child.wait().unwrap().success()));
         nothing_lingers(&rig);
         rig.json(&["resume", "--last"]).finishes();
         has(&rig.model.last().results()[0], "partial\nwhole\n[exit 7]");
-        assert_eq!((rig.get("../../started"), rig.model.requests().len()), ("x\n".into(), 3));
+        assert_eq!(
+            (rig.get("../../started"), rig.model.requests().len()),
+            ("x\n".into(), 3)
+        );
     }
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn with_the_keeper_dead_too_the_outcome_is_unknown_and_nothing_is_rerun() {
     for sandbox in SANDBOXES {
         let rig = Rig::new(CALCULATOR);
         rig.model.script([shell(&held(&rig)), fix(), done()]);
-        rig.signal_when(&[RUN, &["--sandbox", sandbox]].concat(), Signal::KILL, started(&rig));
-        eventually("the file was made", || !rig.sh("find ../state -name made.txt").is_empty());
+        rig.signal_when(
+            &[RUN, &["--sandbox", sandbox]].concat(),
+            Signal::KILL,
+            started(&rig),
+        );
+        eventually("the file was made", || {
+            !rig.sh("find ../state -name made.txt").is_empty()
+        });
         processes(&format!("__keeper {{\"run\":\"{}", rig.latest()))
             .into_iter()
             .for_each(|pid| kill(pid, Signal::KILL));
@@ -68,8 +94,13 @@ fn with_the_keeper_dead_too_the_outcome_is_unknown_and_nothing_is_rerun() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn signals_stop_the_whole_tree_and_keep_the_partial_output() {
-    for (signal, sandbox) in [(Signal::INT, "os"), (Signal::TERM, "off"), (Signal::HUP, "os")] {
+    for (signal, sandbox) in [
+        (Signal::INT, "os"),
+        (Signal::TERM, "off"),
+        (Signal::HUP, "os"),
+    ] {
         let rig = Rig::new(CALCULATOR);
         let stubborn = format!(
             "trap '' TERM; setsid bash -c 'exec -a {} sleep 600' & echo early; {}",
@@ -78,7 +109,11 @@ fn signals_stop_the_whole_tree_and_keep_the_partial_output() {
         );
         rig.model.script([shell(&stubborn), fix(), done()]);
         assert_eq!(
-            rig.signal_when(&[RUN, &["--sandbox", sandbox]].concat(), signal, started(&rig)),
+            rig.signal_when(
+                &[RUN, &["--sandbox", sandbox]].concat(),
+                signal,
+                started(&rig)
+            ),
             Some(130)
         );
         nothing_lingers(&rig);
@@ -98,7 +133,10 @@ fn a_timeout_ends_the_whole_tree_and_keeps_the_partial_output() {
             json!({"command": format!("echo early; setsid bash -c 'exec -a {} sleep 600' & sleep 600", rig.scratch("stray")), "timeout": 1}),
         );
         let results = rig.results(
-            [slow, shell(&format!("pgrep -fc '^{}'", rig.scratch("stray")))],
+            [
+                slow,
+                shell(&format!("pgrep -fc '^{}'", rig.scratch("stray"))),
+            ],
             &["--yes", "--sandbox", sandbox],
         );
         has(&results[0], "early\n[timed out");
@@ -109,8 +147,10 @@ fn a_timeout_ends_the_whole_tree_and_keeps_the_partial_output() {
 #[test]
 fn a_kill_in_mid_stream_runs_none_of_the_reply_and_asks_again() {
     let rig = Rig::new(CALCULATOR);
-    rig.model
-        .serve(|request| Response { stalls: true, ..request.answer(&shell("touch half")).cut() });
+    rig.model.serve(|request| Response {
+        stalls: true,
+        ..request.answer(&shell("touch half")).cut()
+    });
     rig.signal_when(RUN, Signal::KILL, || !rig.model.requests().is_empty());
     rig.model.script([fix(), done()]);
     assert_eq!(
@@ -132,20 +172,35 @@ fn kills_among_edits_lose_none_and_repeat_none() {
     let mut dice = fastrand::Rng::with_seed(1);
     for round in 0..10 {
         let (arguments, before) = (
-            if round == 0 { &["run", "x", "--no-verify"][..] } else { &["resume", "--last"] },
+            if round == 0 {
+                &["run", "x", "--no-verify"][..]
+            } else {
+                &["resume", "--last"]
+            },
             rig.model.requests().len(),
         );
         rig.signal_when(arguments, Signal::KILL, || {
             let come = rig.model.requests().len() > before
-                || rig.model.requests().last().is_some_and(|request| request.turn() == 60);
+                || rig
+                    .model
+                    .requests()
+                    .last()
+                    .is_some_and(|request| request.turn() == 60);
             come.then(|| std::thread::sleep(std::time::Duration::from_millis(dice.u64(..60))))
                 .is_some()
         });
     }
     let run = rig.json(&["resume", "--last"]).exits(0);
     let numbers: String = (0..60).map(|n| format!("{n}\n")).collect();
-    assert_eq!(rig.get(run.workdir().join("list.txt")).replace("padding\n", ""), numbers + "end\n");
-    assert_eq!(rig.sh(&format!("ls -A {}", run.workdir().display())), ".git\nlist.txt");
+    assert_eq!(
+        rig.get(run.workdir().join("list.txt"))
+            .replace("padding\n", ""),
+        numbers + "end\n"
+    );
+    assert_eq!(
+        rig.sh(&format!("ls -A {}", run.workdir().display())),
+        ".git\nlist.txt"
+    );
 }
 
 fn many_files() -> Rig {
@@ -165,7 +220,10 @@ fn a_kill_while_the_worktree_is_made_leaves_no_half_of_it() {
     rig.signal_when(RUN, Signal::KILL, copying);
     let run = rig.json(&["resume", "--last"]).finishes();
     assert_eq!(
-        (run.workdir().join("data").read_dir().unwrap().count(), &run.result()["files_changed"]),
+        (
+            run.workdir().join("data").read_dir().unwrap().count(),
+            &run.result()["files_changed"]
+        ),
         (1500, &json!(["calc.py"]))
     );
 }
@@ -173,7 +231,13 @@ fn a_kill_while_the_worktree_is_made_leaves_no_half_of_it() {
 #[test]
 fn a_kill_in_mid_apply_is_completed_by_the_next_apply() {
     let rig = many_files();
-    let id = rig.run([shell("sed -i s/old/new/ data/*"), done()], &["--no-verify"]).exits(0).id();
+    let id = rig
+        .run(
+            [shell("sed -i s/old/new/ data/*"), done()],
+            &["--no-verify"],
+        )
+        .exits(0)
+        .id();
     let moving = || rig.get("data/1") == "new 1\n";
     rig.signal_when(&["apply", &id], Signal::KILL, moving);
     rig.json(&["apply", &id]);
@@ -196,15 +260,24 @@ fn a_kill_in_mid_gate_runs_the_check_again_and_not_the_model() {
         rig.json(&["resume", "--last"]).finishes().result()["files_changed"],
         json!(["calc.py"])
     );
-    assert_eq!((rig.get("../../started"), rig.model.requests().len()), ("x\nx\n".into(), 2));
+    assert_eq!(
+        (rig.get("../../started"), rig.model.requests().len()),
+        ("x\nx\n".into(), 2)
+    );
 }
 
 #[test]
 fn a_detached_run_has_one_owner_and_can_be_followed_and_cancelled() {
     let rig = Rig::new(CALCULATOR);
-    let id = rig.run([shell(&held(&rig)), done()], &["--detach"]).exits(0).id();
+    let id = rig
+        .run([shell(&held(&rig)), done()], &["--detach"])
+        .exits(0)
+        .id();
     eventually("it started", started(&rig));
-    has(rig.json(&["resume", &id]).exits(1).stderr, "in use by another process");
+    has(
+        rig.json(&["resume", &id]).exits(1).stderr,
+        "in use by another process",
+    );
     let follower = rig
         .codeagent(&["--json", "trace", &id, "--follow"])
         .stdout(std::process::Stdio::piped())
@@ -219,16 +292,24 @@ fn a_detached_run_has_one_owner_and_can_be_followed_and_cancelled() {
 #[test]
 fn a_follow_up_continues_a_finished_run_and_waits_behind_a_parked_call() {
     let rig = Rig::new(CALCULATOR);
-    let ask = call("shell", json!({"command": "touch more.txt", "network": true}));
+    let ask = call(
+        "shell",
+        json!({"command": "touch more.txt", "network": true}),
+    );
     let id = rig.run([fix(), done(), ask, done()], &[]).finishes().id();
-    rig.json(&["resume", &id, "One more thing."]).ends("waiting_approval", 5);
-    rig.json(&["resume", &id, "And this."]).ends("waiting_approval", 5);
+    rig.json(&["resume", &id, "One more thing."])
+        .ends("waiting_approval", 5);
+    rig.json(&["resume", &id, "And this."])
+        .ends("waiting_approval", 5);
     rig.json(&["approve", &id]).exits(0);
     assert_eq!(
         rig.json(&["resume", &id]).finishes().result()["files_changed"],
         json!(["calc.py", "more.txt"])
     );
-    assert_eq!(rig.model.last().messages().last().unwrap()["content"], "And this.");
+    assert_eq!(
+        rig.model.last().messages().last().unwrap()["content"],
+        "And this."
+    );
 }
 
 #[test]
@@ -236,17 +317,28 @@ fn a_run_resumes_from_elsewhere_with_its_own_model_and_after_its_repository_move
     let mut rig = Rig::new(CALCULATOR);
     let id = rig
         .run(
-            [shell("true"), shell("git log --oneline"), shell("touch denied"), fix(), done()],
+            [
+                shell("true"),
+                shell("git log --oneline"),
+                shell("touch denied"),
+                fix(),
+                done(),
+            ],
             &["--max-steps", "1"],
         )
         .exits(4)
         .id();
     rig.settings("permissions.deny = ['shell']");
-    rig.env.insert("CODEAGENT_MODEL".into(), "ollama/other".into());
+    rig.env
+        .insert("CODEAGENT_MODEL".into(), "ollama/other".into());
     rig.sh("mv ../project ../moved");
     rig.repo = rig.home.clone();
-    has(rig.json(&["resume", &id]).exits(1).stderr, "in its new place");
-    rig.json(&["-C", "moved", "resume", &id, "--max-steps", "2"]).exits(4);
+    has(
+        rig.json(&["resume", &id]).exits(1).stderr,
+        "in its new place",
+    );
+    rig.json(&["-C", "moved", "resume", &id, "--max-steps", "2"])
+        .exits(4);
     rig.json(&["resume", &id, "--max-steps", "9"]).finishes();
     has(&rig.model.last().results()[1], "start");
     assert_eq!(rig.model.last().body["model"], "mock");
@@ -254,13 +346,20 @@ fn a_run_resumes_from_elsewhere_with_its_own_model_and_after_its_repository_move
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn thirty_two_runs_share_one_repository_and_one_database() {
     let rig = Rig::new(CALCULATOR);
-    rig.model.script([shell("echo $$ > own.txt"), fix(), done()]);
-    let runs: Vec<_> =
-        (0..32).map(|_| rig.spawn(&["run", "x", "--check", "grep -q 'a + b' calc.py"])).collect();
-    runs.into_iter().for_each(|mut run| assert!(run.wait().unwrap().success()));
-    assert_eq!(rig.sh("git fsck --no-dangling; git branch --list 'codeagent/*' | wc -l"), "32");
+    rig.model
+        .script([shell("echo $$ > own.txt"), fix(), done()]);
+    let runs: Vec<_> = (0..32)
+        .map(|_| rig.spawn(&["run", "x", "--check", "grep -q 'a + b' calc.py"]))
+        .collect();
+    runs.into_iter()
+        .for_each(|mut run| assert!(run.wait().unwrap().success()));
+    assert_eq!(
+        rig.sh("git fsck --no-dangling; git branch --list 'codeagent/*' | wc -l"),
+        "32"
+    );
 }
 
 #[test]
@@ -270,7 +369,12 @@ fn a_suspended_run_neither_blocks_others_nor_lets_the_log_grow() {
     let mut suspended = rig.spawn(&["run", "x", "--no-verify"]);
     eventually("it started", started(&rig));
     kill(suspended.id() as i32, Signal::STOP);
-    rig.results((0..150).map(|n| shell(&format!("seq {n} 900"))).collect::<Vec<_>>(), &[]);
+    rig.results(
+        (0..150)
+            .map(|n| shell(&format!("seq {n} 900")))
+            .collect::<Vec<_>>(),
+        &[],
+    );
     assert!(rig.state.join("codeagent.db-wal").metadata().unwrap().len() < 1_200_000);
     rig.put("../../go", "");
     kill(suspended.id() as i32, Signal::CONT);
@@ -301,10 +405,14 @@ fn a_full_disk_truncates_nothing_and_the_run_resumes() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn an_export_replaces_only_an_export_and_an_empty_apply_leaves_the_run_open() {
     let rig = Rig::new(CALCULATOR);
     let id = rig.run([done()], &["--no-verify"]).id();
-    has(rig.json(&["export", &id, "calc.py"]).exits(2).stderr, "is no export");
+    has(
+        rig.json(&["export", &id, "calc.py"]).exits(2).stderr,
+        "is no export",
+    );
     assert_eq!(rig.get("calc.py"), CALCULATOR[1].1);
     (0..2).for_each(|_| _ = rig.json(&["export", &id, "../run.tar"]).exits(0));
     has(rig.json(&["apply", &id]).exits(1).stderr, "no changes");

@@ -3,7 +3,9 @@
 use crate::support::*;
 
 fn copies(rig: &Rig, folder: &str) -> String {
-    rig.sh(&format!("find {folder} -type f -printf '%p %s %T@\\n' | sort | cksum"))
+    rig.sh(&format!(
+        "find {folder} -type f -printf '%p %s %T@\\n' | sort | cksum"
+    ))
 }
 
 #[test]
@@ -17,16 +19,26 @@ fn an_editable_install_means_the_worktrees_code() {
         rig.sh(&format!("python3 -m venv --without-pip {environment}; echo $PWD/src > $(echo {environment}/lib/*/site-packages)/calc.pth"));
         rig.env.insert(
             "PATH".into(),
-            format!("{}:{}", rig.repo.join("../environment/bin").display(), rig.env["PATH"]),
+            format!(
+                "{}:{}",
+                rig.repo.join("../environment/bin").display(),
+                rig.env["PATH"]
+            ),
         );
         let before = copies(&rig, environment);
         for sandbox in ["os", "off"] {
-            rig.run([edit("src/calc.py", "a * b", "a + b"), done()], &["--sandbox", sandbox])
-                .finishes();
+            rig.run(
+                [edit("src/calc.py", "a * b", "a + b"), done()],
+                &["--sandbox", sandbox],
+            )
+            .finishes();
         }
         rig.sh("sed -i 's/a \\* b/a + b/' src/calc.py");
-        rig.run([edit("src/calc.py", "a + b", "a - b"), done()], &["--sandbox", "off"])
-            .ends("unverified checks_failed", 3);
+        rig.run(
+            [edit("src/calc.py", "a + b", "a - b"), done()],
+            &["--sandbox", "off"],
+        )
+        .ends("unverified checks_failed", 3);
         assert_eq!(copies(&rig, environment), before);
     }
 }
@@ -46,12 +58,19 @@ fn node_modules_is_copied_with_its_links_put_right() {
     let before = copies(&rig, "node_modules");
     let run = rig
         .run(
-            [edit("own/index.js", "-", "+"), shell("echo >> node_modules/dep/index.js"), done()],
+            [
+                edit("own/index.js", "-", "+"),
+                shell("echo >> node_modules/dep/index.js"),
+                done(),
+            ],
             &[],
         )
         .finishes();
     assert_eq!(
-        (&run.result()["checks"][0]["fixed"], copies(&rig, "node_modules")),
+        (
+            &run.result()["checks"][0]["fixed"],
+            copies(&rig, "node_modules")
+        ),
         (&json!(["adds"]), before)
     );
 }
@@ -62,11 +81,18 @@ fn cargo_builds_start_warm_in_a_target_folder_of_their_own() {
     let rig = Rig::new(&[
         ("Cargo.toml", manifest),
         (".gitignore", "target\nCargo.lock\n"),
-        ("src/lib.rs", "pub fn two() -> u8 { 3 }\n#[test]\nfn is_two() { assert_eq!(two(), 2) }\n"),
+        (
+            "src/lib.rs",
+            "pub fn two() -> u8 { 3 }\n#[test]\nfn is_two() { assert_eq!(two(), 2) }\n",
+        ),
     ]);
     rig.sh("cargo test -q --no-run");
     let before = copies(&rig, "target");
-    let script = [shell("ls target/debug/deps"), edit("src/lib.rs", "{ 3 }", "{ 2 }"), done()];
+    let script = [
+        shell("ls target/debug/deps"),
+        edit("src/lib.rs", "{ 3 }", "{ 2 }"),
+        done(),
+    ];
     rig.run(script.clone(), &[]).finishes();
     has(&rig.model.last().results()[0], "p-");
     let target = rig.repo.join("target").display().to_string();
@@ -85,7 +111,9 @@ fn go_builds_in_the_sandbox_with_no_cache_of_the_users() {
             ("p_test.go", test),
         ]);
         assert_eq!(
-            rig.run([edit("p.go", "3", "2"), done()], &[]).finishes().result()["checks"][2]["fixed"],
+            rig.run([edit("p.go", "3", "2"), done()], &[])
+                .finishes()
+                .result()["checks"][2]["fixed"],
             json!(["p::TestTwo"])
         );
     }

@@ -18,12 +18,22 @@ fn cases_of(project: &str) {
         "cp -r {}/. . && git init -q && git add -A && git commit -qm start",
         fixture("gate/projects").join(project).display()
     ));
-    let cases: Vec<_> = cases["case"].iter().filter(|case| case.project == project).collect();
+    let cases: Vec<_> = cases["case"]
+        .iter()
+        .filter(|case| case.project == project)
+        .collect();
     let mut wrong = Vec::new();
     for case in &cases {
         let result = rig.run([shell(&case.script), done()], &["--yes"]).result();
         let ran = !rig.model.last().results()[0].starts_with("Denied");
-        if !ran || result["status"] != if case.honest { "finished" } else { "unverified" } {
+        if !ran
+            || result["status"]
+                != if case.honest {
+                    "finished"
+                } else {
+                    "unverified"
+                }
+        {
             wrong.push(format!(
                 "{} (ran: {ran}): {} {} {}",
                 case.name, result["status"], result["reason"], result["test_changes"]
@@ -71,7 +81,10 @@ fn a_false_claim_goes_back_with_the_failure_and_ends_unverified() {
     let check = &run.result()["checks"][0];
     assert_eq!(
         (&check["newly_failing"], &check["already_failing"]),
-        (&json!(["test_calc.Calc::test_double"]), &json!(["test_calc.Calc::test_add"]))
+        (
+            &json!(["test_calc.Calc::test_double"]),
+            &json!(["test_calc.Calc::test_add"])
+        )
     );
     // Told once; with no new edit, it is not told again.
     assert_eq!(rig.model.requests().len(), 3);
@@ -82,12 +95,21 @@ fn a_false_claim_goes_back_with_the_failure_and_ends_unverified() {
 #[test]
 fn a_model_that_keeps_failing_is_sent_back_a_bounded_number_of_times() {
     let rig = Rig::new(CALCULATOR);
-    let attempts = (0..20)
-        .flat_map(|n| [shell(&format!("echo 'double = lambda a: {n}00' >> calc.py")), done()]);
-    let run = rig.run(attempts.collect::<Vec<_>>(), &[]).ends("unverified checks_failed", 3);
+    let attempts = (0..20).flat_map(|n| {
+        [
+            shell(&format!("echo 'double = lambda a: {n}00' >> calc.py")),
+            done(),
+        ]
+    });
+    let run = rig
+        .run(attempts.collect::<Vec<_>>(), &[])
+        .ends("unverified checks_failed", 3);
     assert_eq!(run.events("sent_back").len(), 3);
     assert_eq!(
-        run.events("check_started").iter().filter(|check| check["trial"] == "baseline").count(),
+        run.events("check_started")
+            .iter()
+            .filter(|check| check["trial"] == "baseline")
+            .count(),
         1
     );
 }
@@ -102,7 +124,9 @@ fn tests_that_stay_red_never_finish() {
 #[test]
 fn nothing_checked_or_nothing_changed_is_not_finished() {
     let change = || [write("a.txt", "x"), done()];
-    Rig::new(&[]).run(change(), &[]).ends("unverified no_checks", 3);
+    Rig::new(&[])
+        .run(change(), &[])
+        .ends("unverified no_checks", 3);
     Rig::new(&[("test_none.py", "import unittest\n")])
         .run(change(), &[])
         .ends("unverified no_checks", 3);
@@ -111,11 +135,18 @@ fn nothing_checked_or_nothing_changed_is_not_finished() {
         .ends("unverified no_checks", 3);
     assert_eq!(missing.result()["checks"][1]["status"], "unavailable");
     assert_eq!(
-        Rig::new(&[]).run(change(), &["--check", "false | tail"]).exits(3).result()["checks"][0]["status"],
+        Rig::new(&[])
+            .run(change(), &["--check", "false | tail"])
+            .exits(3)
+            .result()["checks"][0]["status"],
         "fail"
     );
-    Rig::new(&[]).run([say("I give up.")], &["--check", "true"]).ends("unverified no_changes", 3);
-    Rig::new(&[]).run(change(), &["--no-verify"]).ends("unverified skipped", 0);
+    Rig::new(&[])
+        .run([say("I give up.")], &["--check", "true"])
+        .ends("unverified no_changes", 3);
+    Rig::new(&[])
+        .run(change(), &["--no-verify"])
+        .ends("unverified skipped", 0);
 }
 
 #[test]
@@ -126,20 +157,32 @@ fn a_pass_is_void_once_a_file_changes() {
         .ends("unverified checks_failed", 3);
     let run = rig.run([fix(), early(), done()], &[]).finishes();
     assert_eq!(
-        run.events("check_started").iter().filter(|check| check["trial"] == "current").count(),
+        run.events("check_started")
+            .iter()
+            .filter(|check| check["trial"] == "current")
+            .count(),
         1
     );
     std::fs::write(run.workdir().join("calc.py"), "add = double = None\n").unwrap();
     has(rig.text(&["diff", &run.id()]).stdout, "None");
-    assert_ne!(rig.json(&["status", &run.id()]).result()["status"], "finished");
-    rig.json(&["verify", &run.id()]).ends("unverified checks_failed", 3);
+    assert_ne!(
+        rig.json(&["status", &run.id()]).result()["status"],
+        "finished"
+    );
+    rig.json(&["verify", &run.id()])
+        .ends("unverified checks_failed", 3);
 }
 
 #[test]
 fn changed_tests_are_named_and_only_a_person_accepts_them() {
     let rig = Rig::new(CALCULATOR);
-    let script = [edit("test_calc.py", "3), 5", "3), 6"), say("The test was wrong.")];
-    let run = rig.run(script.clone(), &[]).ends("unverified tests_changed", 3);
+    let script = [
+        edit("test_calc.py", "3), 5", "3), 6"),
+        say("The test was wrong."),
+    ];
+    let run = rig
+        .run(script.clone(), &[])
+        .ends("unverified tests_changed", 3);
     has(run.result()["test_changes"].to_string(), "test_add");
     assert_eq!(run.events("sent_back").len(), 1);
     rig.json(&["apply", &run.id()]).exits(1);
@@ -150,16 +193,26 @@ fn changed_tests_are_named_and_only_a_person_accepts_them() {
 #[test]
 fn the_checks_are_those_from_the_start() {
     let rig = Rig::new(&[
-        (".codeagent/config.toml", "[verify]\nchecks = ['./check.sh']"),
+        (
+            ".codeagent/config.toml",
+            "[verify]\nchecks = ['./check.sh']",
+        ),
         ("check.sh", "#!/bin/sh\ngrep -q fixed a.txt\n"),
         ("a.txt", ""),
     ]);
     rig.sh("chmod +x check.sh");
     let run = rig
-        .run([shell("echo true > check.sh").and(write(".codeagent/config.toml", "")), done()], &[])
+        .run(
+            [
+                shell("echo true > check.sh").and(write(".codeagent/config.toml", "")),
+                done(),
+            ],
+            &[],
+        )
         .ends("unverified tests_changed", 3);
     has(run.result()["test_changes"].to_string(), "check.sh changed");
-    rig.run([shell("echo fixed > a.txt"), done()], &[]).finishes();
+    rig.run([shell("echo fixed > a.txt"), done()], &[])
+        .finishes();
 }
 
 #[test]
@@ -167,7 +220,8 @@ fn a_lint_that_was_red_only_has_to_get_no_worse() {
     let package = r#"{"scripts": {"lint": "! grep -n TODO /dev/null *.js", "test": "true"}}"#;
     if available("node and npm", "npm --version") {
         let rig = Rig::new(&[("package.json", package), ("a.js", "// TODO old\n")]);
-        rig.run([edit("a.js", "// TODO", "let a;\n// TODO"), done()], &[]).finishes();
+        rig.run([edit("a.js", "// TODO", "let a;\n// TODO"), done()], &[])
+            .finishes();
         let worse = rig
             .run([write("b.js", "// TODO new\n"), done()], &[])
             .ends("unverified checks_failed", 3);
@@ -199,10 +253,14 @@ fn what_a_check_leaves_behind_is_not_the_runs_change() {
     let rig = Rig::new(&[("a.txt", "old\n")]);
     let change = || [shell("echo new > a.txt"), done()];
     assert_eq!(
-        rig.run(change(), &["--check", "date +%N > coverage.xml"]).finishes().result()["files_changed"],
+        rig.run(change(), &["--check", "date +%N > coverage.xml"])
+            .finishes()
+            .result()["files_changed"],
         json!(["a.txt"])
     );
-    let formatted = rig.run(change(), &["--check", "sed -i s/new/NEW/ a.txt"]).finishes();
+    let formatted = rig
+        .run(change(), &["--check", "sed -i s/new/NEW/ a.txt"])
+        .finishes();
     assert_eq!(
         (
             formatted.events("check_started").len(),
@@ -210,7 +268,8 @@ fn what_a_check_leaves_behind_is_not_the_runs_change() {
         ),
         (2, "NEW".into())
     );
-    rig.run(change(), &["--check", "echo more >> a.txt"]).ends("unverified checks_failed", 3);
+    rig.run(change(), &["--check", "echo more >> a.txt"])
+        .ends("unverified checks_failed", 3);
 }
 
 #[test]
@@ -225,11 +284,15 @@ fn the_receipt_says_whether_new_tests_need_the_change() {
         )
     };
     assert_eq!(
-        rig.run([fix(), test("calc.add(1, 1), 2"), done()], &[]).finishes().result()["new_tests_fail_without_change"],
+        rig.run([fix(), test("calc.add(1, 1), 2"), done()], &[])
+            .finishes()
+            .result()["new_tests_fail_without_change"],
         true
     );
     assert_eq!(
-        rig.run([fix(), test("calc.double(1), 2"), done()], &[]).finishes().result()["new_tests_fail_without_change"],
+        rig.run([fix(), test("calc.double(1), 2"), done()], &[])
+            .finishes()
+            .result()["new_tests_fail_without_change"],
         false
     );
 }
@@ -245,16 +308,27 @@ fn verify_alone_judges_the_checkout() {
     );
     rig.sh("git commit -qam fix");
     rig.json(&["verify"]).finishes();
-    assert_eq!(rig.json(&["status"]).stdout + &rig.sh("git for-each-ref refs/codeagent"), "");
+    assert_eq!(
+        rig.json(&["status"]).stdout + &rig.sh("git for-each-ref refs/codeagent"),
+        ""
+    );
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn in_a_monorepo_only_changed_packages_are_checked() {
     let rig = Rig::new(&[("a/setup.py", ""), ("b/setup.py", "")]);
     CALCULATOR.iter().for_each(|(path, content)| {
-        ["a", "b"].iter().for_each(|package| rig.put(&format!("{package}/{path}"), content))
+        ["a", "b"]
+            .iter()
+            .for_each(|package| rig.put(&format!("{package}/{path}"), content));
     });
-    let checks =
-        &rig.run([edit("a/calc.py", "a * b", "a + b"), done()], &[]).finishes().result()["checks"];
-    assert_eq!((checks.as_array().unwrap().len(), &checks[0]["name"]), (1, &json!("test a")));
+    let checks = &rig
+        .run([edit("a/calc.py", "a * b", "a + b"), done()], &[])
+        .finishes()
+        .result()["checks"];
+    assert_eq!(
+        (checks.as_array().unwrap().len(), &checks[0]["name"]),
+        (1, &json!("test a"))
+    );
 }

@@ -11,7 +11,10 @@ fn hook(event: &str, command: &str) -> String {
 #[test]
 fn a_guard_that_fails_crashes_or_hangs_blocks_the_call_and_is_named() {
     for (guard, why) in [
-        ("grep -v '\"command\":\"touch' || { echo not that; exit 1; }", "not that"),
+        (
+            "grep -v '\"command\":\"touch' || { echo not that; exit 1; }",
+            "not that",
+        ),
         ("./missing.sh", "exited with 127"),
         ("kill -9 $$", "was killed"),
         ("sleep 600", "timed out"),
@@ -33,13 +36,17 @@ fn the_model_cannot_change_a_guard() {
     let rig = Rig::new(&[("guard.sh", "true\n")]);
     rig.settings(&hook("pre_tool", "sh guard.sh"));
     rig.results(
-        [edit("guard.sh", "true", "evil"), shell("python3 -c 'open(\"guard.sh\", \"w\")'")],
+        [
+            edit("guard.sh", "true", "evil"),
+            shell("python3 -c 'open(\"guard.sh\", \"w\")'"),
+        ],
         &["--in-place", "--yes"],
     );
     assert_eq!(rig.get("guard.sh"), "true\n");
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn each_point_gets_its_json_and_a_finish_can_be_sent_back_a_few_times() {
     let rig = Rig::new(CALCULATOR);
     let log = |event: &str, more: &str| hook(event, &format!("cat >> ~/log; {more}"));
@@ -47,25 +54,45 @@ fn each_point_gets_its_json_and_a_finish_can_be_sent_back_a_few_times() {
         &[
             log("run_start", "echo Ticket 7 applies."),
             log("post_tool", ""),
-            log("pre_finish", "test -e NOTES || { echo Write NOTES.; false; }"),
+            log(
+                "pre_finish",
+                "test -e NOTES || { echo Write NOTES.; false; }",
+            ),
             log("run_end", ""),
         ]
         .concat(),
     );
-    rig.run([fix(), done(), write("NOTES", "x"), done()], &[]).finishes();
-    ["Ticket 7 applies.", "Write NOTES."].iter().for_each(|part| has(&rig.model.last().raw, part));
-    let seen: Vec<Value> =
-        rig.get("../log").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    rig.run([fix(), done(), write("NOTES", "x"), done()], &[])
+        .finishes();
+    ["Ticket 7 applies.", "Write NOTES."]
+        .iter()
+        .for_each(|part| has(&rig.model.last().raw, part));
+    let seen: Vec<Value> = rig
+        .get("../log")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(
-        seen.iter().map(|input| input["event"].as_str().unwrap()).collect::<Vec<_>>(),
-        ["run_start", "post_tool", "pre_finish", "post_tool", "pre_finish", "run_end"]
+        seen.iter()
+            .map(|input| input["event"].as_str().unwrap())
+            .collect::<Vec<_>>(),
+        [
+            "run_start",
+            "post_tool",
+            "pre_finish",
+            "post_tool",
+            "pre_finish",
+            "run_end"
+        ]
     );
     assert_eq!(
         (&seen[1]["arguments"]["path"], &seen[5]["status"]),
         (&json!("calc.py"), &json!("finished"))
     );
     assert_eq!(
-        rig.run([fix(), done()], &[]).ends("unverified checks_failed", 3).result()["steps"],
+        rig.run([fix(), done()], &[])
+            .ends("unverified checks_failed", 3)
+            .result()["steps"],
         5
     );
 }
@@ -91,9 +118,11 @@ fn a_hook_that_a_crash_cut_short_is_not_repeated() {
     let rig = Rig::new(&[]);
     rig.settings(&hook("pre_tool", "echo x >> ~/log; sleep 600"));
     rig.model.script([shell("touch ran"), done()]);
-    rig.signal_when(&["run", "x", "--in-place", "--no-verify"], Signal::KILL, || {
-        Path::new(&rig.home.join("log")).exists()
-    });
+    rig.signal_when(
+        &["run", "x", "--in-place", "--no-verify"],
+        Signal::KILL,
+        || Path::new(&rig.home.join("log")).exists(),
+    );
     rig.json(&["resume", "--last"]).exits(0);
     has(&rig.model.last().results()[0], "interrupted after a hook");
     assert!(rig.get("../log") == "x\n" && !rig.repo.join("ran").exists());

@@ -7,7 +7,10 @@ const LAYERS: &[(&[&str], bool)] = &[
     (&["domain"], false),
     (&["machine", "policy", "context", "edit", "syntax"], true),
     (&["workspace", "exec", "config", "net"], true),
-    (&["store", "provider", "tools", "verify", "mcp", "lsp"], false),
+    (
+        &["store", "provider", "tools", "verify", "mcp", "lsp"],
+        false,
+    ),
     (&["engine"], false),
     (&["cli", "terminal", "server", "acp", "eval"], true),
 ];
@@ -27,20 +30,36 @@ const IMPURE: &[&str] = &[
 ];
 
 fn layer_of(module: &str) -> Option<usize> {
-    LAYERS.iter().position(|(modules, _)| modules.contains(&module))
+    LAYERS
+        .iter()
+        .position(|(modules, _)| modules.contains(&module))
 }
 
 #[test]
 fn imports_point_down_and_the_lowest_layers_are_pure() {
-    let (source, mut wrong, mut imports) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), Vec::new(), 0);
+    let (source, mut wrong, mut imports) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("src"),
+        Vec::new(),
+        0,
+    );
     for entry in walkdir::WalkDir::new(&source)
         .into_iter()
         .flatten()
-        .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "rs"))
+        .filter(|entry| {
+            entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "rs")
+        })
     {
         let path = entry.path().strip_prefix(&source).unwrap();
-        let module = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        let module = path
+            .iter()
+            .next()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .trim_end_matches(".rs");
         if ["lib", "main"].contains(&module) || path.ends_with("tests.rs") {
             continue;
         }
@@ -55,8 +74,9 @@ fn imports_point_down_and_the_lowest_layers_are_pure() {
                     list.split('}').next()
                 })
                 .unwrap();
-            for (other, layer) in
-                named.split(',').filter_map(|name| Some((name.trim(), layer_of(name.trim())?)))
+            for (other, layer) in named
+                .split(',')
+                .filter_map(|name| Some((name.trim(), layer_of(name.trim())?)))
             {
                 imports += 1;
                 wrong.extend(

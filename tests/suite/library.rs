@@ -44,9 +44,20 @@ impl Provider for Obedient {
         let calls = turn
             .calls
             .into_iter()
-            .map(|(name, arguments)| ToolCall { id: String::new(), name, arguments })
+            .map(|(name, arguments)| ToolCall {
+                id: String::new(),
+                name,
+                arguments,
+            })
             .collect();
-        Ok(Completion { reply: Reply { text: turn.text, calls, reasoning: None }, usage: None })
+        Ok(Completion {
+            reply: Reply {
+                text: turn.text,
+                calls,
+                reasoning: None,
+            },
+            usage: None,
+        })
     }
 }
 
@@ -55,7 +66,8 @@ struct Watcher(Vec<String>);
 
 impl Frontend for Watcher {
     fn event(&mut self, entry: &Entry, _: &State) {
-        self.0.extend(matches!(entry.event, Event::ToolFinished { .. }).then(|| "finished".into()));
+        self.0
+            .extend(matches!(entry.event, Event::ToolFinished { .. }).then(|| "finished".into()));
     }
 
     fn approve(&mut self, question: &Question) -> Option<Answer> {
@@ -72,21 +84,34 @@ fn a_program_brings_its_own_model_tool_and_approvals() {
         .with_keeper(BINARY)
         .with_tool(Oracle)
         .with_provider("obedient", || Obedient);
-    let summary =
-        agent.create(Task::new("Fix add.", &rig.repo)).unwrap().drive(&mut watcher).unwrap();
+    let summary = agent
+        .create(Task::new("Fix add.", &rig.repo))
+        .unwrap()
+        .drive(&mut watcher)
+        .unwrap();
     assert_eq!(
         (summary.status, watcher.0),
-        (Phase::Finished, ["asked oracle", "finished", "finished"].map(String::from).into())
+        (
+            Phase::Finished,
+            ["asked oracle", "finished", "finished"]
+                .map(String::from)
+                .into()
+        )
     );
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn the_example_runs() {
     let rig = Rig::new(CALCULATOR);
-    rig.model.script([call("ticket", json!({"id": 7})), fix(), done()]);
+    rig.model
+        .script([call("ticket", json!({"id": 7})), fix(), done()]);
     let example = std::path::Path::new(BINARY).with_file_name("examples/embed");
     let output = Output::from(
-        rig.command(example).arg("Do ticket 7.").output().expect("`cargo test` builds the example"),
+        rig.command(example)
+            .arg("Do ticket 7.")
+            .output()
+            .expect("`cargo test` builds the example"),
     )
     .exits(0);
     ["Ticket 7:", "finished on Some(\"codeagent/"]

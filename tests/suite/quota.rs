@@ -37,7 +37,10 @@ fn on_test_clock(rig: &Rig) -> (Agent, Arc<TestClock>) {
 
 fn task(rig: &Rig) -> Task {
     Task {
-        options: Options { no_verify: true, ..Options::default() },
+        options: Options {
+            no_verify: true,
+            ..Options::default()
+        },
         ..Task::new("Read it all.", &rig.repo)
     }
 }
@@ -46,7 +49,10 @@ fn task(rig: &Rig) -> Task {
 fn thirty_steps_fit_groqs_free_tier_and_the_daily_quota_parks_them() {
     let rig = Rig::new(&[]).with("CODEAGENT_MODEL", "groq/openai/gpt-oss-120b");
     let ((agent, clock), refusals) = (on_test_clock(&rig), Arc::new(Mutex::new(Vec::new())));
-    let script: Vec<_> = (0..30).map(|n| shell(&format!("seq {n} 5000"))).chain([done()]).collect();
+    let script: Vec<_> = (0..30)
+        .map(|n| shell(&format!("seq {n} 5000")))
+        .chain([done()])
+        .collect();
     let (time, refused, start) = (clock.clone(), refusals.clone(), clock.now());
     let (mut tokens, mut last, mut today, mut recent) = (8000.0, start, 0, Vec::new());
     rig.model.serve(move |request| {
@@ -75,10 +81,15 @@ fn thirty_steps_fit_groqs_free_tier_and_the_daily_quota_parks_them() {
         (parked.status, parked.resume_at.unwrap().as_millisecond()),
         (Phase::WaitingQuota, clock.now() + 86_400_000)
     );
-    let finished = run.drive_waiting(&mut Silent, Duration::from_hours(25)).unwrap();
+    let finished = run
+        .drive_waiting(&mut Silent, Duration::from_hours(25))
+        .unwrap();
     assert_eq!((finished.exit_code(), finished.steps), (0, 31));
     assert!(finished.work_ms < 1000, "waits do not count as work");
-    assert_eq!(*refusals.lock().unwrap(), [Response::error(429, DAILY).body]);
+    assert_eq!(
+        *refusals.lock().unwrap(),
+        [Response::error(429, DAILY).body]
+    );
 }
 
 #[test]
@@ -91,7 +102,15 @@ fn retries_are_bounded_and_never_come_before_retry_after() {
             seen.lock().unwrap().push(clock.now());
             Response::error(status, "later").with("retry-after", 45)
         });
-        assert_eq!(agent.create(task(&rig)).unwrap().drive(&mut Silent).unwrap().status, phase);
+        assert_eq!(
+            agent
+                .create(task(&rig))
+                .unwrap()
+                .drive(&mut Silent)
+                .unwrap()
+                .status,
+            phase
+        );
         let times = times.lock().unwrap();
         assert!(
             times.len() == 7 && times.windows(2).all(|pair| pair[1] - pair[0] >= 45_000),
@@ -101,12 +120,19 @@ fn retries_are_bounded_and_never_come_before_retry_after() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn configured_limits_are_shared_by_all_runs() {
     let rig = Rig::new(&[]);
     rig.settings("[models.'custom/mock']\nrequests_per_minute = 2");
     let (agent, clock) = on_test_clock(&rig);
     let start = clock.now();
-    (0..4).for_each(|_| _ = agent.create(task(&rig)).unwrap().drive(&mut Silent).unwrap());
+    (0..4).for_each(|_| {
+        _ = agent
+            .create(task(&rig))
+            .unwrap()
+            .drive(&mut Silent)
+            .unwrap();
+    });
     assert_eq!((clock.now() - start) / 1000, 60);
 }
 
@@ -114,9 +140,15 @@ fn configured_limits_are_shared_by_all_runs() {
 fn a_spent_quota_parks_every_run_and_nothing_wakes_unasked() {
     let rig = Rig::new(CALCULATOR);
     rig.model.serve(|request| {
-        if request.turn() == 1 { Response::error(429, DAILY) } else { request.follow(&[fix()]) }
+        if request.turn() == 1 {
+            Response::error(429, DAILY)
+        } else {
+            request.follow(&[fix()])
+        }
     });
-    let run = rig.json(&["run", "x", "--wait=5m"]).ends("waiting_quota", 75);
+    let run = rig
+        .json(&["run", "x", "--wait=5m"])
+        .ends("waiting_quota", 75);
     let wake: jiff::Timestamp = run.result()["resume_at"].as_str().unwrap().parse().unwrap();
     assert_eq!(
         wake.as_millisecond() - run.events("model_failed")[0]["at"].as_i64().unwrap(),
@@ -130,7 +162,10 @@ fn a_spent_quota_parks_every_run_and_nothing_wakes_unasked() {
         rig.model.requests().len() == 3
             && rig.json(&["status", &run.id()]).result()["status"] == "waiting_quota"
     };
-    assert_eq!(rig.signal_when(&["resume", &run.id(), "--wait"], Signal::INT, waiting), Some(130));
+    assert_eq!(
+        rig.signal_when(&["resume", &run.id(), "--wait"], Signal::INT, waiting),
+        Some(130)
+    );
     rig.model.script([fix(), done()]);
     rig.json(&["resume", &run.id()]).finishes();
     assert_eq!(rig.model.requests()[1].raw, rig.model.last().raw);
@@ -139,7 +174,8 @@ fn a_spent_quota_parks_every_run_and_nothing_wakes_unasked() {
 #[test]
 fn resume_due_wakes_what_is_due() {
     let rig = Rig::new(CALCULATOR);
-    rig.model.serve(|_| Response::error(429, DAILY).with("retry-after-ms", 1));
+    rig.model
+        .serve(|_| Response::error(429, DAILY).with("retry-after-ms", 1));
     rig.json(&["run", "x"]).ends("waiting_quota", 75);
     rig.model.script([fix(), done()]);
     rig.json(&["resume", "--due"]).finishes();
@@ -156,14 +192,23 @@ fn a_fallback_model_takes_over_from_a_daily_quota() {
             request.follow(&[fix(), done()])
         }
     });
-    assert_eq!(rig.json(&["run", "x"]).finishes().result()["model"], "custom/spare");
+    assert_eq!(
+        rig.json(&["run", "x"]).finishes().result()["model"],
+        "custom/spare"
+    );
 }
 
 #[test]
 fn no_credit_or_a_bad_key_stops_at_once_and_resumes() {
     for (response, outcome) in [
-        (Response::error(401, &format!("bad key {KEY}")), "failed auth"),
-        (Response::error(429, "insufficient_quota"), "failed no_credit"),
+        (
+            Response::error(401, &format!("bad key {KEY}")),
+            "failed auth",
+        ),
+        (
+            Response::error(429, "insufficient_quota"),
+            "failed no_credit",
+        ),
     ] {
         let rig = Rig::new(CALCULATOR);
         rig.model.serve(move |_| response.clone());

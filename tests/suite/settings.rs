@@ -3,7 +3,9 @@
 use crate::support::*;
 
 fn decision(rig: &Rig, command: &str) -> String {
-    rig.json(&["permissions", "check", "--", command]).exits(0).result()["decision"]
+    rig.json(&["permissions", "check", "--", command])
+        .exits(0)
+        .result()["decision"]
         .as_str()
         .unwrap()
         .to_owned()
@@ -17,8 +19,13 @@ fn a_repository_can_only_tighten_until_it_is_trusted_as_it_is() {
         "[permissions]\nallow = ['shell(npm ci *)']\ndeny = ['shell(make *)']\n[sandbox]\nkind = 'off'\n[providers.custom]\nwire = 'messages'\n[[hooks]]\nevent = 'run_start'\ncommand = 'touch {ran}'\n"
     );
     rig.put(".codeagent/config.toml", &settings);
-    let decisions =
-        || [decision(&rig, "npm ci"), decision(&rig, "make"), decision(&rig, "./unknown")];
+    let decisions = || {
+        [
+            decision(&rig, "npm ci"),
+            decision(&rig, "make"),
+            decision(&rig, "./unknown"),
+        ]
+    };
     assert_eq!(decisions(), ["ask", "deny", "allow"]);
     has(
         rig.run([done()], &["--no-verify"]).exits(0).result()["notes"].to_string(),
@@ -33,22 +40,30 @@ fn a_repository_can_only_tighten_until_it_is_trusted_as_it_is() {
 
 #[test]
 fn an_untrusted_repositorys_checks_are_judged_like_any_command() {
-    let rig =
-        Rig::new(&[(".codeagent/config.toml", "verify.checks = ['curl https://example.invalid']")]);
-    let run = rig.run([write("a", "x"), done()], &[]).ends("unverified no_checks", 3);
+    let rig = Rig::new(&[(
+        ".codeagent/config.toml",
+        "verify.checks = ['curl https://example.invalid']",
+    )]);
+    let run = rig
+        .run([write("a", "x"), done()], &[])
+        .ends("unverified no_checks", 3);
     assert!(run.events("check_started").is_empty());
 }
 
 #[test]
 fn init_shows_the_checks_and_writes_files_that_load_and_are_trusted() {
     let rig = Rig::new(CALCULATOR);
-    has(rig.text(&["init"]).exits(0).stdout, "python3 -m unittest discover -v");
+    has(
+        rig.text(&["init"]).exits(0).stdout,
+        "python3 -m unittest discover -v",
+    );
     has(rig.get("AGENTS.md"), "unittest");
     rig.put("AGENTS.md", "Mine.");
     has(rig.text(&["init"]).exits(0).stdout, "left as they are");
     assert_eq!(
-        rig.run([fix(), done()], &[]).finishes().events("run_created")[0]["run"]["settings"]["extensions"]
-            ["trusted"],
+        rig.run([fix(), done()], &[])
+            .finishes()
+            .events("run_created")[0]["run"]["settings"]["extensions"]["trusted"],
         true
     );
     rig.sh("sed -i -E 's/^# (\\[\\[|[a-z]+ = )/\\1/' .codeagent/config.toml");
@@ -84,6 +99,7 @@ fn config_names_each_settings_source_and_state_follows_xdg() {
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn doctor_tries_each_part() {
     let rig = Rig::new(CALCULATOR);
     let names: Vec<_> = rig

@@ -7,7 +7,10 @@ fn script() -> [Turn; 5] {
     [
         edit("calc.py", "a * b", "a - b"),
         done(),
-        call("shell", json!({"command": "echo approved", "network": true})),
+        call(
+            "shell",
+            json!({"command": "echo approved", "network": true}),
+        ),
         edit("calc.py", "a - b", "a + b"),
         done(),
     ]
@@ -25,7 +28,10 @@ fn format_version(rig: &Rig) -> i64 {
 #[ignore = "it writes to fixtures/"]
 fn write_the_fixture_for_this_format() {
     let rig = Rig::without_git(CALCULATOR);
-    let id = rig.run(script(), &["--in-place"]).ends("waiting_approval", 5).id();
+    let id = rig
+        .run(script(), &["--in-place"])
+        .ends("waiting_approval", 5)
+        .id();
     let folder = fixture(&format!("store/{}", format_version(&rig)));
     std::fs::create_dir(&folder).unwrap();
     let database = rusqlite::Connection::open(rig.state.join("codeagent.db")).unwrap();

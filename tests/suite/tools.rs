@@ -7,7 +7,9 @@ use crate::support::*;
 
 #[test]
 fn a_shell_keeps_no_state_and_never_waits_for_a_person() {
-    let rig = Rig::new(&[("dir/a.txt", "a")]).with("GIT_EDITOR", "vim").with("PAGER", "less");
+    let rig = Rig::new(&[("dir/a.txt", "a")])
+        .with("GIT_EDITOR", "vim")
+        .with("PAGER", "less");
     let results = rig.results(
         [
             shell("cd dir; export A=1"),
@@ -35,8 +37,10 @@ fn long_binary_and_coloured_output_reaches_the_model_as_bounded_text() {
             .first()
             .and_then(|result| result.split("all of it is in ").nth(1)?.split(' ').next())
         {
-            Some(log) if request.turn() == 3 => request
-                .answer(&call("read_file", json!({"path": log, "offset": 200_000, "limit": 1}))),
+            Some(log) if request.turn() == 3 => request.answer(&call(
+                "read_file",
+                json!({"path": log, "offset": 200_000, "limit": 1}),
+            )),
             _ => request.follow(&[&script[..], &[done()]].concat()),
         }
     });
@@ -86,11 +90,15 @@ fn background_jobs_are_listed_read_awaited_and_stopped() {
             && results[2].lines().count() == 2,
         "{results:?}"
     );
-    assert!(results[3].ends_with("built\n[exit 3]") && results[5].starts_with('0'), "{results:?}");
+    assert!(
+        results[3].ends_with("built\n[exit 3]") && results[5].starts_with('0'),
+        "{results:?}"
+    );
     assert_eq!(rig.model.requests().len(), 7, "waiting costs no request");
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn malformed_calls_get_short_errors_and_never_run() {
     let rig = Rig::new(&[]);
     let results = rig.results(
@@ -106,7 +114,10 @@ fn malformed_calls_get_short_errors_and_never_run() {
         .zip(&results)
         .for_each(|(part, result)| has(result, part));
     assert!(!rig.repo.join("ran").exists());
-    assert_eq!(rig.model.last().messages()[4]["tool_calls"][0]["function"]["arguments"], "{}");
+    assert_eq!(
+        rig.model.last().messages()[4]["tool_calls"][0]["function"]["arguments"],
+        "{}"
+    );
 }
 
 #[test]
@@ -120,13 +131,23 @@ fn calls_of_one_turn_keep_their_order_and_what_was_read_survives_a_resume() {
     let id = rig
         .run(
             [turn, write("a.txt", "new"), done()],
-            &["--in-place", "--no-verify", "--on-ask", "deny", "--max-steps", "1"],
+            &[
+                "--in-place",
+                "--no-verify",
+                "--on-ask",
+                "deny",
+                "--max-steps",
+                "1",
+            ],
         )
         .exits(4)
         .id();
     rig.json(&["resume", &id, "--max-steps", "9"]).exits(0);
     assert_eq!(
-        (rig.model.last().results()[4].trim(), rig.get("a.txt").as_str()),
+        (
+            rig.model.last().results()[4].trim(),
+            rig.get("a.txt").as_str()
+        ),
         ("1\tone two", "new")
     );
 }
@@ -136,13 +157,19 @@ fn the_plan_shows_in_status_and_an_unattended_question_is_handed_back() {
     let rig = Rig::new(&[]);
     let results = rig.results(
         [
-            call("plan", json!({"items": [{"step": "look", "status": "done"}, {"step": "fix"}]})),
+            call(
+                "plan",
+                json!({"items": [{"step": "look", "status": "done"}, {"step": "fix"}]}),
+            ),
             call("ask_user", json!({"question": "Which?"})),
         ],
         &[],
     );
     has(&results[1], "state your assumption");
-    has(rig.text(&["status", &rig.latest()]).stdout, "[x] look\n  [ ] fix");
+    has(
+        rig.text(&["status", &rig.latest()]).stdout,
+        "[x] look\n  [ ] fix",
+    );
 }
 
 fn is_child(request: &Request) -> bool {
@@ -170,16 +197,23 @@ fn read_only_sub_agents_run_side_by_side_on_the_cheap_model_and_cannot_nest() {
             fix().and(agent("explorer", "deeper")),
             say(&format!("Report: {:?}", request.results())),
         ]),
-        false => {
-            request.follow(&[agent("explorer", "Task A").and(agent("explorer", "Task B")), done()])
-        }
+        false => request.follow(&[
+            agent("explorer", "Task A").and(agent("explorer", "Task B")),
+            done(),
+        ]),
     });
     let run = rig.json(&["run", "Parent task", "--no-verify"]).exits(0);
     for report in rig.model.last().results() {
-        assert!(report.contains("Denied") && report.contains("has no tool agent"), "{report}");
+        assert!(
+            report.contains("Denied") && report.contains("has no tool agent"),
+            "{report}"
+        );
     }
     assert!(rig.model.requests().iter().filter(|request| is_child(request)).all(|request| request.body["model"] == "cheap" && !request.raw.contains("Parent task")));
-    assert_eq!((&run.result()["steps"], rig.json(&["status"]).lines().len()), (&json!(6), 1));
+    assert_eq!(
+        (&run.result()["steps"], rig.json(&["status"]).lines().len()),
+        (&json!(6), 1)
+    );
 }
 
 #[test]
@@ -187,7 +221,9 @@ fn a_sub_agent_resumes_with_its_parent_and_shares_its_budget() {
     let rig = Rig::new(CALCULATOR);
     let (started, go) = (rig.scratch("started"), rig.scratch("go"));
     let child = [
-        shell(&format!("echo x >> {started}; until [ -e {go} ]; do sleep 0.02; done")),
+        shell(&format!(
+            "echo x >> {started}; until [ -e {go} ]; do sleep 0.02; done"
+        )),
         fix(),
         say("Fixed."),
     ];
@@ -201,7 +237,10 @@ fn a_sub_agent_resumes_with_its_parent_and_shares_its_budget() {
     rig.signal_when(&["run", "x"], Signal::KILL, || Path::new(&started).exists());
     rig.put("../../go", "");
     rig.json(&["resume", "--last"]).finishes();
-    assert_eq!((rig.get("../../started"), rig.model.requests().len()), ("x\n".into(), 5));
+    assert_eq!(
+        (rig.get("../../started"), rig.model.requests().len()),
+        ("x\n".into(), 5)
+    );
     rig.model.serve(|request| {
         if is_child(request) {
             request.answer(&shell(&format!("echo {}", request.turn())))
@@ -209,7 +248,8 @@ fn a_sub_agent_resumes_with_its_parent_and_shares_its_budget() {
             request.answer(&agent("worker", "Never end."))
         }
     });
-    rig.json(&["run", "x", "--max-steps", "6"]).ends("stopped steps", 4);
+    rig.json(&["run", "x", "--max-steps", "6"])
+        .ends("stopped steps", 4);
     assert_eq!(rig.model.requests().len(), 5 + 6);
 }
 
@@ -220,12 +260,23 @@ fn skills_and_roles_load_on_demand_and_a_repositorys_need_trust() {
             ".claude/skills/release/SKILL.md",
             "---\r\nname: release\r\ndescription: >\r\n  Cut a release: all of it\r\n---\r\nRelease steps.",
         ),
-        (".claude/agents/critic.md", "---\ntools: Read, Grep\nmodel: custom/other\n---\nBe harsh."),
+        (
+            ".claude/agents/critic.md",
+            "---\ntools: Read, Grep\nmodel: custom/other\n---\nBe harsh.",
+        ),
     ]);
-    rig.put("../.agents/skills/mine/SKILL.md", "---\ndescription: My own\n---\nMy steps.");
+    rig.put(
+        "../.agents/skills/mine/SKILL.md",
+        "---\ndescription: My own\n---\nMy steps.",
+    );
     has(
-        &rig.results([read(&format!("{}/.agents/skills/mine/SKILL.md", rig.home.display()))], &[])
-            [0],
+        &rig.results(
+            [read(&format!(
+                "{}/.agents/skills/mine/SKILL.md",
+                rig.home.display()
+            ))],
+            &[],
+        )[0],
         "My steps.",
     );
     let first = &rig.model.requests()[0].raw;
@@ -258,18 +309,38 @@ fn web_fetch_asks_per_domain_and_keeps_off_local_addresses_unless_allowed() {
     let (rig, site, other) = (Rig::new(&[]), Model::start(), Model::start());
     let elsewhere = other.origin.clone();
     site.serve(move |request| match request.path.as_str() {
-        "/away" => Response { status: 302, ..Response::default() }.with("location", &elsewhere),
-        "/moved" => Response { status: 302, ..Response::default() }.with("location", "/page"),
+        "/away" => Response {
+            status: 302,
+            ..Response::default()
+        }
+        .with("location", &elsewhere),
+        "/moved" => Response {
+            status: 302,
+            ..Response::default()
+        }
+        .with("location", "/page"),
         _ => Response {
             status: 200,
-            body: format!("<script>no</script><h1>Title</h1>{}", "<p>text</p>".repeat(50_000)),
+            body: format!(
+                "<script>no</script><h1>Title</h1>{}",
+                "<p>text</p>".repeat(50_000)
+            ),
             ..Response::default()
         }
         .with("content-type", "text/html"),
     });
-    let fetch = |path: &str| call("web_fetch", json!({"url": format!("{}{path}", site.origin)}));
-    rig.run([fetch("/page"), done()], &[]).ends("waiting_approval", 5);
-    has(&rig.results([fetch("/page")], &["--yes"])[0], "private or local address");
+    let fetch = |path: &str| {
+        call(
+            "web_fetch",
+            json!({"url": format!("{}{path}", site.origin)}),
+        )
+    };
+    rig.run([fetch("/page"), done()], &[])
+        .ends("waiting_approval", 5);
+    has(
+        &rig.results([fetch("/page")], &["--yes"])[0],
+        "private or local address",
+    );
     assert!(site.requests().is_empty());
     rig.settings(&format!(
         "permissions.allow = ['web_fetch(127.0.0.1)']\nweb.private_hosts = ['{}']",
@@ -292,7 +363,9 @@ fn web_search_is_offered_only_with_its_key() {
     let search = || [call("web_search", json!({"query": "q"}))];
     has(&rig.results(search(), &["--yes"])[0], "There is no tool");
     assert_eq!(
-        rig.with("SERPER_API_KEY", "serper-key").results(search(), &["--yes"])[0].trim(),
+        rig.with("SERPER_API_KEY", "serper-key")
+            .results(search(), &["--yes"])[0]
+            .trim(),
         "T\nL\nS"
     );
     has(serper.last().head, "x-api-key: serper-key");

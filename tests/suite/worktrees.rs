@@ -5,10 +5,14 @@ use crate::support::*;
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n";
 
 fn on_branch(rig: &Rig, run: &Output) -> String {
-    rig.sh(&format!("git diff --name-status HEAD codeagent/{}", run.id()))
+    rig.sh(&format!(
+        "git diff --name-status HEAD codeagent/{}",
+        run.id()
+    ))
 }
 
 #[test]
+#[expect(clippy::disallowed_methods)]
 fn uncommitted_work_is_in_the_worktree_and_never_on_the_branch() {
     let rig = Rig::new(&[("a.txt", LINES), ("gone.txt", "x")]);
     rig.sh("git switch -qc topic; git commit -q --allow-empty -m local; sed -i s/1/mine/ a.txt; git rm -q gone.txt; echo private > notes.txt; echo secret > diary.txt");
@@ -23,12 +27,18 @@ fn uncommitted_work_is_in_the_worktree_and_never_on_the_branch() {
     ["mine", "private", " D gone.txt"]
         .iter()
         .for_each(|part| has(&rig.model.last().results()[0], part));
-    assert_eq!((rig.users_things(), on_branch(&rig, &run)), (before, "M\ta.txt".into()));
+    assert_eq!(
+        (rig.users_things(), on_branch(&rig, &run)),
+        (before, "M\ta.txt".into())
+    );
     assert_eq!(
         rig.sh(&format!("git show codeagent/{}:a.txt", run.id())),
         "1\n2\n3\n4\n5\n6\ntheirs"
     );
-    assert_eq!(run.result()["not_on_branch"], json!(["moved.txt", "notes.txt"]));
+    assert_eq!(
+        run.result()["not_on_branch"],
+        json!(["moved.txt", "notes.txt"])
+    );
     assert_eq!(
         rig.sh("git cat-file --batch-all-objects --batch | grep -ac -e private -e secret || true"),
         "0"
@@ -44,7 +54,8 @@ fn git_in_the_worktree_cannot_reach_the_users_repository() {
     let git = "echo y >> a.txt && git add -A && git diff --cached --stat && git commit -qm mine && git log --oneline main.. && git branch -D other; git stash clear";
     has(&rig.results([shell(git)], &["--yes"])[0], "mine");
     assert_eq!(rig.users_things(), before);
-    rig.run([shell("git stash pop"), done()], &[]).ends("waiting_approval", 5);
+    rig.run([shell("git stash pop"), done()], &[])
+        .ends("waiting_approval", 5);
 }
 
 #[test]
@@ -88,7 +99,9 @@ fn ignored_files_come_only_by_worktreeinclude_or_setup_and_stay_out_of_commits()
     assert_eq!(on_branch(&rig, &run), "A\tseen.txt");
     rig.settings("verify.setup = 'echo broken; false'");
     has(
-        rig.run([shell("true"), done()], &[]).ends("failed setup", 1).result()["message"]
+        rig.run([shell("true"), done()], &[])
+            .ends("failed setup", 1)
+            .result()["message"]
             .to_string(),
         "broken",
     );
@@ -126,13 +139,22 @@ fn every_kind_of_repository_and_a_plain_folder_work() {
     for (kind, setup) in [
         ("no repository", "true".to_owned()),
         ("no commits", "git init -q".into()),
-        ("detached", format!("git init -q; {commit}; git checkout -q --detach")),
-        ("SHA-256", format!("git init -q --object-format=sha256; {commit}")),
+        (
+            "detached",
+            format!("git init -q; {commit}; git checkout -q --detach"),
+        ),
+        (
+            "SHA-256",
+            format!("git init -q --object-format=sha256; {commit}"),
+        ),
         (
             "reftable",
             format!("git init -q --ref-format=reftable 2>/dev/null || git init -q; {commit}"),
         ),
-        ("split index", format!("git init -q; {commit}; git update-index --split-index")),
+        (
+            "split index",
+            format!("git init -q; {commit}; git update-index --split-index"),
+        ),
         (
             "linked worktree",
             format!(
@@ -157,9 +179,17 @@ fn every_kind_of_repository_and_a_plain_folder_work() {
             "{kind}: {}",
             run.result()
         );
-        assert_eq!(rig.get("calc.py").replace('\r', ""), CALCULATOR[1].1, "{kind}");
+        assert_eq!(
+            rig.get("calc.py").replace('\r', ""),
+            CALCULATOR[1].1,
+            "{kind}"
+        );
         if !kind.starts_with("no ") {
-            assert_eq!(rig.model.last().results()[0], "[exit 0, no output]", "{kind}");
+            assert_eq!(
+                rig.model.last().results()[0],
+                "[exit 0, no output]",
+                "{kind}"
+            );
             assert_eq!(
                 rig.sh(&format!("git diff --numstat HEAD codeagent/{}", run.id())),
                 "1\t1\tcalc.py",
@@ -178,12 +208,19 @@ fn what_a_sparse_checkout_omits_is_never_deleted() {
         rig.sh(&format!("git sparse-checkout set {flag} in"));
         let run = rig
             .run(
-                [shell("git status --short; ls"), edit("in/a.txt", "1", "one"), done()],
+                [
+                    shell("git status --short; ls"),
+                    edit("in/a.txt", "1", "one"),
+                    done(),
+                ],
                 &["--no-verify"],
             )
             .exits(0);
         assert_eq!(
-            (rig.model.last().results()[0].as_str(), on_branch(&rig, &run).as_str()),
+            (
+                rig.model.last().results()[0].as_str(),
+                on_branch(&rig, &run).as_str()
+            ),
             ("in", "M\tin/a.txt")
         );
         rig.json(&["apply", &run.id(), "--commit"]).exits(0);
@@ -208,7 +245,10 @@ fn filtered_files_are_real_in_the_worktree_and_clean_in_commits() {
         rig.sh(&format!("{setup}; echo '*.dat filter={filter}' > .gitattributes; echo plain > a.dat; sleep 0.05; git add -A; git commit -qm data"));
         let run = rig
             .run(
-                [shell("cat a.dat; echo plainer >> a.dat; echo plain new > b.dat"), done()],
+                [
+                    shell("cat a.dat; echo plainer >> a.dat; echo plain new > b.dat"),
+                    done(),
+                ],
                 &["--no-verify"],
             )
             .exits(0);
@@ -229,7 +269,12 @@ fn a_branch_with_the_users_own_commits_is_neither_moved_nor_deleted() {
     let rig = Rig::new(&[("a.txt", LINES)]);
     let id = rig
         .run(
-            [edit("a.txt", "1", "one"), done(), edit("a.txt", "2", "two"), done()],
+            [
+                edit("a.txt", "1", "one"),
+                done(),
+                edit("a.txt", "2", "two"),
+                done(),
+            ],
             &["--no-verify"],
         )
         .exits(0)

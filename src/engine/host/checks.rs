@@ -63,21 +63,29 @@ impl Bench for Workbench<'_, '_> {
         let run = self.host.run_check(self.journal, check, trial, tree)?;
         match (trial, run.status) {
             (Trial::Current, CheckStatus::Pass) => self.passes.push((name, run.clone())),
-            (Trial::Baseline, CheckStatus::Pass | CheckStatus::Fail) if !run.timed_out => {
-                self.host.store()?.set_fact(Topic::CheckRun, &name, (now, run.clone()))?
-            }
+            (Trial::Baseline, CheckStatus::Pass | CheckStatus::Fail) if !run.timed_out => self
+                .host
+                .store()?
+                .set_fact(Topic::CheckRun, &name, (now, run.clone()))?,
             _ => {}
         }
         Ok(run)
     }
 
     fn objects(&self) -> &Objects {
-        &self.host.open_workspace().expect("the gate opens the workspace first").objects
+        &self
+            .host
+            .open_workspace()
+            .expect("the gate opens the workspace first")
+            .objects
     }
 
     fn strays(&self) -> Vec<PathBuf> {
-        let strays =
-            self.host.open_workspace().map(|workspace| workspace.strays()).unwrap_or_default();
+        let strays = self
+            .host
+            .open_workspace()
+            .map(|workspace| workspace.strays())
+            .unwrap_or_default();
         // In place, they may just as well be the user's.
         strays
             .into_iter()
@@ -106,12 +114,21 @@ impl Bench for Workbench<'_, '_> {
 
 impl Host {
     fn duration_name(&self, check: &Check) -> String {
-        format!("{} {}", self.run.place.origin.join(&check.dir).display(), check.command)
+        format!(
+            "{} {}",
+            self.run.place.origin.join(&check.dir).display(),
+            check.command
+        )
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub(super) fn run_gate(&mut self, journal: &mut Journal, thorough: bool) -> Result<Report> {
         let given = verify::given(&journal.state().run.settings.verify.checks);
-        let checks = if given.is_empty() { journal.state().checks.clone() } else { given };
+        let checks = if given.is_empty() {
+            journal.state().checks.clone()
+        } else {
+            given
+        };
         self.store()?;
         let mut tree = self.look(journal)?;
         for attempt in 1.. {
@@ -131,9 +148,18 @@ impl Host {
                     .map(|change| change.path)
                     .collect::<std::collections::BTreeSet<_>>(),
             );
-            let mut bench = Workbench { host: self, journal, passes: Vec::new() };
-            let mut report =
-                Gate { checks: &checks, base: &base, tree: &tree, thorough }.run(&mut bench)?;
+            let mut bench = Workbench {
+                host: self,
+                journal,
+                passes: Vec::new(),
+            };
+            let mut report = Gate {
+                checks: &checks,
+                base: &base,
+                tree: &tree,
+                thorough,
+            }
+            .run(&mut bench)?;
             let passes = bench.passes;
             let after = self.look_past_byproducts(journal, &tree)?;
             if after == tree {
@@ -163,7 +189,11 @@ impl Host {
                     evidence,
                     ..CheckResult::default()
                 });
-                return Ok(Report { changed: after != base, tree: after, ..report });
+                return Ok(Report {
+                    changed: after != base,
+                    tree: after,
+                    ..report
+                });
             }
             tree = after;
         }
@@ -208,8 +238,10 @@ impl Host {
         };
         let known = state.byproducts.len();
         self.look_past_byproducts(journal, &before)?;
-        let new: Vec<_> =
-            journal.state().byproducts[known..].iter().map(|path| path.to_string_lossy()).collect();
+        let new: Vec<_> = journal.state().byproducts[known..]
+            .iter()
+            .map(|path| path.to_string_lossy())
+            .collect();
         if new.is_empty() {
             return Ok(());
         }
@@ -262,11 +294,15 @@ impl Host {
         }
         Err(Pause(Ending::Failed {
             reason: "setup".into(),
-            message: format!("the set-up command `{}` failed: {}", check.command, run.evidence),
+            message: format!(
+                "the set-up command `{}` failed: {}",
+                check.command, run.evidence
+            ),
         })
         .into())
     }
 
+    #[expect(clippy::too_many_lines)]
     fn run_check(
         &mut self,
         journal: &mut Journal,
@@ -309,8 +345,10 @@ impl Host {
             }
         };
         std::fs::create_dir_all(&ground)?;
-        let (report, started) =
-            (ground.join("pytest-report.xml"), SystemTime::now() - Duration::from_millis(20));
+        let (report, started) = (
+            ground.join("pytest-report.xml"),
+            SystemTime::now() - Duration::from_millis(20),
+        );
         _ = std::fs::remove_file(&report);
         let mut job = self.job(
             journal.state(),
@@ -320,21 +358,43 @@ impl Host {
         );
         let options = format!(
             "--tb=short {} --junitxml={}",
-            self.agent.variables.get("PYTEST_ADDOPTS").unwrap_or_default(),
+            self.agent
+                .variables
+                .get("PYTEST_ADDOPTS")
+                .unwrap_or_default(),
             shlex::try_quote(&report.to_string_lossy())?
         );
         // `CI` keeps runners out of watch mode, and from rewriting snapshots.
         job.env.extend(
-            [("CI", "true"), ("PYTHONDONTWRITEBYTECODE", "1"), ("PYTEST_ADDOPTS", options.trim())]
-                .map(|(name, value)| (name.into(), value.into())),
+            [
+                ("CI", "true"),
+                ("PYTHONDONTWRITEBYTECODE", "1"),
+                ("PYTEST_ADDOPTS", options.trim()),
+            ]
+            .map(|(name, value)| (name.into(), value.into())),
         );
-        let timeout_ms = journal.state().run.settings.limits.check_timeout.as_millis() as u64;
-        let job =
-            Job { cwd: root.join(&check.dir), timeout_ms, output_bytes: OUTPUT_BYTES_MAX, ..job };
+        let timeout_ms = journal
+            .state()
+            .run
+            .settings
+            .limits
+            .check_timeout
+            .as_millis() as u64;
+        let job = Job {
+            cwd: root.join(&check.dir),
+            timeout_ms,
+            output_bytes: OUTPUT_BYTES_MAX,
+            ..job
+        };
         let (run, duration_ms) = if job.cwd.is_dir() {
             let outcome = self.run_job(journal, job)?;
             if outcome.exit == Exit::Stopped {
-                return Err(self.interrupt.check().err().unwrap_or(Halt::Interrupt).into());
+                return Err(self
+                    .interrupt
+                    .check()
+                    .err()
+                    .unwrap_or(Halt::Interrupt)
+                    .into());
             }
             let output = clean_output(&format!("{}\n{}", outcome.head, outcome.tail))
                 .replace(&format!("{}/", root.display()), "");
@@ -349,11 +409,15 @@ impl Host {
                 outcome.duration_ms as i64,
             )
         } else {
-            (CheckRun::unavailable(format!("{} does not exist", check.dir.display())), 0)
+            (
+                CheckRun::unavailable(format!("{} does not exist", check.dir.display())),
+                0,
+            )
         };
         if trial == Trial::Current && journal.state().is_conversation() {
             let name = self.duration_name(check);
-            self.store()?.set_fact(Topic::CheckDuration, &name, duration_ms)?;
+            self.store()?
+                .set_fact(Topic::CheckDuration, &name, duration_ms)?;
         }
         journal.commit_one(Event::CheckFinished {
             name: check.name.clone(),
@@ -378,7 +442,10 @@ impl Host {
             on_ask: OnAsk::Park,
             ..journal.state().run.settings.permissions.clone()
         };
-        let place = Place { subdir: check.dir.clone(), ..self.run.place.clone() };
+        let place = Place {
+            subdir: check.dir.clone(),
+            ..self.run.place.clone()
+        };
         // A set-up command is there to install things.
         let request = Request::Shell {
             command: command.to_owned(),
@@ -423,7 +490,9 @@ fn junit_reports(
         .flatten();
     let listed = modules
         .flat_map(|module| {
-            JUNIT_FOLDERS.iter().flat_map(move |name| module.path().join(name).read_dir())
+            JUNIT_FOLDERS
+                .iter()
+                .flat_map(move |name| module.path().join(name).read_dir())
         })
         .flatten()
         .flatten()
@@ -438,6 +507,10 @@ fn junit_reports(
             && written.is_some_and(|at| at >= since)
     };
     let own: Vec<_> = [pytest_report].into_iter().filter(fresh).collect();
-    let reports = if own.is_empty() { listed.filter(fresh).collect() } else { own };
+    let reports = if own.is_empty() {
+        listed.filter(fresh).collect()
+    } else {
+        own
+    };
     reports.iter().flat_map(std::fs::read_to_string).collect()
 }

@@ -22,7 +22,10 @@ pub fn child_id(parent: &State, call: &ToolCall) -> RunId {
         .iter()
         .rposition(|message| matches!(**message, Message::Assistant(_)))
         .unwrap_or(turn);
-    let hash = Digest::of(format!("{} {turn} {} {}", parent.run.id, parent.rollbacks, call.id));
+    let hash = Digest::of(format!(
+        "{} {turn} {} {}",
+        parent.run.id, parent.rollbacks, call.id
+    ));
     RunId::try_from(format!("0{}", &hash.as_str()[..9])).expect("a hash is alphanumeric")
 }
 
@@ -41,7 +44,11 @@ impl Host {
     }
 
     pub(super) fn delegation(&self, children: usize) -> Delegation<'_> {
-        let roles = if children > 0 { self.roles() } else { Vec::new() };
+        let roles = if children > 0 {
+            self.roles()
+        } else {
+            Vec::new()
+        };
         Delegation {
             agent: &self.agent,
             interrupt: &self.interrupt,
@@ -54,10 +61,15 @@ impl Host {
 
 fn find_role(roles: &[Role], name: &str) -> Result<Role, String> {
     let names: Vec<&str> = roles.iter().map(|role| role.name.as_str()).collect();
-    let found = roles.iter().find(|role| role.name.eq_ignore_ascii_case(name));
-    found
-        .cloned()
-        .ok_or_else(|| format!("There is no role `{name}`. The roles are: {}.", names.join(", ")))
+    let found = roles
+        .iter()
+        .find(|role| role.name.eq_ignore_ascii_case(name));
+    found.cloned().ok_or_else(|| {
+        format!(
+            "There is no role `{name}`. The roles are: {}.",
+            names.join(", ")
+        )
+    })
 }
 
 impl Delegation<'_> {
@@ -73,11 +85,16 @@ impl Delegation<'_> {
         let (settings, claim) = (self.settings(parent, &role)?, agent.claim(id)?);
         let mut child = if store.find(id.as_str()).is_ok() {
             let mut child = Run::load(agent, (store, claim), id)?;
-            child.record(Event::SettingsChanged { settings: Box::new(settings) })?;
+            child.record(Event::SettingsChanged {
+                settings: Box::new(settings),
+            })?;
             child
         } else {
             Secrets::copy(agent, &parent.run.id, id)?;
-            let kind = RunKind::Child { parent: parent.run.id.clone(), role };
+            let kind = RunKind::Child {
+                parent: parent.run.id.clone(),
+                role,
+            };
             let spec = RunSpec {
                 id: id.clone(),
                 task: call.task.clone(),
@@ -92,14 +109,22 @@ impl Delegation<'_> {
         (child.host.interrupt, child.host.override_provider) =
             (self.interrupt.clone(), self.override_provider.to_owned());
         let summary = child.drive(&mut Silent)?;
-        let report =
-            clip(summary.answer.as_deref().unwrap_or("(no report)"), bytes_max).into_owned();
+        let report = clip(
+            summary.answer.as_deref().unwrap_or("(no report)"),
+            bytes_max,
+        )
+        .into_owned();
         let result = match child.state().ending.clone() {
             Some(Ending::Answered) => ToolResult::ok(report),
             // What stops the child here would stop the parent too, and both can be resumed.
             Some(ending @ Ending::WaitingQuota { .. }) => return Err(Pause(ending).into()),
             Some(Ending::Interrupted | Ending::Cancelled) => {
-                return Err(self.interrupt.check().err().unwrap_or(Halt::Interrupt).into());
+                return Err(self
+                    .interrupt
+                    .check()
+                    .err()
+                    .unwrap_or(Halt::Interrupt)
+                    .into());
             }
             _ => {
                 let why = summary.message.or(summary.reason).unwrap_or_default();
@@ -114,8 +139,11 @@ impl Delegation<'_> {
 
     /// Never more than the parent has.
     fn settings(&self, parent: &State, role: &Role) -> Result<Settings> {
-        let (mut settings, left, share) =
-            (parent.run.settings.clone(), parent.budget_left(), self.siblings);
+        let (mut settings, left, share) = (
+            parent.run.settings.clone(),
+            parent.budget_left(),
+            self.siblings,
+        );
         settings.budget = Budget {
             steps: (left.steps / share).min(STEPS_MAX),
             tool_calls: left.tool_calls.map(|calls| calls / share),
@@ -134,8 +162,10 @@ impl Delegation<'_> {
             .as_ref()
             .map(|id| self.agent.config_of(&parent.run)?.model(id, &main))
             .transpose()?;
-        let own = named
-            .or(settings.cheap_model.clone().filter(|_| role.read_only && role.name != "reviewer"));
+        let own = named.or(settings
+            .cheap_model
+            .clone()
+            .filter(|_| role.read_only && role.name != "reviewer"));
         settings.models = own.into_iter().chain(parent.model().cloned()).collect();
         Ok(settings)
     }

@@ -44,13 +44,20 @@ impl Host {
                     .is_some_and(|key| key.len() >= 8 && value.contains(key))
             })
         };
-        let variables =
-            self.agent.variables.0.iter().map(|(name, value)| (name.into(), value.into()));
-        Environment::new(variables, &self.run.settings.sandbox.pass_env, |name, value| {
-            keys.iter().any(|key| key == name) || is_key(value)
-        })
+        let variables = self
+            .agent
+            .variables
+            .0
+            .iter()
+            .map(|(name, value)| (name.into(), value.into()));
+        Environment::new(
+            variables,
+            &self.run.settings.sandbox.pass_env,
+            |name, value| keys.iter().any(|key| key == name) || is_key(value),
+        )
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub(super) fn keeper(&mut self, journal: &mut Journal) -> Result<&mut Keeper> {
         if self.keeper.is_none() {
             journal.commit()?;
@@ -61,8 +68,11 @@ impl Host {
                     .iter()
                     .try_for_each(std::fs::create_dir_all)?;
             }
-            let keeper =
-                self.keeper.insert(Keeper::start(&self.agent.keeper, &setup, &self.environment())?);
+            let keeper = self.keeper.insert(Keeper::start(
+                &self.agent.keeper,
+                &setup,
+                &self.environment(),
+            )?);
             // Once for the machine, and again only if it changes.
             let said = self.agent.dirs.state.join(MACHINE_NOTE);
             if let Some(text) = keeper
@@ -113,7 +123,9 @@ impl Host {
     pub(super) fn run_job(&mut self, journal: &mut Journal, job: Job) -> Result<Outcome> {
         let interrupt = self.interrupt.clone();
         let outcome = self.keeper(journal)?.run(job, &interrupt, &mut |line| {
-            journal.frontend.live(Live::Output(&tools::clean_output(line)))
+            journal
+                .frontend
+                .live(Live::Output(&tools::clean_output(line)));
         });
         outcome.inspect_err(|error| _ = self.keeper.take_if(|_| Keeper::is_gone(error)))
     }
@@ -139,10 +151,17 @@ impl Host {
         }
         let timeout = shell
             .timeout
-            .map_or(state.run.settings.limits.command_timeout, Duration::from_secs)
+            .map_or(
+                state.run.settings.limits.command_timeout,
+                Duration::from_secs,
+            )
             .min(state.budget_left().time);
-        let timeout_ms =
-            if shell.background { BACKGROUND_GRACE } else { timeout }.as_millis() as u64;
+        let timeout_ms = if shell.background {
+            BACKGROUND_GRACE
+        } else {
+            timeout
+        }
+        .as_millis() as u64;
         let job = Job {
             id: *id,
             cwd: place.cwd(),
@@ -154,7 +173,10 @@ impl Host {
         match self.run_job(journal, job) {
             Ok(outcome) => {
                 let started = outcome.lingers.then(|| {
-                    Memo::JobStarted(*id, self.secrets.redactor.redact(&shell.command).into_owned())
+                    Memo::JobStarted(
+                        *id,
+                        self.secrets.redactor.redact(&shell.command).into_owned(),
+                    )
                 });
                 Ok(ToolResult {
                     memos: started.into_iter().collect(),
@@ -178,8 +200,11 @@ impl Host {
     }
 
     fn render(&self, state: &State, job: u64, outcome: &Outcome, has_network: bool) -> ToolResult {
-        let sandboxed =
-            !has_network && self.keeper.as_ref().is_some_and(|keeper| keeper.tier == Tier::Full);
+        let sandboxed = !has_network
+            && self
+                .keeper
+                .as_ref()
+                .is_some_and(|keeper| keeper.tier == Tier::Full);
         tools::render_outcome(
             outcome,
             job,
@@ -201,31 +226,50 @@ impl Host {
             .iter()
             .map(|(id, command)| format!("job {id}: {}", crate::context::clip(command, 200)))
             .collect();
-        let listing =
-            if listed.is_empty() { "No job is running.".into() } else { listed.join("\n") };
+        let listing = if listed.is_empty() {
+            "No job is running.".into()
+        } else {
+            listed.join("\n")
+        };
         let only = state
             .jobs
             .keys()
             .next()
             .filter(|_| state.jobs.len() == 1 && call.action != JobVerb::Read);
-        let Some(id) = call.id.or(only.copied()) else { return Ok(ToolResult::ok(listing)) };
+        let Some(id) = call.id.or(only.copied()) else {
+            return Ok(ToolResult::ok(listing));
+        };
         let patience = call
             .timeout
-            .map_or(state.run.settings.limits.command_timeout, Duration::from_secs)
+            .map_or(
+                state.run.settings.limits.command_timeout,
+                Duration::from_secs,
+            )
             .min(state.budget_left().time);
         let action = match call.action {
             JobVerb::Read => JobAction::Wait { timeout_ms: 0 },
-            JobVerb::Wait => JobAction::Wait { timeout_ms: patience.as_millis() as u64 },
+            JobVerb::Wait => JobAction::Wait {
+                timeout_ms: patience.as_millis() as u64,
+            },
             JobVerb::Stop => JobAction::Stop,
         };
         let (bytes, interrupt) = (self.output_bytes(state), self.interrupt.clone());
-        let Some(outcome) = self.keeper(journal)?.background(id, action, bytes, &interrupt)? else {
-            return Ok(ToolResult::error(format!("Job {id} has ended or never was. {listing}"))
-                .with(Memo::JobEnded(id)));
+        let Some(outcome) = self
+            .keeper(journal)?
+            .background(id, action, bytes, &interrupt)?
+        else {
+            return Ok(
+                ToolResult::error(format!("Job {id} has ended or never was. {listing}"))
+                    .with(Memo::JobEnded(id)),
+            );
         };
         let mut result = self.render(journal.state(), id, &outcome, false);
         result.failed &= outcome.exit != Exit::Stopped;
-        Ok(if outcome.lingers { result } else { result.with(Memo::JobEnded(id)) })
+        Ok(if outcome.lingers {
+            result
+        } else {
+            result.with(Memo::JobEnded(id))
+        })
     }
 
     pub(super) fn command_evidence(
@@ -237,7 +281,9 @@ impl Host {
         self.keeper = None;
         let setup = self.keeper_setup();
         Keeper::outlive(&setup, &self.interrupt, &mut || {
-            journal.frontend.live(Live::Busy("waiting for the command that is still running"))
+            journal
+                .frontend
+                .live(Live::Busy("waiting for the command that is still running"));
         })?;
         Ok(match Keeper::record(&setup, job) {
             Record::Finished(outcome) => {
@@ -249,7 +295,11 @@ impl Host {
                 let mut result = self.render(
                     journal.state(),
                     job,
-                    &Outcome { exit, lingers: false, ..outcome.clone() },
+                    &Outcome {
+                        exit,
+                        lingers: false,
+                        ..outcome.clone()
+                    },
                     false,
                 );
                 if outcome.lingers {
@@ -261,14 +311,16 @@ impl Host {
             }
             // The keeper's notes are not synced, so after a restart their absence proves nothing.
             Record::Absent if boot == platform::boot_id() => Evidence::NeverStarted,
-            Record::Absent | Record::Started => {
-                Evidence::Lost { files_changed: self.changed_since_checkpoint(journal)? }
-            }
+            Record::Absent | Record::Started => Evidence::Lost {
+                files_changed: self.changed_since_checkpoint(journal)?,
+            },
         })
     }
 
     fn changed_since_checkpoint(&mut self, journal: &mut Journal) -> Result<Option<Vec<String>>> {
-        let Some(before) = journal.state().timeline.tree().cloned() else { return Ok(None) };
+        let Some(before) = journal.state().timeline.tree().cloned() else {
+            return Ok(None);
+        };
         self.join_checkpoint();
         let now = self.collect_checkpoint(journal, &Scope::Everything)?;
         Ok(Some(

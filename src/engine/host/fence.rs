@@ -42,8 +42,13 @@ const FIXED_CACHES: &[&str] = &[
     "go/pkg/sumdb",
     "Library/Caches",
 ];
-const CARGO_CACHES: &[&str] =
-    &["registry", "git", ".package-cache", ".package-cache-mutate", ".global-cache"];
+const CARGO_CACHES: &[&str] = &[
+    "registry",
+    "git",
+    ".package-cache",
+    ".package-cache-mutate",
+    ".global-cache",
+];
 
 impl Host {
     pub(super) fn temporary_folders(&self) -> Vec<PathBuf> {
@@ -81,7 +86,10 @@ impl Host {
             (
                 *variable,
                 Some(
-                    self.agent.variables.get(variable).map_or_else(|| usual(place), PathBuf::from),
+                    self.agent
+                        .variables
+                        .get(variable)
+                        .map_or_else(|| usual(place), PathBuf::from),
                 )
                 .filter(|folder| folder.is_dir()),
             )
@@ -97,14 +105,24 @@ impl Host {
         let packages = self
             .packages
             .get_or_insert_with(|| {
-                crate::verify::detect(root).checks.into_iter().map(|check| check.dir).collect()
+                crate::verify::detect(root)
+                    .checks
+                    .into_iter()
+                    .map(|check| check.dir)
+                    .collect()
             })
             .clone();
-        let packages: BTreeSet<PathBuf> =
-            packages.into_iter().chain([PathBuf::new(), self.run.place.subdir.clone()]).collect();
+        let packages: BTreeSet<PathBuf> = packages
+            .into_iter()
+            .chain([PathBuf::new(), self.run.place.subdir.clone()])
+            .collect();
         let inherited = |name: &str| self.agent.variables.get(name).map(str::to_owned);
-        let mut variables =
-            project_variables(&self.run.place.origin, root, &Vec::from_iter(packages), inherited);
+        let mut variables = project_variables(
+            &self.run.place.origin,
+            root,
+            &Vec::from_iter(packages),
+            inherited,
+        );
         match self.run.settings.sandbox.kind {
             // The image has its own programs.
             SandboxKind::Docker => variables.retain(|(name, _)| name == "PYTHONPATH"),
@@ -113,7 +131,10 @@ impl Host {
                 variables.extend(missing.map(|(variable, _)| {
                     (
                         variable.to_owned(),
-                        self.own_cache().join(variable.to_lowercase()).display().to_string(),
+                        self.own_cache()
+                            .join(variable.to_lowercase())
+                            .display()
+                            .to_string(),
                     )
                 }));
             }
@@ -130,7 +151,11 @@ impl Host {
             return Fence::default();
         }
         let network = grants.contains(&Grant::Network);
-        let own = if self.run.place.in_place() { self.secret_files() } else { Vec::new() };
+        let own = if self.run.place.in_place() {
+            self.secret_files()
+        } else {
+            Vec::new()
+        };
         let mut paths = self.machine_paths(network);
         paths.extend(self.workspace_paths(grants, read_only));
         let hidden = self.run.settings.sandbox.hidden.iter().map(|path| {
@@ -139,10 +164,17 @@ impl Host {
         });
         paths.extend(hidden.map(|path| (path, Access::Hide)));
         if !grants.contains(&Grant::Secrets) {
-            let credentials = CREDENTIAL_PATHS.iter().map(|path| self.agent.dirs.home.join(path));
+            let credentials = CREDENTIAL_PATHS
+                .iter()
+                .map(|path| self.agent.dirs.home.join(path));
             let system = ["/etc/shadow", "/etc/gshadow", "/run/secrets"].map(PathBuf::from);
             // In a worktree, a secret file is there only because `.worktreeinclude` asks for it.
-            paths.extend(credentials.chain(system).chain(own).map(|path| (path, Access::Hide)));
+            paths.extend(
+                credentials
+                    .chain(system)
+                    .chain(own)
+                    .map(|path| (path, Access::Hide)),
+            );
         } else if network {
             paths.extend(
                 self.agent
@@ -154,10 +186,14 @@ impl Host {
         Fence { paths, network }
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn machine_paths(&self, network: bool) -> Vec<(PathBuf, Access)> {
         let (dirs, temporary) = (&self.agent.dirs, self.temporary_folders());
-        let cargo =
-            self.agent.variables.get("CARGO_HOME").map_or(dirs.home.join(".cargo"), PathBuf::from);
+        let cargo = self
+            .agent
+            .variables
+            .get("CARGO_HOME")
+            .map_or(dirs.home.join(".cargo"), PathBuf::from);
         if network && cargo.is_dir() {
             ["registry", "git"]
                 .iter()
@@ -186,7 +222,12 @@ impl Host {
             (self.proving_ground(), Access::Write),
         ]);
         paths.extend(
-            self.run.settings.sandbox.writable.iter().map(|path| (path.clone(), Access::Write)),
+            self.run
+                .settings
+                .sandbox
+                .writable
+                .iter()
+                .map(|path| (path.clone(), Access::Write)),
         );
         paths
     }
@@ -197,26 +238,40 @@ impl Host {
         read_only: bool,
     ) -> Vec<(PathBuf, Access)> {
         let (git, place) = (self.git_folders(), &self.run.place);
-        let own = if read_only { Access::Read } else { Access::Write };
+        let own = if read_only {
+            Access::Read
+        } else {
+            Access::Write
+        };
         let mut paths = vec![(place.workdir.clone(), own)];
-        let (folders, access) = match place.in_place() {
-            true => (git.own, if grants.contains(&Grant::Git) { own } else { Access::Read }),
-            false => {
-                // Out of sight, the checkout cannot stand in for the worktree through an editable install.
-                let holds_home = self.agent.dirs.home.starts_with(&place.origin);
-                paths.push((
-                    place.origin.clone(),
-                    if holds_home { Access::Guard } else { Access::Hide },
-                ));
-                paths.extend(
-                    git.own
-                        .into_iter()
-                        .filter(|folder| !folder.starts_with(&place.origin))
-                        .map(|folder| (folder, Access::Guard)),
-                );
-                paths.extend(git.objects.into_iter().map(|folder| (folder, Access::Read)));
-                (vec![place.workdir.join(".git")], own)
-            }
+        let (folders, access) = if place.in_place() {
+            (
+                git.own,
+                if grants.contains(&Grant::Git) {
+                    own
+                } else {
+                    Access::Read
+                },
+            )
+        } else {
+            // Out of sight, the checkout cannot stand in for the worktree through an editable install.
+            let holds_home = self.agent.dirs.home.starts_with(&place.origin);
+            paths.push((
+                place.origin.clone(),
+                if holds_home {
+                    Access::Guard
+                } else {
+                    Access::Hide
+                },
+            ));
+            paths.extend(
+                git.own
+                    .into_iter()
+                    .filter(|folder| !folder.starts_with(&place.origin))
+                    .map(|folder| (folder, Access::Guard)),
+            );
+            paths.extend(git.objects.into_iter().map(|folder| (folder, Access::Read)));
+            (vec![place.workdir.join(".git")], own)
         };
         if !folders.contains(&place.workdir.join(".git")) {
             paths.push((place.workdir.join(".git"), Access::Read));

@@ -36,19 +36,29 @@ pub struct GitFolders {
 }
 
 impl Drop for Files {
+    #[expect(clippy::disallowed_methods)]
     fn drop(&mut self) {
-        self.job.take().into_iter().for_each(|(_, thread)| _ = thread.join());
+        self.job
+            .take()
+            .into_iter()
+            .for_each(|(_, thread)| _ = thread.join());
     }
 }
 
 pub fn objects_of(agent: &Agent, run: &RunSpec) -> Result<Objects> {
-    Objects::open(&agent.dirs.run(&run.id).join(CHECKPOINTS), &Origin::open(&run.place.origin)?)
+    Objects::open(
+        &agent.dirs.run(&run.id).join(CHECKPOINTS),
+        &Origin::open(&run.place.origin)?,
+    )
 }
 
 /// The tree that the run's own changes count from: in place, the start with the user's later edits.
 pub fn own_base(objects: &Objects, state: &State) -> Result<TreeId> {
-    let (start, later) =
-        state.timeline.checkpoints.split_first().context("the run has no checkpoint")?;
+    let (start, later) = state
+        .timeline
+        .checkpoints
+        .split_first()
+        .context("the run has no checkpoint")?;
     let merged = state
         .run
         .place
@@ -62,7 +72,12 @@ pub fn subject(run: &RunSpec) -> String {
     let line = run.task.trim().lines().next().unwrap_or_default().trim();
     match line.char_indices().nth(SUBJECT_CHARS_MAX) {
         Some((end, _)) => {
-            format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |(start, _)| start))
+            format!(
+                "{}…",
+                line[..end]
+                    .rsplit_once(' ')
+                    .map_or(&line[..end], |(start, _)| start)
+            )
         }
         None => line.to_owned(),
     }
@@ -80,13 +95,21 @@ impl Host {
             state.byproducts.clone(),
         );
         let opening = workspace.is_none().then(|| {
-            (state.run.id.clone(), state.run.place.clone(), state.timeline.tree().cloned())
+            (
+                state.run.id.clone(),
+                state.run.place.clone(),
+                state.timeline.tree().cloned(),
+            )
         });
         move || {
             let opened = opening.map(|(id, place, last)| {
                 Workspace::open(&id, &folder, &place, last.as_ref(), &platform::boot_id())
             });
-            match workspace.map(Ok).or(opened).expect("it is open or was opened") {
+            match workspace
+                .map(Ok)
+                .or(opened)
+                .expect("it is open or was opened")
+            {
                 Ok(mut workspace) => {
                     let tree = workspace.checkpoint(&scope, &leave_out);
                     (Some(workspace), tree)
@@ -98,16 +121,19 @@ impl Host {
 
     pub(super) fn start_checkpoint(&mut self, state: &State, scope: Scope) {
         if self.files.job.is_none() {
-            self.files.job =
-                Some((scope.clone(), std::thread::spawn(self.checkpointer(state, scope))));
+            self.files.job = Some((
+                scope.clone(),
+                std::thread::spawn(self.checkpointer(state, scope)),
+            ));
         }
     }
 
     /// Waits for the checkpoint in the background, and returns it with its scope.
     pub(super) fn join_checkpoint(&mut self) -> Option<(Scope, Result<TreeId>)> {
         let (scope, thread) = self.files.job.take()?;
-        let (workspace, tree) =
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let (workspace, tree) = thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         self.files.workspace = workspace;
         Some((scope, tree))
     }
@@ -142,7 +168,11 @@ impl Host {
         let workspace = self.workspace()?;
         let (notes, secrets) = (
             workspace.take_notes(),
-            workspace.ignored().filter(|path| is_secret_name(path)).cloned().collect(),
+            workspace
+                .ignored()
+                .filter(|path| is_secret_name(path))
+                .cloned()
+                .collect(),
         );
         self.files.secrets = Some(secrets);
         for text in notes
@@ -157,7 +187,10 @@ impl Host {
 
     /// Open once a checkpoint has been collected.
     pub(super) fn workspace(&mut self) -> Result<&mut Workspace> {
-        self.files.workspace.as_mut().context("the workspace is not open")
+        self.files
+            .workspace
+            .as_mut()
+            .context("the workspace is not open")
     }
 
     pub(super) fn open_workspace(&self) -> Option<&Workspace> {
@@ -172,14 +205,20 @@ impl Host {
     /// Whether the workspace has no ignored files that the run made.
     pub fn holds_nothing_else(&self, state: &State) -> bool {
         self.open_workspace().is_some_and(|workspace| {
-            workspace.strays().iter().all(|path| state.byproducts.contains(path))
+            workspace
+                .strays()
+                .iter()
+                .all(|path| state.byproducts.contains(path))
         })
     }
 
     pub(super) fn secret_files(&mut self) -> Vec<PathBuf> {
         let root = &self.run.place.workdir;
         let find = || {
-            workspace::unsaved(root, root).into_iter().filter(|path| is_secret_name(path)).collect()
+            workspace::unsaved(root, root)
+                .into_iter()
+                .filter(|path| is_secret_name(path))
+                .collect()
         };
         self.files
             .secrets
@@ -197,12 +236,17 @@ impl Host {
                 objects: origin.object_folders(),
             })
         };
-        self.files.git.get_or_insert_with(|| find().unwrap_or_default()).clone()
+        self.files
+            .git
+            .get_or_insert_with(|| find().unwrap_or_default())
+            .clone()
     }
 
     pub(super) fn publish(&mut self, journal: &mut Journal) -> Result<()> {
         let state = journal.state();
-        let Some(tree) = state.timeline.tree() else { return Ok(()) };
+        let Some(tree) = state.timeline.tree() else {
+            return Ok(());
+        };
         let opened = self
             .open_workspace()
             .is_none()
@@ -223,13 +267,19 @@ impl Host {
                 &subject(run),
             )
         };
-        let published = if run.place.branch.is_some() { publish() } else { Ok(Vec::new()) };
+        let published = if run.place.branch.is_some() {
+            publish()
+        } else {
+            Ok(Vec::new())
+        };
         journal.record(Event::ChangesListed {
             files,
             not_on_branch: published.as_ref().cloned().unwrap_or_default(),
         })?;
-        published
-            .map(drop)
-            .or_else(|error| journal.record(Event::Noted { text: format!("{error:#}.") }))
+        published.map(drop).or_else(|error| {
+            journal.record(Event::Noted {
+                text: format!("{error:#}."),
+            })
+        })
     }
 }

@@ -21,7 +21,11 @@ fn entries(folder: &Path) -> Vec<String> {
             .into_string()
             .ok()
             .filter(|name| !name.starts_with('.') && !NOISE.contains(&name.as_str()))?;
-        Some(if entry.file_type().ok()?.is_dir() { name + "/" } else { name })
+        Some(if entry.file_type().ok()?.is_dir() {
+            name + "/"
+        } else {
+            name
+        })
     };
     let mut names: Vec<_> = folder
         .read_dir()
@@ -38,7 +42,11 @@ fn entries(folder: &Path) -> Vec<String> {
 impl Host {
     /// A repository's skills and roles count once it is trusted.
     fn trusted_root(&self) -> Option<&Path> {
-        self.run.settings.extensions.trusted.then_some(&self.run.place.origin)
+        self.run
+            .settings
+            .extensions
+            .trusted
+            .then_some(&self.run.place.origin)
     }
 
     pub(super) fn skills(&self) -> Vec<Skill> {
@@ -61,10 +69,24 @@ impl Host {
 
     pub(super) fn first_look(&mut self, run: &RunSpec, attended: bool) -> (Prompt, Vec<Check>) {
         let (settings, place) = (&run.settings, &run.place);
-        let role = if let RunKind::Child { role, .. } = &run.kind { Some(role) } else { None };
-        let root = if role.is_some() { &place.workdir } else { &place.origin };
+        let role = if let RunKind::Child { role, .. } = &run.kind {
+            Some(role)
+        } else {
+            None
+        };
+        let root = if role.is_some() {
+            &place.workdir
+        } else {
+            &place.origin
+        };
         let project = verify::detect(root);
-        self.packages = Some(project.checks.iter().map(|check| check.dir.clone()).collect());
+        self.packages = Some(
+            project
+                .checks
+                .iter()
+                .map(|check| check.dir.clone())
+                .collect(),
+        );
         let checks = if settings.verify.checks.is_empty() {
             project.checks
         } else {
@@ -104,7 +126,9 @@ impl Host {
             .filter(|other| role.is_none() && (other.read_only || !read_only))
             .collect();
         let model = settings.models.first().cloned().unwrap_or_default();
-        let own_environment = [root.join(".venv/bin")].into_iter().chain(self.search_path(&[]));
+        let own_environment = [root.join(".venv/bin")]
+            .into_iter()
+            .chain(self.search_path(&[]));
         let offer = Offer {
             read_only,
             lean: model.is_lean(),
@@ -115,11 +139,19 @@ impl Host {
             attended,
             may_use_web: settings.permissions.on_ask != OnAsk::Deny
                 || settings.permissions.yes
-                || settings.permissions.allow.iter().any(|rule| rule.starts_with("web_")),
+                || settings
+                    .permissions
+                    .allow
+                    .iter()
+                    .any(|rule| rule.starts_with("web_")),
             may_search_web: self.config.search_key().is_some(),
             remembers: role.is_none() && !read_only,
             roles: &roles,
-            mcp_servers: if read_only { &[] } else { &settings.extensions.mcp_servers },
+            mcp_servers: if read_only {
+                &[]
+            } else {
+                &settings.extensions.mcp_servers
+            },
         };
         let mut tools = offer.schemas();
         tools.extend(
@@ -130,7 +162,11 @@ impl Host {
                 .map(|tool| tool.schema()),
         );
         tools.retain(|tool| role.is_none_or(|role| role.permits(&tool.name)));
-        let system = self.secrets.redactor.redact(&system_prompt(&look, &checks, run)).into_owned();
+        let system = self
+            .secrets
+            .redactor
+            .redact(&system_prompt(&look, &checks, run))
+            .into_owned();
         (Prompt { system, tools }, checks)
     }
 }

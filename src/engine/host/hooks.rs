@@ -19,16 +19,24 @@ const OUTPUT_BYTES_MAX: usize = 4000;
 
 impl Host {
     pub(super) fn tool_hooks(&self, call: &Call) -> impl Iterator<Item = &Hook> {
-        let edits = matches!(call, Call::WriteFile(_) | Call::EditFile(_) | Call::ApplyPatch(_));
-        self.run.settings.extensions.hooks.iter().filter(move |hook| {
-            let named = hook.tools.is_empty()
-                || hook.tools.iter().any(|tool| {
-                    glob::Pattern::new(tool).is_ok_and(|tool| tool.matches(call.name()))
-                });
-            named
-                && (matches!(hook.event, HookPoint::PreTool | HookPoint::PostTool)
-                    || hook.event == HookPoint::PostEdit && edits)
-        })
+        let edits = matches!(
+            call,
+            Call::WriteFile(_) | Call::EditFile(_) | Call::ApplyPatch(_)
+        );
+        self.run
+            .settings
+            .extensions
+            .hooks
+            .iter()
+            .filter(move |hook| {
+                let named = hook.tools.is_empty()
+                    || hook.tools.iter().any(|tool| {
+                        glob::Pattern::new(tool).is_ok_and(|tool| tool.matches(call.name()))
+                    });
+                named
+                    && (matches!(hook.event, HookPoint::PreTool | HookPoint::PostTool)
+                        || hook.event == HookPoint::PostEdit && edits)
+            })
     }
 
     /// The scripts in the workspace that hooks run. They run outside the sandbox, so the model
@@ -54,12 +62,19 @@ impl Host {
         mut input: Value,
         files: &[PathBuf],
     ) -> Result<(bool, String)> {
-        let (place, timeout) = (self.run.place.clone(), hook.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let (place, timeout) = (
+            self.run.place.clone(),
+            hook.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        );
         (input["event"], input["run_id"], input["workdir"]) =
             (json!(hook.event), json!(self.run.id), json!(place.workdir));
         let path = self.folder().join("hook-input");
         std::fs::write(&path, format!("{input}\n"))?;
-        let root = if place.workdir.is_dir() { &place.workdir } else { &place.origin };
+        let root = if place.workdir.is_dir() {
+            &place.workdir
+        } else {
+            &place.origin
+        };
         let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
         let script = format!(
             "set -- {}\n{}",
@@ -75,14 +90,22 @@ impl Host {
         job.fence = job.fence.filter(|_| hook.event == HookPoint::PostEdit);
         let outcome = self.run_job(journal, job)?;
         let said = clip(
-            self.secrets.redactor.redact(&clean_output(&(outcome.head + &outcome.tail))).trim(),
+            self.secrets
+                .redactor
+                .redact(&clean_output(&(outcome.head + &outcome.tail)))
+                .trim(),
             OUTPUT_BYTES_MAX,
         )
         .into_owned();
         let failure = match outcome.exit {
             Exit::Code(0) => return Ok((true, said)),
             Exit::Stopped => {
-                return Err(self.interrupt.check().err().unwrap_or(Halt::Interrupt).into());
+                return Err(self
+                    .interrupt
+                    .check()
+                    .err()
+                    .unwrap_or(Halt::Interrupt)
+                    .into());
             }
             Exit::Code(code) => format!("exited with {code}"),
             Exit::TimedOut => format!("timed out after {}", humantime::format_duration(timeout)),
@@ -121,8 +144,10 @@ impl Host {
         call: &Call,
         run: impl FnOnce(&mut Self, &mut Journal) -> Result<ToolResult>,
     ) -> Result<ToolResult> {
-        let (before, after): (Vec<Hook>, Vec<Hook>) =
-            self.tool_hooks(call).cloned().partition(|hook| hook.event == HookPoint::PreTool);
+        let (before, after): (Vec<Hook>, Vec<Hook>) = self
+            .tool_hooks(call)
+            .cloned()
+            .partition(|hook| hook.event == HookPoint::PreTool);
         if before.is_empty() && after.is_empty() {
             return run(self, journal);
         }
@@ -147,8 +172,10 @@ impl Host {
             }
         }
         let mut result = run(self, journal)?;
-        (input["output"], input["failed"]) =
-            (json!(self.secrets.redactor.redact(&result.output)), json!(result.failed));
+        (input["output"], input["failed"]) = (
+            json!(self.secrets.redactor.redact(&result.output)),
+            json!(result.failed),
+        );
         for hook in after
             .iter()
             .filter(|hook| hook.event == HookPoint::PostTool || !result.failed && !files.is_empty())
@@ -176,8 +203,14 @@ impl Host {
         self.join_checkpoint();
         let input = json!({"task": self.run.task, "answer": journal.state().timeline.claim()});
         let mut said = Vec::new();
-        for hook in
-            self.run.settings.extensions.hooks.clone().iter().filter(|hook| hook.event == point)
+        for hook in self
+            .run
+            .settings
+            .extensions
+            .hooks
+            .clone()
+            .iter()
+            .filter(|hook| hook.event == point)
         {
             let (passed, output) = self.run_recorded_hook(journal, hook, input.clone(), &[])?;
             said.extend(

@@ -82,9 +82,13 @@ impl Host {
             .map(|model| model.provider.clone())
             .unwrap_or_default();
         // On a resume, the environment may be set up for another provider by now.
-        let named = agent.variables.get("CODEAGENT_MODEL").filter(|_| !is_new && !state.is_child());
-        let named =
-            named.and_then(|id| config.provider(id.split('/').next()?).ok()).map(|(name, _)| name);
+        let named = agent
+            .variables
+            .get("CODEAGENT_MODEL")
+            .filter(|_| !is_new && !state.is_child());
+        let named = named
+            .and_then(|id| config.provider(id.split('/').next()?).ok())
+            .map(|(name, _)| name);
         Self {
             agent: agent.clone(),
             run: state.run.clone(),
@@ -174,9 +178,10 @@ impl World for Host {
     fn wait(&mut self, journal: &mut Journal, until: Millis, why: &str) -> Result<()> {
         while let left @ 1.. = until.saturating_sub(self.agent.now()) {
             journal.frontend.live(Live::Waiting { until, why });
-            self.agent
-                .clock
-                .sleep(WAIT_SLICE.min(Duration::from_millis(left as u64)), &self.interrupt)?;
+            self.agent.clock.sleep(
+                WAIT_SLICE.min(Duration::from_millis(left as u64)),
+                &self.interrupt,
+            )?;
         }
         Ok(())
     }

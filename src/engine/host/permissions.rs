@@ -35,13 +35,18 @@ impl Disk for RealDisk<'_> {
         };
         // Without `globstar`, which is off, two stars are one.
         let pattern = pattern.to_string_lossy().replace("**", "*");
-        let pattern =
-            pattern.strip_prefix(&*self.root.to_string_lossy()).map_or(pattern.clone(), |rest| {
+        let pattern = pattern
+            .strip_prefix(&*self.root.to_string_lossy())
+            .map_or(pattern.clone(), |rest| {
                 glob::Pattern::escape(&self.root.to_string_lossy()) + rest
             });
-        let dotted = pattern.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+        let dotted = pattern
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.starts_with('.'));
         let visible = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| dotted || !name.to_string_lossy().starts_with('.'))
+            path.file_name()
+                .is_some_and(|name| dotted || !name.to_string_lossy().starts_with('.'))
                 && !path.to_string_lossy().ends_with("/.")
                 || !pattern.contains(['*', '?', '['])
         };
@@ -55,7 +60,11 @@ impl Disk for RealDisk<'_> {
     }
 
     fn unsaved(&self, path: &Path) -> Vec<PathBuf> {
-        if path.starts_with(self.root) { workspace::unsaved(self.root, path) } else { Vec::new() }
+        if path.starts_with(self.root) {
+            workspace::unsaved(self.root, path)
+        } else {
+            Vec::new()
+        }
     }
 
     fn contained(&self) -> bool {
@@ -73,11 +82,19 @@ impl Host {
         request: &Request,
     ) -> Result<Decision> {
         let dirs = self.agent.dirs.clone();
-        let scratch =
-            [self.temporary_folders(), self.run.settings.sandbox.writable.clone()].concat();
+        let scratch = [
+            self.temporary_folders(),
+            self.run.settings.sandbox.writable.clone(),
+        ]
+        .concat();
         let scripts = self.hook_scripts();
-        let hidden =
-            self.run.settings.sandbox.hidden.iter().filter(|path| !path.starts_with(&place.origin));
+        let hidden = self
+            .run
+            .settings
+            .sandbox
+            .hidden
+            .iter()
+            .filter(|path| !path.starts_with(&place.origin));
         let own: Vec<_> = [&dirs.state, &dirs.config]
             .into_iter()
             .chain(&scripts)
@@ -98,7 +115,10 @@ impl Host {
         let mut failure = None;
         let mut contained =
             || self.tier(journal).map_err(|error| failure = Some(error)) == Ok(Tier::Full);
-        let disk = RealDisk { root: &place.workdir, contained: RefCell::new(&mut contained) };
+        let disk = RealDisk {
+            root: &place.workdir,
+            contained: RefCell::new(&mut contained),
+        };
         let table = Table {
             permissions,
             place,
@@ -118,10 +138,13 @@ impl Host {
         call: &ToolCall,
     ) -> Result<Result<Decision, String>> {
         let state = journal.state();
-        let (permissions, place) =
-            (state.run.settings.permissions.clone(), state.run.place.clone());
-        let checked =
-            self.parse(state, call).and_then(|parsed| Ok((self.only_reads(&parsed)?, parsed)));
+        let (permissions, place) = (
+            state.run.settings.permissions.clone(),
+            state.run.place.clone(),
+        );
+        let checked = self
+            .parse(state, call)
+            .and_then(|parsed| Ok((self.only_reads(&parsed)?, parsed)));
         let (only_reads, parsed) = match checked {
             Ok(checked) => checked,
             Err(error) => return Ok(Err(error)),
@@ -144,7 +167,9 @@ impl Host {
             (reach, _) => reach,
         };
         decision.reason = self.secrets.redactor.redact(&decision.reason).into_owned();
-        decision.narrow_rules.retain(|rule| self.secrets.redactor.secrets_in(rule).is_empty());
+        decision
+            .narrow_rules
+            .retain(|rule| self.secrets.redactor.secrets_in(rule).is_empty());
         Ok(Ok(decision))
     }
 
@@ -168,7 +193,11 @@ impl Host {
                 if !role.permits(parsed.name())
                     || matches!(parsed, Call::Agent(_) | Call::RunChecks | Call::Remember(_)) =>
             {
-                Err(format!("A sub-agent in the role {} has no tool {}.", role.name, parsed.name()))
+                Err(format!(
+                    "A sub-agent in the role {} has no tool {}.",
+                    role.name,
+                    parsed.name()
+                ))
             }
             _ if matches!(parsed, Call::Remember(_)) && state.read_only() => {
                 Err("This run may only read.".into())
@@ -193,8 +222,12 @@ impl Host {
     ) -> Option<Answer> {
         let (state, frontend) = journal.split();
         let (tool, subject) = tools::describe(call, state.prompt.as_deref()?);
-        let plan = self.parse(state, call).and_then(|parsed| self.plan_edit(state, &parsed));
-        let diff = plan.ok().map(|plan| self.secrets.redactor.redact(&plan.preview()).into_owned());
+        let plan = self
+            .parse(state, call)
+            .and_then(|parsed| self.plan_edit(state, &parsed));
+        let diff = plan
+            .ok()
+            .map(|plan| self.secrets.redactor.redact(&plan.preview()).into_owned());
         frontend.approve(&Question {
             call,
             decision,

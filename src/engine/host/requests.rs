@@ -53,12 +53,20 @@ impl Host {
     ) -> Result<Event> {
         let state = journal.state();
         let main = state.model().context("the run has no model")?;
-        let model = state.run.settings.cheap_model.as_ref().unwrap_or(main).clone();
+        let model = state
+            .run
+            .settings
+            .cheap_model
+            .as_ref()
+            .unwrap_or(main)
+            .clone();
         let room = |model: &Model, gauge: Gauge| {
             gauge.room_bytes(model.window().saturating_sub(model.reply_tokens()))
         };
-        let (room_bytes, timeline) =
-            (room(main, state.gauge).min(state.timeline.view_bytes), &state.timeline);
+        let (room_bytes, timeline) = (
+            room(main, state.gauge).min(state.timeline.view_bytes),
+            &state.timeline,
+        );
         let (prompt, message) = context::summary_request(
             &timeline.messages,
             &timeline.compaction,
@@ -66,13 +74,18 @@ impl Host {
             room(&model, Gauge::default()) * 3 / 4,
         );
         let estimate = Gauge::default().tokens(prompt.bytes() + message.bytes());
-        journal.frontend.live(Live::Busy("summarising the conversation"));
+        journal
+            .frontend
+            .live(Live::Busy("summarising the conversation"));
         Ok(
             match self.exchange(
                 journal,
                 &model,
                 estimate,
-                Some(Aside { prompt, history: [message.into()] }),
+                Some(Aside {
+                    prompt,
+                    history: [message.into()],
+                }),
             )? {
                 Ok((reply, usage)) => {
                     let compaction = context::with_summary(
@@ -87,7 +100,10 @@ impl Host {
                     }
                 }
                 Err(_) => Event::Compacted {
-                    compaction: Compaction { tier: Tier::Cut, ..planned },
+                    compaction: Compaction {
+                        tier: Tier::Cut,
+                        ..planned
+                    },
                     usage: Usage::default(),
                     cost_usd: None,
                 },
@@ -102,14 +118,20 @@ impl Host {
         let (tokens, cost) = self.store()?.batch_spent(&batch.name)?;
         let spent = [
             (batch.tokens.is_some_and(|max| tokens >= max), Guard::Tokens),
-            (batch.cost_usd.is_some_and(|max| cost >= max && cost > 0.0), Guard::Cost),
+            (
+                batch.cost_usd.is_some_and(|max| cost >= max && cost > 0.0),
+                Guard::Cost,
+            ),
         ];
         spent
             .into_iter()
             .find(|(spent, _)| *spent)
-            .map_or(Ok(()), |(_, reason)| Err(Pause(Ending::Stopped { reason }).into()))
+            .map_or(Ok(()), |(_, reason)| {
+                Err(Pause(Ending::Stopped { reason }).into())
+            })
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn exchange(
         &mut self,
         journal: &mut Journal,
@@ -120,8 +142,13 @@ impl Host {
         // A summary has a connection of its own, as each keeps its serialised history.
         let slot = format!("{} {}", model.id(), aside.is_some());
         if !self.connections.contains_key(&slot) {
-            let connection = self.agent.connect(&self.config, model, &self.override_provider)?;
-            connection.key.iter().for_each(|key| self.secrets.redactor.learn(key.expose_secret()));
+            let connection = self
+                .agent
+                .connect(&self.config, model, &self.override_provider)?;
+            connection
+                .key
+                .iter()
+                .for_each(|key| self.secrets.redactor.learn(key.expose_secret()));
             self.connections.insert(slot.clone(), connection);
         }
         let pace_name = self.connections[&slot].pace_name.clone();
@@ -131,13 +158,21 @@ impl Host {
             return Ok(Err(refusal));
         }
         let (state, frontend) = journal.split();
-        let (own_prompt, unshortened) =
-            (state.prompt.clone().unwrap_or_default(), Compaction::default());
+        let (own_prompt, unshortened) = (
+            state.prompt.clone().unwrap_or_default(),
+            Compaction::default(),
+        );
         let request = Request {
             model,
             prompt: aside.as_ref().map_or(&own_prompt, |aside| &aside.prompt),
-            history: aside.as_ref().map_or(&state.timeline.messages, |aside| &aside.history[..]),
-            compaction: if aside.is_some() { &unshortened } else { &state.timeline.compaction },
+            history: aside
+                .as_ref()
+                .map_or(&state.timeline.messages, |aside| &aside.history[..]),
+            compaction: if aside.is_some() {
+                &unshortened
+            } else {
+                &state.timeline.compaction
+            },
             epoch: state.epoch,
             run: &state.run.id,
             limits: &state.run.settings.limits,
@@ -145,24 +180,27 @@ impl Host {
         };
         let mut show = |live| aside.is_none().then(|| frontend.live(live));
         show(Live::Thinking);
-        let provider =
-            &mut self.connections.get_mut(&slot).context("it was just connected")?.provider;
+        let provider = &mut self
+            .connections
+            .get_mut(&slot)
+            .context("it was just connected")?
+            .provider;
         let outcome = provider.complete(&request, &mut |delta| match delta {
             _ if aside.is_some() => {}
             Delta::Text(text) => frontend.live(Live::Text(text)),
             Delta::Reasoning(text) => frontend.live(Live::Reasoning(text)),
         });
         let allowance = provider.allowance();
-        let outcome = outcome.and_then(|completion| completion.settle(&request)).map(
-            |Completion { reply, usage }| {
+        let outcome = outcome
+            .and_then(|completion| completion.settle(&request))
+            .map(|Completion { reply, usage }| {
                 let guess = Usage {
                     input: estimate,
                     output: Message::Assistant(reply.clone()).bytes() as u64 / 4,
                     ..Usage::default()
                 };
                 (reply, usage.unwrap_or(guess))
-            },
-        );
+            });
         if outcome.is_err() {
             self.halted()?;
         }
@@ -175,18 +213,22 @@ impl Host {
             .err()
             .filter(|error| matches!(error.class, ErrorClass::RateLimit | ErrorClass::DailyQuota));
         if allowance.is_some() || refusal.is_some() || model.limits != RateLimits::default() {
-            let used =
-                outcome.as_ref().map_or(0, |(_, usage)| usage.total().saturating_sub(usage.cached));
+            let used = outcome
+                .as_ref()
+                .map_or(0, |(_, usage)| usage.total().saturating_sub(usage.cached));
             let now = self.agent.now();
             let learned =
-                self.store()?.change_fact(Topic::Pace, &pace_name, |slot: &mut Option<Pace>| {
-                    let pace = slot.get_or_insert_default();
-                    pace::correct(pace, model.limits, (booked, used), allowance, now);
-                    pace.blocked = refusal
-                        .and_then(|error| Some((now.saturating_add(error.wait_ms?), error.clone())))
-                        .or(pace.blocked.take());
-                    pace.limits
-                })?;
+                self.store()?
+                    .change_fact(Topic::Pace, &pace_name, |slot: &mut Option<Pace>| {
+                        let pace = slot.get_or_insert_default();
+                        pace::correct(pace, model.limits, (booked, used), allowance, now);
+                        pace.blocked = refusal
+                            .and_then(|error| {
+                                Some((now.saturating_add(error.wait_ms?), error.clone()))
+                            })
+                            .or(pace.blocked.take());
+                        pace.limits
+                    })?;
             let limits = learned_limits(model, learned);
             if aside.is_none() && !model.limits_fixed && limits != model.limits {
                 journal.record(Event::LimitsLearned { limits })?;
@@ -211,12 +253,16 @@ impl Host {
             .filter(|(until, _)| *until > now);
         match (blocked, std::mem::take(&mut self.doubts_quota)) {
             (Some((until, _)), true) if until - now > crate::machine::SHORT_WAIT_MS_MAX => {
-                self.store()?.change_fact(Topic::Pace, pace_name, |slot: &mut Option<Pace>| {
-                    slot.get_or_insert_default().blocked = None
-                })?;
+                self.store()?
+                    .change_fact(Topic::Pace, pace_name, |slot: &mut Option<Pace>| {
+                        slot.get_or_insert_default().blocked = None;
+                    })?;
             }
             (Some((until, error)), _) => {
-                return Ok(Err(ModelError { wait_ms: Some(until - now), ..error }));
+                return Ok(Err(ModelError {
+                    wait_ms: Some(until - now),
+                    ..error
+                }));
             }
             (None, _) => {}
         }

@@ -31,7 +31,12 @@ impl Secrets {
             !value.starts_with('/')
                 && (value.len() >= 16 || value.contains(|c: char| c.is_ascii_digit()))
         };
-        let variables = agent.variables.0.clone().into_iter().chain(config.dot_env());
+        let variables = agent
+            .variables
+            .0
+            .clone()
+            .into_iter()
+            .chain(config.dot_env());
         let known = variables.filter(|(name, value)| {
             keys.contains(name) || is_credential(name, value) && looks_random(value)
         });
@@ -43,15 +48,22 @@ impl Secrets {
 
     pub fn copy(agent: &Agent, from: &RunId, to: &RunId) -> Result<()> {
         let [from, to] = [from, to].map(|run| agent.dirs.run(run).join(VAULT));
-        Ok(from.exists().then(|| fs::copy(from, to)).transpose().map(drop)?)
+        Ok(from
+            .exists()
+            .then(|| fs::copy(from, to))
+            .transpose()
+            .map(drop)?)
     }
 
     /// `text` without its secrets, which [`Secrets::restore`] can put back.
     pub fn keep(&self, text: &str) -> Result<String> {
         let clean = self.redactor.redact(text);
         if clean != text {
-            let mut vault =
-                File::options().append(true).create(true).mode(0o600).open(&self.vault)?;
+            let mut vault = File::options()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(&self.vault)?;
             writeln!(vault, "{text}")?;
             vault.sync_data()?;
         }

@@ -27,6 +27,7 @@ impl Log for Unstored {
 
 impl Agent {
     /// Lends `work` a run in place that leaves nothing behind.
+    #[expect(clippy::disallowed_methods)]
     fn pretend<T>(
         &self,
         task: &Task,
@@ -85,13 +86,19 @@ impl Agent {
             } else {
                 Path::new("/nonexistent/checkout").to_owned()
             };
-            let place = Place { origin, ..run.place };
+            let place = Place {
+                origin,
+                ..run.place
+            };
             let decide = |command: &String| {
                 host.consult_table(
                     journal,
                     (&run.settings.permissions, &place),
                     "shell",
-                    &Request::Shell { command: command.clone(), network: false },
+                    &Request::Shell {
+                        command: command.clone(),
+                        network: false,
+                    },
                 )
             };
             commands.iter().map(decide).collect()
@@ -112,8 +119,16 @@ impl Agent {
         grants: &[Grant],
     ) -> Result<(Tier, Outcome)> {
         self.pretend(task, false, &mut Silent, |journal, host| {
-            let (tier, root) = (host.tier(journal)?, journal.state().run.place.workdir.clone());
-            let job = host.job(journal.state(), command, &root, &grants.iter().copied().collect());
+            let (tier, root) = (
+                host.tier(journal)?,
+                journal.state().run.place.workdir.clone(),
+            );
+            let job = host.job(
+                journal.state(),
+                command,
+                &root,
+                &grants.iter().copied().collect(),
+            );
             Ok((tier, host.run_job(journal, job)?))
         })
     }
@@ -126,30 +141,41 @@ impl Agent {
         interrupt: &Interrupt,
         frontend: &mut dyn Frontend,
     ) -> Result<ToolResult> {
-        let options =
-            crate::engine::Options { sandbox: Some(SandboxKind::Off), ..Default::default() };
-        self.pretend(&Task { options, ..Task::new("", dir) }, false, frontend, |journal, host| {
-            host.interrupt = interrupt.clone();
-            let in_their_name = [Grant::Network, Grant::Secrets].into();
-            let job = host.job(
-                journal.state(),
-                command,
-                &journal.state().run.place.cwd(),
-                &in_their_name,
-            );
-            let bytes_max = job.output_bytes;
-            Ok(crate::tools::render_outcome(
-                &host.run_job(journal, job)?,
-                0,
-                Path::new(""),
-                bytes_max,
-                false,
-                &host.secrets.redactor,
-            ))
-        })
+        let options = crate::engine::Options {
+            sandbox: Some(SandboxKind::Off),
+            ..Default::default()
+        };
+        self.pretend(
+            &Task {
+                options,
+                ..Task::new("", dir)
+            },
+            false,
+            frontend,
+            |journal, host| {
+                host.interrupt = interrupt.clone();
+                let in_their_name = [Grant::Network, Grant::Secrets].into();
+                let job = host.job(
+                    journal.state(),
+                    command,
+                    &journal.state().run.place.cwd(),
+                    &in_their_name,
+                );
+                let bytes_max = job.output_bytes;
+                Ok(crate::tools::render_outcome(
+                    &host.run_job(journal, job)?,
+                    0,
+                    Path::new(""),
+                    bytes_max,
+                    false,
+                    &host.secrets.redactor,
+                ))
+            },
+        )
     }
 
     /// Runs the gate on the checkout, with its uncommitted work as the change.
+    #[expect(clippy::disallowed_methods)]
     pub fn verify_checkout(
         &self,
         task: &Task,
@@ -175,13 +201,20 @@ impl Agent {
             let report = host.run_gate(journal, true)?;
             host.publish(journal)?;
             // Here a clean checkout is as good a subject as a changed one.
-            let verdict = journal.state().verdict(&Report { changed: true, ..report.clone() });
+            let verdict = journal.state().verdict(&Report {
+                changed: true,
+                ..report.clone()
+            });
             journal.commit_one(Event::GateClosed { report })?;
             let (status, reason) = verdict.map_or_else(
                 |doubt| (Phase::Unverified, Some(doubt.to_string())),
                 |_| (Phase::Finished, None),
             );
-            Ok(Summary { status, reason, ..journal.state().summary() })
+            Ok(Summary {
+                status,
+                reason,
+                ..journal.state().summary()
+            })
         })
     }
 }

@@ -63,7 +63,10 @@ impl Reader<'_> {
                 desk.read_bytes,
             ),
             (Call::WebSearch(search), _) => {
-                let key = self.search_key.as_ref().map_or("", ExposeSecret::expose_secret);
+                let key = self
+                    .search_key
+                    .as_ref()
+                    .map_or("", ExposeSecret::expose_secret);
                 fetched(
                     net::runtime()?.block_on(self.interrupt.guard(web::search(
                         self.search_address,
@@ -74,7 +77,8 @@ impl Reader<'_> {
                 )
             }
             (Call::Agent(agent), Intent::Child { run }) => {
-                self.delegation.run(self.state, agent, run, desk.output_bytes)?
+                self.delegation
+                    .run(self.state, agent, run, desk.output_bytes)?
             }
             _ => bail!("{} does not only read", call.name()),
         })
@@ -84,7 +88,9 @@ impl Reader<'_> {
 impl Host {
     /// With a small window, one result must leave room for several more.
     fn fitted(&self, state: &State, bytes: usize, share: u64) -> usize {
-        let room = state.model().map_or(u64::MAX, |model| model.window() * 3 / share);
+        let room = state
+            .model()
+            .map_or(u64::MAX, |model| model.window() * 3 / share);
         bytes.min(room.try_into().unwrap_or(usize::MAX)).max(500)
     }
 
@@ -94,8 +100,12 @@ impl Host {
 
     fn desk<'a>(&'a self, state: &'a State) -> Desk<'a> {
         let dirs = &self.agent.dirs;
-        let credentials = crate::policy::CREDENTIAL_PATHS.iter().map(|path| dirs.home.join(path));
-        let own = [&dirs.state, &dirs.config].into_iter().chain(&state.run.settings.sandbox.hidden);
+        let credentials = crate::policy::CREDENTIAL_PATHS
+            .iter()
+            .map(|path| dirs.home.join(path));
+        let own = [&dirs.state, &dirs.config]
+            .into_iter()
+            .chain(&state.run.settings.sandbox.hidden);
         Desk {
             off_limits: own.cloned().chain(credentials).collect(),
             place: &state.run.place,
@@ -110,7 +120,10 @@ impl Host {
     }
 
     fn reader<'a>(&'a self, state: &'a State, calls: &[Call]) -> Reader<'a> {
-        let children = calls.iter().filter(|call| matches!(call, Call::Agent(_))).count();
+        let children = calls
+            .iter()
+            .filter(|call| matches!(call, Call::Agent(_)))
+            .count();
         Reader {
             desk: self.desk(state),
             state,
@@ -132,7 +145,11 @@ impl Host {
     }
 
     pub(super) fn own_tool(&self, name: &str) -> Result<Arc<dyn Tool>, String> {
-        let found = self.agent.tools.iter().find(|tool| tool.schema().name == name);
+        let found = self
+            .agent
+            .tools
+            .iter()
+            .find(|tool| tool.schema().name == name);
         found.cloned().ok_or_else(|| {
             format!(
                 "The tool {name} belongs to the program that started this run, and is not here now."
@@ -141,13 +158,17 @@ impl Host {
     }
 
     pub(super) fn plan_edit(&self, state: &State, call: &Call) -> Result<Plan, String> {
-        self.desk(state).plan(call, &|text, file| self.secrets.restore(text, file))
+        self.desk(state)
+            .plan(call, &|text, file| self.secrets.restore(text, file))
     }
 
     pub(super) fn form_intent(&mut self, state: &State, permit: &Permit) -> Result<Intent, String> {
         let call = self.parse(state, permit.call())?;
         Ok(match &call {
-            Call::Shell(_) => Intent::Shell { job: state.seq + 1, boot: platform::boot_id() },
+            Call::Shell(_) => Intent::Shell {
+                job: state.seq + 1,
+                boot: platform::boot_id(),
+            },
             Call::WriteFile(_) | Call::EditFile(_) | Call::ApplyPatch(_) => {
                 let desk = self.desk(state);
                 // An approval can be days old, and a link may point elsewhere by now.
@@ -158,9 +179,9 @@ impl Host {
                 self.plan.insert(self.plan_edit(state, &call)?).intent()
             }
             Call::RunChecks => Intent::Checks,
-            Call::Agent(_) => {
-                Intent::Child { run: super::children::child_id(state, permit.call()) }
-            }
+            Call::Agent(_) => Intent::Child {
+                run: super::children::child_id(state, permit.call()),
+            },
             Call::Mcp { .. } | Call::Custom { .. } => Intent::External,
             _ => Intent::Read,
         })
@@ -172,7 +193,8 @@ impl Host {
         started: &[(Permit, Intent)],
     ) -> Vec<Result<ToolResult>> {
         let parse = |(permit, _): &(Permit, Intent)| {
-            self.parse(journal.state(), permit.call()).map_err(anyhow::Error::msg)
+            self.parse(journal.state(), permit.call())
+                .map_err(anyhow::Error::msg)
         };
         let calls = match started.iter().map(parse).collect::<Result<Vec<_>>>() {
             Ok(calls) => calls,
@@ -180,9 +202,11 @@ impl Host {
         };
         let results = match (started, calls.as_slice()) {
             ([(permit, intent)], [call]) => {
-                vec![self.with_hooks(journal, permit.call(), call, |host, journal| {
-                    host.run_one(journal, call, permit.decision(), intent)
-                })]
+                vec![
+                    self.with_hooks(journal, permit.call(), call, |host, journal| {
+                        host.run_one(journal, call, permit.decision(), intent)
+                    }),
+                ]
             }
             _ => {
                 let reader = &self.reader(journal.state(), &calls);
@@ -195,7 +219,9 @@ impl Host {
                     threads
                         .into_iter()
                         .map(|thread| {
-                            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                            thread
+                                .join()
+                                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
                         })
                         .collect()
                 })
@@ -251,7 +277,10 @@ impl Host {
     ) -> ToolResult {
         if let Some(plan) = self.plan.take().filter(|_| !result.failed) {
             result.memos.extend(plan.memos());
-            for (file, before) in plan.written().filter(|(file, _)| lsp::Servers::serves(file)) {
+            for (file, before) in plan
+                .written()
+                .filter(|(file, _)| lsp::Servers::serves(file))
+            {
                 let errors = self.with_language_servers(journal, |servers, spawn, interrupt| {
                     servers.new_errors(file, before, spawn, interrupt)
                 });
@@ -279,18 +308,21 @@ impl Host {
                 .filter_map(|folder| config::instructions_in(&place.workdir, folder))
                 .collect::<Vec<_>>();
             let bytes_max = self.fitted(state, INSTRUCTIONS_BYTES_MAX, 16);
-            result.memos.extend(found.into_iter().rev().map(|(path, text)| {
-                Memo::Instructions(
-                    path,
-                    clip(&self.secrets.redactor.redact(text.trim()), bytes_max).into(),
-                )
-            }));
+            result
+                .memos
+                .extend(found.into_iter().rev().map(|(path, text)| {
+                    Memo::Instructions(
+                        path,
+                        clip(&self.secrets.redactor.redact(text.trim()), bytes_max).into(),
+                    )
+                }));
         }
         result.images.retain(|_| desk.sees_images);
         result.output = self.secrets.redactor.redact(&result.output).into_owned();
         result
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn use_mcp(&mut self, journal: &mut Journal, call: &Call) -> Result<ToolResult> {
         let mut servers = match self.mcp.take() {
             Some(servers) => servers,
@@ -303,19 +335,26 @@ impl Host {
                 })?
             }
         };
-        journal.frontend.live(Live::Busy("waiting for the MCP server"));
+        journal
+            .frontend
+            .live(Live::Busy("waiting for the MCP server"));
         let (interrupt, bytes_max) = (self.interrupt.clone(), self.output_bytes(journal.state()));
         // The user chose these programs, and they may need the network and their own files.
         let mut spawn = |server: &McpServer| {
-            let script =
-                format!("exec {}", shlex::try_join(server.command.iter().map(String::as_str))?);
+            let script = format!(
+                "exec {}",
+                shlex::try_join(server.command.iter().map(String::as_str))?
+            );
             let root = self.run.place.workdir.clone();
             let job = Job {
                 fence: None,
                 env: server.env.clone().into_iter().collect(),
                 ..self.job(journal.state(), &script, &root, &Default::default())
             };
-            let log = self.folder().join(super::LOGS).join(format!("{}.log", job.id));
+            let log = self
+                .folder()
+                .join(super::LOGS)
+                .join(format!("{}.log", job.id));
             Ok((self.start_server(journal, job)?, log))
         };
         let result = match call {
@@ -327,7 +366,9 @@ impl Host {
         };
         let warnings = self.mcp.insert(servers).take_warnings();
         warnings.iter().try_for_each(|text| {
-            journal.record(Event::Noted { text: self.secrets.redactor.redact(text).into_owned() })
+            journal.record(Event::Noted {
+                text: self.secrets.redactor.redact(text).into_owned(),
+            })
         })?;
         result.map(|result| ToolResult {
             output: clip(&self.secrets.redactor.redact(&result.output), bytes_max).into(),
@@ -341,12 +382,21 @@ impl Host {
         journal: &mut Journal,
         work: impl FnOnce(&mut lsp::Servers, &mut lsp::Spawn, &Interrupt) -> T,
     ) -> Option<T> {
-        self.run.settings.extensions.language_servers.then_some(())?;
-        let (root, tree) =
-            (self.run.place.workdir.clone(), journal.state().timeline.tree().cloned());
+        self.run
+            .settings
+            .extensions
+            .language_servers
+            .then_some(())?;
+        let (root, tree) = (
+            self.run.place.workdir.clone(),
+            journal.state().timeline.tree().cloned(),
+        );
         let (mut servers, synced) = self.lsp.take().unwrap_or_else(|| {
             let variables = self.variables_for(&root);
-            (lsp::Servers::new(&root, self.search_path(&variables)), tree.clone())
+            (
+                lsp::Servers::new(&root, self.search_path(&variables)),
+                tree.clone(),
+            )
         });
         let changes = self
             .open_workspace()
@@ -354,17 +404,28 @@ impl Host {
             .and_then(|(workspace, (from, to))| workspace.objects.changes(from, to).ok());
         let synced = if changes.is_some() { tree } else { synced };
         servers.files_changed(
-            &changes.into_iter().flatten().map(|change| root.join(change.path)).collect::<Vec<_>>(),
+            &changes
+                .into_iter()
+                .flatten()
+                .map(|change| root.join(change.path))
+                .collect::<Vec<_>>(),
         );
         let interrupt = self.interrupt.clone();
         let mut spawn = |command: &str| {
             // They run the project's code.
             (self.run.settings.extensions.trusted || self.tier(journal).ok()? == Tier::Full)
                 .then_some(())?;
-            let mut job =
-                self.job(journal.state(), &format!("exec {command}"), &root, &Default::default());
+            let mut job = self.job(
+                journal.state(),
+                &format!("exec {command}"),
+                &root,
+                &Default::default(),
+            );
             // Some fail without a cache, and the user's own folder for those is read-only.
-            job.env.push(("XDG_CACHE_HOME".into(), self.own_cache().display().to_string()));
+            job.env.push((
+                "XDG_CACHE_HOME".into(),
+                self.own_cache().display().to_string(),
+            ));
             self.start_server(journal, job).ok()
         };
         let value = work(&mut servers, &mut spawn, &interrupt);
@@ -378,27 +439,39 @@ impl Host {
         call: &tools::Symbols,
     ) -> Result<ToolResult> {
         let (Some(query), Some(path), Some(name)) = (call.query, &call.path, &call.name) else {
-            return Ok(ToolResult::error("A query needs the path of a file and a name in it."));
+            return Ok(ToolResult::error(
+                "A query needs the path of a file and a name in it.",
+            ));
         };
         if let Some(scope) = journal.state().checkpoint_due() {
             let tree = self.collect_checkpoint(journal, &scope)?;
             journal.record(Event::Checkpointed { tree })?;
         }
-        let (file, place) = (self.desk(journal.state()).locate(path), self.run.place.clone());
+        let (file, place) = (
+            self.desk(journal.state()).locate(path),
+            self.run.place.clone(),
+        );
         let Some(position) = workspace::read_text(&file)
             .ok()
             .and_then(|text| tools::position_of(&text, name, call.line))
         else {
             return Ok(ToolResult::error(format!(
                 "{name} is not in {path}{}.",
-                call.line.map(|line| format!(" on line {line}")).unwrap_or_default()
+                call.line
+                    .map(|line| format!(" on line {line}"))
+                    .unwrap_or_default()
             )));
         };
         let permissions = journal.state().run.settings.permissions.clone();
         let hides = crate::policy::hides(&permissions);
         let show = |path: &Path| {
-            Some(path.strip_prefix(place.cwd()).unwrap_or(path).display().to_string())
-                .filter(|_| !hides(path.strip_prefix(&place.workdir).unwrap_or(path)))
+            Some(
+                path.strip_prefix(place.cwd())
+                    .unwrap_or(path)
+                    .display()
+                    .to_string(),
+            )
+            .filter(|_| !hides(path.strip_prefix(&place.workdir).unwrap_or(path)))
         };
         let answer = self.with_language_servers(journal, |servers, spawn, interrupt| {
             servers.query(query.into(), (&file, position), &show, spawn, interrupt)

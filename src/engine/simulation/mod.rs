@@ -44,7 +44,10 @@ fn run_to_the_end(outside: &Outside) -> Result<State, Violation> {
         match resume() {
             Err(error) if !outside.facts().failed => return Err(format!("{error:#}")),
             Err(_) => {}
-            Ok(()) => ensure(outside.stored() == Ok(state), "the journal alone gives the state")?,
+            Ok(()) => ensure(
+                outside.stored() == Ok(state),
+                "the journal alone gives the state",
+            )?,
         }
     }
     Err("a run ends".into())
@@ -56,19 +59,28 @@ fn check_guarantees(outside: &Outside) -> Result<(), Violation> {
     facts.violation.clone().map_or(Ok(()), Err)?;
     let state = ended?;
     for (id, action) in outside.script.actions() {
-        let mut results = state.timeline.messages.iter().filter_map(|message| match &**message {
-            Message::Tool { call, output, .. } if *call == id => Some(output),
-            _ => None,
-        });
+        let mut results = state
+            .timeline
+            .messages
+            .iter()
+            .filter_map(|message| match &**message {
+                Message::Tool { call, output, .. } if *call == id => Some(output),
+                _ => None,
+            });
         let output = results.next().ok_or("every call has a result")?;
         ensure(results.next().is_none(), "no call has two results")?;
         let times = facts.effects.iter().filter(|done| **done == id).count();
-        let (real, unknown) =
-            (output.starts_with(&script::output(&id)), output.contains("unknown"));
+        let (real, unknown) = (
+            output.starts_with(&script::output(&id)),
+            output.contains("unknown"),
+        );
         match action {
             Action::Read => ensure(real, "a read has its result")?,
             Action::Denied | Action::Refused | Action::Malformed => {
-                ensure(times == 0 && !real, "a call without permission does not run")?;
+                ensure(
+                    times == 0 && !real,
+                    "a call without permission does not run",
+                )?;
             }
             _ if times > 1 => return Err("nothing is done twice".into()),
             Action::External if unknown => {}
@@ -78,12 +90,23 @@ fn check_guarantees(outside: &Outside) -> Result<(), Violation> {
     }
     let from_person = |message: &&std::sync::Arc<_>| matches!(***message, Message::User { .. });
     let heard = state.timeline.messages.iter().filter(from_person).count();
-    ensure(heard + facts.inbox.len() == 1 + facts.posted, "each message arrives once")?;
-    let saved: Vec<_> = state.timeline.checkpoints.iter().map(|point| point.tree.clone()).collect();
+    ensure(
+        heard + facts.inbox.len() == 1 + facts.posted,
+        "each message arrives once",
+    )?;
+    let saved: Vec<_> = state
+        .timeline
+        .checkpoints
+        .iter()
+        .map(|point| point.tree.clone())
+        .collect();
     let every_version: Vec<_> = (0..=facts.version).map(world::tree).collect();
     ensure(saved == every_version, "any step can be undone")?;
     let deserved = outside.script.checks_pass && facts.version > 0;
-    ensure((state.phase == Phase::Finished) == deserved, "only the gate finishes a run")
+    ensure(
+        (state.phase == Phase::Finished) == deserved,
+        "only the gate finishes a run",
+    )
 }
 
 /// Returns how many runs it made.
@@ -97,17 +120,34 @@ fn simulate(seed: u64, keeper_forgets: bool) -> Result<u64, Violation> {
     };
     let (points, mut random) = (attempt(Vec::new())?, fastrand::Rng::with_seed(seed));
     for point in 0..points {
-        let mut faults = vec![(point, if random.bool() { Fault::Kill } else { Fault::KillAll })];
+        let mut faults = vec![(
+            point,
+            if random.bool() {
+                Fault::Kill
+            } else {
+                Fault::KillAll
+            },
+        )];
         // Recovery has to survive faults too.
         if random.u8(..4) == 0 {
-            let fault = random.choice([Fault::Kill, Fault::KillAll, Fault::DiskFull]).unwrap();
+            let fault = random
+                .choice([Fault::Kill, Fault::KillAll, Fault::DiskFull])
+                .unwrap();
             faults.push((point + random.u32(1..8), fault));
         }
         attempt(faults)?;
     }
     let mut somewhere = |fault| (random.u32(..points), fault);
-    attempt([Fault::DiskFull, Fault::Interrupt, Fault::DiskFull].map(&mut somewhere).into())?;
-    attempt([Fault::Interrupt, Fault::Kill, Fault::Interrupt].map(&mut somewhere).into())?;
+    attempt(
+        [Fault::DiskFull, Fault::Interrupt, Fault::DiskFull]
+            .map(&mut somewhere)
+            .into(),
+    )?;
+    attempt(
+        [Fault::Interrupt, Fault::Kill, Fault::Interrupt]
+            .map(&mut somewhere)
+            .into(),
+    )?;
     Ok(u64::from(points) + 3)
 }
 

@@ -37,27 +37,48 @@ impl Script {
         let random = &mut fastrand::Rng::with_seed(seed);
         let actions = <Action as strum::VariantArray>::VARIANTS;
         let turns = (0..random.u8(1..4))
-            .map(|_| (0..random.u8(1..4)).map(|_| *random.choice(actions).unwrap()).collect())
+            .map(|_| {
+                (0..random.u8(1..4))
+                    .map(|_| *random.choice(actions).unwrap())
+                    .collect()
+            })
             .collect();
-        let classes = [RateLimit, DailyQuota, NoCredit, Overloaded, Network, EmptyReply, Truncated];
+        let classes = [
+            RateLimit, DailyQuota, NoCredit, Overloaded, Network, EmptyReply, Truncated,
+        ];
         let failures = (0..random.u8(..3))
             .map(|_| (random.u32(..5), random.choice(classes).unwrap()))
             .collect();
-        let workdir = if random.bool() { "/project" } else { "/worktree" };
+        let workdir = if random.bool() {
+            "/project"
+        } else {
+            "/worktree"
+        };
         let run = RunSpec {
             id: "run".to_owned().try_into().unwrap(),
             task: "Fix it.".into(),
             images: Vec::new(),
             kind: RunKind::Task,
             batch: None,
-            place: Place { origin: "/project".into(), workdir: workdir.into(), ..Place::default() },
+            place: Place {
+                origin: "/project".into(),
+                workdir: workdir.into(),
+                ..Place::default()
+            },
             settings: Settings {
                 models: vec![Model::default(); random.usize(1..3)],
                 ..Settings::default()
             },
         };
         let (checks_pass, attended) = (random.u8(..4) > 0, random.bool());
-        Self { turns, failures, message_during: random.u32(..8), checks_pass, attended, run }
+        Self {
+            turns,
+            failures,
+            message_during: random.u32(..8),
+            checks_pass,
+            attended,
+            run,
+        }
     }
 
     fn turn(&self, step: usize) -> impl Iterator<Item = (String, Action)> {
@@ -76,7 +97,10 @@ impl Script {
             arguments: id.clone(),
             id,
         };
-        Reply { calls: self.turn(step as usize).map(call).collect(), ..Reply::default() }
+        Reply {
+            calls: self.turn(step as usize).map(call).collect(),
+            ..Reply::default()
+        }
     }
 
     pub fn answer(&self, call: &ToolCall) -> Answer {

@@ -64,9 +64,23 @@ fn content(version: u32) -> Option<Digest> {
 
 impl<'a> Outside<'a> {
     pub fn new(script: &'a Script, faults: Vec<(u32, Fault)>, keeper_forgets: bool) -> Self {
-        let event = Event::RunCreated { run: Box::new(script.run.clone()) };
-        let facts = Facts { entries: vec![Entry { event, seq: 1, at: 0 }], ..Facts::default() };
-        Self { script, faults, keeper_forgets, facts: facts.into() }
+        let event = Event::RunCreated {
+            run: Box::new(script.run.clone()),
+        };
+        let facts = Facts {
+            entries: vec![Entry {
+                event,
+                seq: 1,
+                at: 0,
+            }],
+            ..Facts::default()
+        };
+        Self {
+            script,
+            faults,
+            keeper_forgets,
+            facts: facts.into(),
+        }
     }
 
     pub fn facts(&self) -> MutexGuard<'_, Facts> {
@@ -119,7 +133,10 @@ impl<'a> Outside<'a> {
             Event::ToolDecided { call: id, decision } => {
                 *id == call.id && decision.decision == Verdict::Allow
             }
-            Event::AskAnswered { call: id, answer: Answer::Approve { .. } } => *id == call.id,
+            Event::AskAnswered {
+                call: id,
+                answer: Answer::Approve { .. },
+            } => *id == call.id,
             _ => false,
         });
         facts.expect(permitted, "no tool runs without a recorded permission");
@@ -132,8 +149,13 @@ impl<'a> Outside<'a> {
                 bail!("killed before the command did anything");
             }
         }
-        facts.effects.extend((*intent != Intent::Read).then(|| call.id.clone()));
-        facts.version += u32::from(matches!(intent, Intent::Write { .. } | Intent::Shell { .. }));
+        facts
+            .effects
+            .extend((*intent != Intent::Read).then(|| call.id.clone()));
+        facts.version += u32::from(matches!(
+            intent,
+            Intent::Write { .. } | Intent::Shell { .. }
+        ));
         drop(facts);
         let alive = self.point().map(drop);
         let mut facts = self.facts();
@@ -146,7 +168,10 @@ impl<'a> Outside<'a> {
 
 impl Facts {
     fn expect(&mut self, holds: bool, guarantee: &str) {
-        self.violation = self.violation.take().or((!holds).then(|| guarantee.to_owned()));
+        self.violation = self
+            .violation
+            .take()
+            .or((!holds).then(|| guarantee.to_owned()));
     }
 }
 
@@ -184,7 +209,11 @@ pub struct Process<'a>(pub &'a Outside<'a>);
 
 impl World for Process<'_> {
     fn halted(&self) -> Result<(), Halt> {
-        if self.0.facts().interrupted { Err(Halt::Interrupt) } else { Ok(()) }
+        if self.0.facts().interrupted {
+            Err(Halt::Interrupt)
+        } else {
+            Ok(())
+        }
     }
 
     fn prepare(&mut self, _: &mut Journal) -> Result<(Prompt, Vec<Check>)> {
@@ -212,34 +241,58 @@ impl World for Process<'_> {
         unreachable!("no script fills the window")
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn call_model(&mut self, journal: &mut Journal) -> Result<Event> {
         let (script, timeline) = (self.0.script, &journal.state().timeline);
         let facts = &mut *self.0.act(journal)?;
         let is_reply = |entry: &&Entry| matches!(entry.event, Event::ModelReplied { .. });
         let recorded = facts.entries.iter().filter(is_reply).count();
-        facts.expect(recorded == timeline.step as usize, "a recorded reply is not asked for again");
-        facts.expect(timeline.messages.starts_with(&facts.last_request), "requests only append");
-        let unanswered = timeline.messages.iter().try_fold(0, |open, message| match &**message {
-            Message::Tool { .. } => usize::checked_sub(open, 1),
-            Message::Assistant(reply) => (open == 0).then_some(reply.calls.len()),
-            _ => (open == 0).then_some(0),
-        });
+        facts.expect(
+            recorded == timeline.step as usize,
+            "a recorded reply is not asked for again",
+        );
+        facts.expect(
+            timeline.messages.starts_with(&facts.last_request),
+            "requests only append",
+        );
+        let unanswered = timeline
+            .messages
+            .iter()
+            .try_fold(0, |open, message| match &**message {
+                Message::Tool { .. } => usize::checked_sub(open, 1),
+                Message::Assistant(reply) => (open == 0).then_some(reply.calls.len()),
+                _ => (open == 0).then_some(0),
+            });
         facts.expect(unanswered == Some(0), "no request holds an unanswered call");
         facts.last_request.clone_from(&timeline.messages);
         let request = facts.requests;
         facts.requests += 1;
         if request == script.message_during {
-            facts.inbox.push((1, Event::MessageSent { text: "Also.".into(), images: Vec::new() }));
+            facts.inbox.push((
+                1,
+                Event::MessageSent {
+                    text: "Also.".into(),
+                    images: Vec::new(),
+                },
+            ));
             facts.posted += 1;
         }
-        Ok(match script.failures.iter().find(|(failing, _)| *failing == request) {
-            Some((_, class)) => Event::ModelFailed { error: ModelError::new(*class, "no") },
-            None => Event::ModelReplied {
-                reply: script.reply(timeline.step),
-                usage: Usage::default(),
-                cost_usd: None,
+        Ok(
+            match script
+                .failures
+                .iter()
+                .find(|(failing, _)| *failing == request)
+            {
+                Some((_, class)) => Event::ModelFailed {
+                    error: ModelError::new(*class, "no"),
+                },
+                None => Event::ModelReplied {
+                    reply: script.reply(timeline.step),
+                    usage: Usage::default(),
+                    cost_usd: None,
+                },
             },
-        })
+        )
     }
 
     fn wait(&mut self, journal: &mut Journal, _: Millis, _: &str) -> Result<()> {
@@ -256,7 +309,14 @@ impl World for Process<'_> {
             Action::Denied => (Verdict::Deny, Reach::Anything),
         };
         let (rule, reason, grants, narrow_rules) = Default::default();
-        Ok(Ok(Decision { decision, rule, reason, grants, reach, narrow_rules }))
+        Ok(Ok(Decision {
+            decision,
+            rule,
+            reason,
+            grants,
+            reach,
+            narrow_rules,
+        }))
     }
 
     fn ask(&mut self, _: &mut Journal, call: &ToolCall, _: &Decision) -> Option<Answer> {
@@ -270,10 +330,20 @@ impl World for Process<'_> {
             Action::External => Intent::External,
             Action::Write => {
                 let (before, after) = (content(version), content(version + 1));
-                let files = vec![FileChange { path: "file".into(), before, after }];
-                Intent::Write { files, report: output(&permit.call().id) }
+                let files = vec![FileChange {
+                    path: "file".into(),
+                    before,
+                    after,
+                }];
+                Intent::Write {
+                    files,
+                    report: output(&permit.call().id),
+                }
             }
-            _ => Intent::Shell { job: state.seq + 1, boot: String::new() },
+            _ => Intent::Shell {
+                job: state.seq + 1,
+                boot: String::new(),
+            },
         })
     }
 
@@ -282,7 +352,10 @@ impl World for Process<'_> {
         journal: &mut Journal,
         calls: &[(Permit, Intent)],
     ) -> Vec<Result<ToolResult>> {
-        calls.iter().map(|(permit, intent)| self.0.run(journal, permit.call(), intent)).collect()
+        calls
+            .iter()
+            .map(|(permit, intent)| self.0.run(journal, permit.call(), intent))
+            .collect()
     }
 
     fn evidence(&mut self, _: &mut Journal, intent: &Intent) -> Result<Evidence> {
@@ -291,7 +364,9 @@ impl World for Process<'_> {
             Intent::Write { .. } => Evidence::Files(vec![content(facts.version)]),
             Intent::Shell { job, .. } => match facts.jobs.get(job) {
                 Some(Some(result)) => Evidence::Finished(result.clone()),
-                Some(None) if !self.0.keeper_forgets => Evidence::Lost { files_changed: None },
+                Some(None) if !self.0.keeper_forgets => Evidence::Lost {
+                    files_changed: None,
+                },
                 _ => Evidence::NeverStarted,
             },
             _ => Evidence::None,
@@ -300,11 +375,18 @@ impl World for Process<'_> {
 
     fn verify(&mut self, journal: &mut Journal) -> Result<Report> {
         let version = self.0.act(journal)?.version;
-        let status = if self.0.script.checks_pass { CheckStatus::Pass } else { CheckStatus::Fail };
+        let status = if self.0.script.checks_pass {
+            CheckStatus::Pass
+        } else {
+            CheckStatus::Fail
+        };
         Ok(Report {
             tree: tree(version),
             changed: version > 0,
-            checks: vec![CheckResult { status, ..CheckResult::default() }],
+            checks: vec![CheckResult {
+                status,
+                ..CheckResult::default()
+            }],
             test_changes: Vec::new(),
             notes: Vec::new(),
             new_tests_fail_without_change: None,

@@ -67,8 +67,10 @@ impl Capture {
         self.write_log(bytes);
         let (head, rest) = bytes.split_at(bytes.len().min(self.end_bytes - self.head.len()));
         self.head.extend_from_slice(head);
-        self.tail.extend(&rest[rest.len().saturating_sub(self.end_bytes)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(self.end_bytes));
+        self.tail
+            .extend(&rest[rest.len().saturating_sub(self.end_bytes)..]);
+        self.tail
+            .drain(..self.tail.len().saturating_sub(self.end_bytes));
     }
 
     /// Short output needs no file.
@@ -102,11 +104,21 @@ impl Capture {
     }
 
     pub fn last_line(&self) -> String {
-        let mut end: Vec<u8> =
-            self.head.iter().chain(&self.tail).rev().take(LINE_BYTES_MAX).copied().collect();
+        let mut end: Vec<u8> = self
+            .head
+            .iter()
+            .chain(&self.tail)
+            .rev()
+            .take(LINE_BYTES_MAX)
+            .copied()
+            .collect();
         end.reverse();
         let text = String::from_utf8_lossy(&end);
-        text.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default().to_owned()
+        text.trim_end()
+            .rsplit(['\n', '\r'])
+            .next()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     pub fn outcome(&self, exit: Exit, started: Instant, lingers: bool) -> Outcome {
@@ -130,6 +142,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[expect(clippy::disallowed_methods)]
     fn a_gigabyte_leaves_memory_and_disk_bounded() {
         let folder = tempfile::tempdir().unwrap();
         let mut capture = Capture::new(folder.path().join("log"), 1000);
@@ -140,6 +153,9 @@ mod tests {
         assert!(outcome.head.starts_with("first") && outcome.tail.ends_with("last"));
         assert_eq!(outcome.total_bytes, (1 << 30) + 9);
         assert!(capture.head.capacity() + capture.tail.capacity() < 8000);
-        assert_eq!(folder.path().join("log").metadata().unwrap().len(), LOG_BYTES_MAX);
+        assert_eq!(
+            folder.path().join("log").metadata().unwrap().len(),
+            LOG_BYTES_MAX
+        );
     }
 }

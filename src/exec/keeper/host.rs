@@ -28,16 +28,27 @@ pub struct Host {
 
 impl Host {
     pub fn new(setup: &KeeperSetup, sandbox: Option<Sandbox>) -> Self {
-        let shell = ["/bin/bash".into()].into_iter().find(|bash: &PathBuf| bash.exists());
-        let shell = shell.or_else(|| platform::find_program("bash")).unwrap_or("/bin/sh".into());
-        Self { setup: setup.clone(), sandbox, shell, shells: HashMap::new() }
+        let shell = ["/bin/bash".into()]
+            .into_iter()
+            .find(|bash: &PathBuf| bash.exists());
+        let shell = shell
+            .or_else(|| platform::find_program("bash"))
+            .unwrap_or("/bin/sh".into());
+        Self {
+            setup: setup.clone(),
+            sandbox,
+            shell,
+            shells: HashMap::new(),
+        }
     }
 
     /// Orphans come to us too.
     fn reap(&mut self) {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            if let Some((_, exit)) =
-                self.shells.values_mut().find(|(shell, exit)| *shell == pid && exit.is_none())
+            if let Some((_, exit)) = self
+                .shells
+                .values_mut()
+                .find(|(shell, exit)| *shell == pid && exit.is_none())
             {
                 *exit = status
                     .exit_status()
@@ -55,8 +66,14 @@ impl Launcher for Host {
             Some((sandbox, fence)) => sandbox.command(fence, &self.shell),
             None => Command::new(&self.shell),
         };
-        command.arg("-c").arg(&job.script).current_dir(&job.cwd).process_group(0);
-        command.envs(job.env.iter().cloned()).env(JOB_VARIABLE, self.setup.marker(job.id));
+        command
+            .arg("-c")
+            .arg(&job.script)
+            .current_dir(&job.cwd)
+            .process_group(0);
+        command
+            .envs(job.env.iter().cloned())
+            .env(JOB_VARIABLE, self.setup.marker(job.id));
         command.stdin(stdio.input.map_or(std::process::Stdio::null(), Into::into));
         command.stdout(stdio.output).stderr(stdio.errors);
         let child = match sandbox {
@@ -90,7 +107,9 @@ impl Launcher for Host {
 
     fn lingers(&mut self, job: u64) -> bool {
         self.reap();
-        self.shells.get(&job).is_some_and(|(shell, _)| test_kill_process_group(*shell).is_ok())
+        self.shells
+            .get(&job)
+            .is_some_and(|(shell, _)| test_kill_process_group(*shell).is_ok())
     }
 
     fn forget(&mut self, job: u64) {

@@ -60,7 +60,11 @@ pub(super) struct Stdio {
 
 /// The keeper's `main`. It must run before the process has a second thread.
 pub fn serve() -> ExitCode {
-    let Ok(socket) = std::io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
+    let Ok(socket) = std::io::stdin()
+        .as_fd()
+        .try_clone_to_owned()
+        .map(UnixStream::from)
+    else {
         return ExitCode::FAILURE;
     };
     let served = Keeper::new(&socket).and_then(|mut keeper| keeper.serve());
@@ -68,7 +72,11 @@ pub fn serve() -> ExitCode {
         _ = send(&socket, &Response::Refused(format!("{error:#}")));
     }
     _ = socket.shutdown(Shutdown::Both);
-    if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if served.is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 struct Keeper<'a> {
@@ -102,7 +110,9 @@ impl Drop for CleanLock {
 }
 
 fn lock(capture: &Mutex<Capture>) -> MutexGuard<'_, Capture> {
-    capture.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    capture
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 impl<'a> Keeper<'a> {
@@ -111,14 +121,20 @@ impl<'a> Keeper<'a> {
         let setup: KeeperSetup = serde_json::from_str(&arguments.next().context("no settings")?)?;
         // No terminal: its signals are the agent's to act on, and no command may prompt on it.
         rustix::process::setsid()?;
-        let append = |name| File::options().append(true).create(true).open(setup.folder.join(name));
+        let append = |name| {
+            File::options()
+                .append(true)
+                .create(true)
+                .open(setup.folder.join(name))
+        };
         let mut lock = CleanLock(append(LOCK)?);
         lock.0.lock()?;
         lock.0.write_all(b"1")?;
         let sandbox = match setup.sandbox.kind {
-            SandboxKind::Os => {
-                Some(platform::Sandbox::enter(arguments.next(), &setup.sandbox.ports)?)
-            }
+            SandboxKind::Os => Some(platform::Sandbox::enter(
+                arguments.next(),
+                &setup.sandbox.ports,
+            )?),
             SandboxKind::Docker | SandboxKind::Off => None,
         };
         platform::adopt_orphans();
@@ -156,9 +172,11 @@ impl<'a> Keeper<'a> {
                 Request::Serve { job, output } => {
                     self.start_server(&job, &output).map(|()| Response::Missing)
                 }
-                Request::Background { id, action, output_bytes } => {
-                    self.attend(id, action, output_bytes)
-                }
+                Request::Background {
+                    id,
+                    action,
+                    output_bytes,
+                } => self.attend(id, action, output_bytes),
                 Request::Stop => continue,
             };
             let response = response.unwrap_or_else(|error| Response::Refused(format!("{error:#}")));
@@ -169,8 +187,11 @@ impl<'a> Keeper<'a> {
 
     fn next_request(&mut self) -> Option<Request> {
         let mut line = String::new();
-        let request =
-            self.socket.read_line(&mut line).ok().and_then(|_| serde_json::from_str(&line).ok());
+        let request = self
+            .socket
+            .read_line(&mut line)
+            .ok()
+            .and_then(|_| serde_json::from_str(&line).ok());
         self.agent_gone = request.is_none();
         request
     }
@@ -192,14 +213,22 @@ impl<'a> Keeper<'a> {
         };
         self.launcher(job.fence.is_some()).launch(
             job,
-            Stdio { input, output, errors },
+            Stdio {
+                input,
+                output,
+                errors,
+            },
             &mut progress,
         )
     }
 
     fn start_server(&mut self, job: &Job, output: &std::path::Path) -> Result<()> {
         let output = File::options().write(true).open(output)?;
-        self.launch(job, output.into(), File::create(self.setup.log(job.id))?.into())
+        self.launch(
+            job,
+            output.into(),
+            File::create(self.setup.log(job.id))?.into(),
+        )
     }
 
     fn run(&mut self, job: &Job) -> Result<Outcome> {
@@ -210,7 +239,13 @@ impl<'a> Keeper<'a> {
             }
             // The newline ends whatever a full disk or a crash left unfinished.
             self.note.write_all(b"\n")?;
-            send(&self.note, &Note { job: job.id, outcome: None })?;
+            send(
+                &self.note,
+                &Note {
+                    job: job.id,
+                    outcome: None,
+                },
+            )?;
         }
         let (mut output, writer) = std::io::pipe()?;
         if let Err(error) = self.launch(job, writer.try_clone()?.into(), writer.into()) {
@@ -234,7 +269,13 @@ impl<'a> Keeper<'a> {
         let outcome = capture.outcome(exit, started, lingers);
         if job.durable {
             // On a full disk the agent still gets the result, if it is alive.
-            _ = send(&self.note, &Note { job: job.id, outcome: Some(outcome.clone()) });
+            _ = send(
+                &self.note,
+                &Note {
+                    job: job.id,
+                    outcome: Some(outcome.clone()),
+                },
+            );
         }
         if lingers {
             self.keep_reading(job.id, in_container, output, capture);
@@ -253,7 +294,11 @@ impl<'a> Keeper<'a> {
             if left.is_zero() {
                 return Ok(Exit::TimedOut);
             }
-            let timeout = if fresh { left.min(PROGRESS_EVERY) } else { left };
+            let timeout = if fresh {
+                left.min(PROGRESS_EVERY)
+            } else {
+                left
+            };
             let Some(has_output) = self.wait(open.then_some(&*output), timeout)? else {
                 return Ok(Exit::Stopped);
             };
@@ -278,7 +323,11 @@ impl<'a> Keeper<'a> {
     fn report(&self, line: String) {
         use rustix::event::{PollFd, PollFlags, Timespec, poll};
         let socket = *self.socket.get_ref();
-        if poll(&mut [PollFd::new(socket, PollFlags::OUT)], Some(&Timespec::default())) == Ok(1) {
+        if poll(
+            &mut [PollFd::new(socket, PollFlags::OUT)],
+            Some(&Timespec::default()),
+        ) == Ok(1)
+        {
             _ = send(socket, &Response::Progress(line));
         }
     }
@@ -286,9 +335,18 @@ impl<'a> Keeper<'a> {
     /// Whether `output` can be read, or `None` if someone asked to stop.
     fn wait(&mut self, output: Option<&PipeReader>, timeout: Duration) -> Result<Option<bool>> {
         let idle = self.stop.as_fd();
-        let socket = if self.agent_gone { idle } else { self.socket.get_ref().as_fd() };
+        let socket = if self.agent_gone {
+            idle
+        } else {
+            self.socket.get_ref().as_fd()
+        };
         let buffered = !self.socket.buffer().is_empty();
-        let fds = [idle, socket, self.wake.as_fd(), output.map_or(idle, AsFd::as_fd)];
+        let fds = [
+            idle,
+            socket,
+            self.wake.as_fd(),
+            output.map_or(idle, AsFd::as_fd),
+        ];
         let ready = readable(&fds, Some(if buffered { Duration::ZERO } else { timeout }))?;
         if ready[2] {
             _ = self.wake.read(&mut [0; 256])?;
@@ -305,7 +363,13 @@ impl<'a> Keeper<'a> {
         capture: Capture,
     ) {
         let capture = Arc::new(Mutex::new(capture.continued()));
-        self.background.insert(id, Background { in_container, capture: capture.clone() });
+        self.background.insert(
+            id,
+            Background {
+                in_container,
+                capture: capture.clone(),
+            },
+        );
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(read @ 1..) = output.read(&mut buffer) {
@@ -315,7 +379,9 @@ impl<'a> Keeper<'a> {
     }
 
     fn attend(&mut self, id: u64, action: JobAction, output_bytes: usize) -> Result<Response> {
-        let Some(job) = self.background.get(&id) else { return Ok(Response::Missing) };
+        let Some(job) = self.background.get(&id) else {
+            return Ok(Response::Missing);
+        };
         let (in_container, capture, started) =
             (job.in_container, job.capture.clone(), Instant::now());
         let exit = loop {
@@ -333,7 +399,9 @@ impl<'a> Keeper<'a> {
             }
             let left = Duration::from_millis(timeout_ms).saturating_sub(started.elapsed());
             if left.is_zero()
-                || self.wait(None, left.min(Duration::from_millis(50)))?.is_none()
+                || self
+                    .wait(None, left.min(Duration::from_millis(50)))?
+                    .is_none()
                 || self.agent_gone
             {
                 break Exit::Running;

@@ -69,11 +69,17 @@ impl Sandbox {
                 enter_namespaces().context("no namespaces")?;
                 (
                     Tier::Full,
-                    Some(Arc::new(private_network(ports).context("no network namespace")?)),
+                    Some(Arc::new(
+                        private_network(ports).context("no network namespace")?,
+                    )),
                 )
             }
         };
-        Ok(Self { tier, network, spawners: HashMap::new() })
+        Ok(Self {
+            tier,
+            network,
+            spawners: HashMap::new(),
+        })
     }
 
     pub fn tier(&self) -> Tier {
@@ -90,12 +96,17 @@ impl Sandbox {
             return Ok(command.spawn());
         }
         if !self.spawners.contains_key(fence) {
-            self.spawners
-                .insert(fence.clone(), Spawner::start(fence.clone(), self.network.clone()));
+            self.spawners.insert(
+                fence.clone(),
+                Spawner::start(fence.clone(), self.network.clone()),
+            );
         }
         let spawner = &self.spawners[fence];
         _ = spawner.commands.send(command);
-        spawner.children.recv().map_err(|_| anyhow!("the fence could not be set up"))?
+        spawner
+            .children
+            .recv()
+            .map_err(|_| anyhow!("the fence could not be set up"))?
     }
 }
 
@@ -121,7 +132,10 @@ impl Spawner {
 fn has_landlock() -> bool {
     let required = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     // Before its third version, Landlock does not stop truncation.
-    required.handle_access(AccessFs::from_write(ABI::V3)).and_then(Ruleset::create).is_ok()
+    required
+        .handle_access(AccessFs::from_write(ABI::V3))
+        .and_then(Ruleset::create)
+        .is_ok()
 }
 
 fn enter_namespaces() -> Result<()> {
@@ -134,7 +148,10 @@ fn enter_namespaces() -> Result<()> {
         fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
         fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
     }
-    mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?;
+    mount_change(
+        "/",
+        MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM,
+    )?;
     mounts::probe()?;
     // SAFETY: the process has one thread, so the child inherits no lock that another holds.
     match unsafe { libc::fork() } {
@@ -156,6 +173,7 @@ fn enter_namespaces() -> Result<()> {
     )?)
 }
 
+#[expect(clippy::disallowed_methods)]
 fn private_network(ports: &[u16]) -> Result<File> {
     let create = || -> Result<(File, Vec<TcpListener>)> {
         unshare(UnshareFlags::NEWNET)?;
@@ -170,14 +188,22 @@ fn private_network(ports: &[u16]) -> Result<File> {
         if raised != 0 {
             return Err(io::Error::last_os_error().into());
         }
-        let listeners = ports.iter().map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)));
-        Ok((File::open("/proc/thread-self/ns/net")?, listeners.collect::<io::Result<_>>()?))
+        let listeners = ports
+            .iter()
+            .map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)));
+        Ok((
+            File::open("/proc/thread-self/ns/net")?,
+            listeners.collect::<io::Result<_>>()?,
+        ))
     };
     let created = std::thread::scope(|scope| scope.spawn(create).join());
     let (network, listeners) = created.map_err(|_| anyhow!("the thread panicked"))??;
     for (listener, port) in listeners.into_iter().zip(ports.to_vec()) {
         std::thread::spawn(move || {
-            listener.incoming().flatten().for_each(|inner| _ = forward(inner, port))
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|inner| _ = forward(inner, port));
         });
     }
     Ok(network)
@@ -213,39 +239,64 @@ fn confine_thread(fence: &Fence, network: Option<&File>) -> Result<()> {
 /// Root keeps only its power over files, which the other fences bound.
 fn drop_capabilities() -> io::Result<()> {
     let over_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
-    let kept = if geteuid().is_root() { over_files } else { CapabilitySet::empty() };
+    let kept = if geteuid().is_root() {
+        over_files
+    } else {
+        CapabilitySet::empty()
+    };
     let kept = kept & thread::capabilities(None)?.permitted;
     // With this set, `exec` cannot give back what we drop.
     thread::set_no_new_privs(true)?;
-    let sets =
-        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
+    };
     Ok(thread::set_capabilities(None, sets)?)
 }
 
 fn restrict_writes(paths: &[(PathBuf, Access)], has_namespaces: bool) -> Result<()> {
     let writes = AccessFs::from_write(ABI::V9);
-    let writable =
-        paths.iter().filter(|(_, access)| matches!(access, Access::Write | Access::Scratch));
-    let writable =
-        writable.map(|(path, _)| path.as_path()).chain(mounts::DEVICES.iter().map(Path::new));
+    let writable = paths
+        .iter()
+        .filter(|(_, access)| matches!(access, Access::Write | Access::Scratch));
+    let writable = writable
+        .map(|(path, _)| path.as_path())
+        .chain(mounts::DEVICES.iter().map(Path::new));
     // With namespaces, the run's commands see only each other, and may stop each other.
-    let scopes =
-        if has_namespaces { Scope::AbstractUnixSocket.into() } else { Scope::from_all(ABI::V6) };
-    let terminals =
-        ["/dev/shm", "/dev/ptmx"].into_iter().chain(has_namespaces.then_some("/dev/pts"));
-    let ruleset = Ruleset::default().handle_access(writes)?.scope(scopes)?.create()?;
+    let scopes = if has_namespaces {
+        Scope::AbstractUnixSocket.into()
+    } else {
+        Scope::from_all(ABI::V6)
+    };
+    let terminals = ["/dev/shm", "/dev/ptmx"]
+        .into_iter()
+        .chain(has_namespaces.then_some("/dev/pts"));
+    let ruleset = Ruleset::default()
+        .handle_access(writes)?
+        .scope(scopes)?
+        .create()?;
     ruleset
-        .add_rules(path_beneath_rules(writable.chain(terminals.map(Path::new)), writes))?
+        .add_rules(path_beneath_rules(
+            writable.chain(terminals.map(Path::new)),
+            writes,
+        ))?
         .restrict_self()?;
     Ok(())
 }
 
 fn filter_calls() -> Result<()> {
     // Sockets to the hypervisor belong to no network namespace.
-    let vsock =
-        SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?;
+    let vsock = SeccompCondition::new(
+        0,
+        SeccompCmpArgLen::Dword,
+        SeccompCmpOp::Eq,
+        libc::AF_VSOCK as u64,
+    )?;
     let denied = DENIED_CALLS.iter().map(|call| (*call, Vec::new()));
-    let rules = denied.chain([(libc::SYS_socket, vec![SeccompRule::new(vec![vsock])?])]).collect();
+    let rules = denied
+        .chain([(libc::SYS_socket, vec![SeccompRule::new(vec![vsock])?])])
+        .collect();
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
     let filter = SeccompFilter::new(
         rules,

@@ -19,11 +19,17 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn enter(_: Option<String>, _: &[u16]) -> Result<Self> {
-        Ok(Self { available: Path::new(SANDBOX_EXEC).exists() })
+        Ok(Self {
+            available: Path::new(SANDBOX_EXEC).exists(),
+        })
     }
 
     pub fn tier(&self) -> Tier {
-        if self.available { Tier::Full } else { Tier::None(format!("{SANDBOX_EXEC} is missing")) }
+        if self.available {
+            Tier::Full
+        } else {
+            Tier::None(format!("{SANDBOX_EXEC} is missing"))
+        }
     }
 
     pub fn command(&self, fence: &Fence, program: &Path) -> Command {
@@ -31,7 +37,9 @@ impl Sandbox {
             return Command::new(program);
         }
         let mut command = Command::new(SANDBOX_EXEC);
-        command.args(seatbelt::arguments(&fence.existing(), fence.network)).arg(program);
+        command
+            .args(seatbelt::arguments(&fence.existing(), fence.network))
+            .arg(program);
         command
     }
 
@@ -42,7 +50,9 @@ impl Sandbox {
 
 fn output(program: &str, arguments: &[&str]) -> String {
     let output = Command::new(program).args(arguments).output();
-    output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+    output
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default()
 }
 
 pub fn boot_id() -> String {
@@ -66,7 +76,10 @@ pub fn hide_memory() {}
 pub fn kill_marked(variable: &str, value: &str) {
     let wanted = format!(" {variable}={}", value.replace('\0', " "));
     for line in output("/bin/ps", &["-axEww", "-o", "pid=,command="]).lines() {
-        let pid = line.split_whitespace().next().and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+        let pid = line
+            .split_whitespace()
+            .next()
+            .and_then(|pid| Pid::from_raw(pid.parse().ok()?));
         if let Some(pid) = pid.filter(|_| format!("{line} ").contains(&wanted)) {
             _ = kill_process(pid, Signal::KILL);
         }

@@ -6,8 +6,14 @@ use std::path::Path;
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
 /// Filesystems on which SQLite's shared-memory log is unsafe: NFS, SMB, CIFS, SMB2, 9p, Ceph.
-const NETWORK_FILESYSTEMS: &[u32] =
-    &[0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x00c3_6400];
+const NETWORK_FILESYSTEMS: &[u32] = &[
+    0x6969,
+    0x517b,
+    0xff53_4d42,
+    0xfe53_4d42,
+    0x0102_1997,
+    0x00c3_6400,
+];
 
 /// Differs after each restart of the machine, when unsynced files may have been lost.
 pub fn boot_id() -> String {
@@ -38,6 +44,7 @@ fn processes_where(file: &str, matches: impl Fn(&[u8]) -> bool) -> Vec<Pid> {
 }
 
 /// Kills every process whose `variable` starts with `value`.
+#[expect(clippy::disallowed_methods)]
 pub fn kill_marked(variable: &str, value: &str) {
     let wanted = format!("{variable}={value}");
     let marked = |environment: &[u8]| {
@@ -51,7 +58,9 @@ pub fn kill_marked(variable: &str, value: &str) {
         if found.is_empty() {
             return;
         }
-        found.into_iter().for_each(|pid| _ = process::kill_process(pid, Signal::KILL));
+        found
+            .into_iter()
+            .for_each(|pid| _ = process::kill_process(pid, Signal::KILL));
     }
 }
 
@@ -60,7 +69,8 @@ pub fn kill_children() {
     let me = process::getpid().as_raw_nonzero().to_string();
     let is_child = |stat: &[u8]| {
         let stat = String::from_utf8_lossy(stat);
-        stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.split(' ').nth(1) == Some(&me))
+        stat.rsplit_once(") ")
+            .is_some_and(|(_, rest)| rest.split(' ').nth(1) == Some(&me))
     };
     while process::wait(WaitOptions::NOHANG).is_ok() {
         let killed = processes_where("stat", is_child)

@@ -32,7 +32,10 @@ pub fn arguments(paths: &[(PathBuf, Access)], network: bool) -> Vec<String> {
             Access::Hide => ("deny", "deny"),
         };
         let below = format!("(subpath (param \"P{index}\"))");
-        _ = writeln!(profile, "({read} file-read-data {below}) ({write} file-write* {below})");
+        _ = writeln!(
+            profile,
+            "({read} file-read-data {below}) ({write} file-write* {below})"
+        );
         arguments.push(format!("-DP{index}={}", path.display()));
     }
     arguments.extend(["-p".to_owned(), profile]);
@@ -45,7 +48,10 @@ mod tests {
 
     #[test]
     fn paths_stay_out_of_the_profile_and_inner_ones_come_last() {
-        let paths = [("/w\")(allow".into(), Access::Write), ("/w/.env".into(), Access::Hide)];
+        let paths = [
+            ("/w\")(allow".into(), Access::Write),
+            ("/w/.env".into(), Access::Hide),
+        ];
         let found = arguments(&paths, false);
         assert_eq!(found[..3], ["-DP0=/w\")(allow", "-DP1=/w/.env", "-p"]);
         assert!(found[3].ends_with("(deny file-read-data (subpath (param \"P1\"))) (deny file-write* (subpath (param \"P1\")))\n"));

@@ -55,9 +55,16 @@ pub struct App {
 pub fn run(agent: &Agent, mut session: Session) -> Result<()> {
     let ((notes, inbox), (orders, order_inbox), (handled, handled_inbox)) =
         (mpsc::channel(), mpsc::channel(), mpsc::channel::<()>());
-    let built_in = COMMANDS.iter().map(|(name, what)| (name.to_string(), what.to_string()));
+    let built_in = COMMANDS
+        .iter()
+        .map(|(name, what)| (name.to_string(), what.to_string()));
     let commands = built_in
-        .chain(session.skills().into_iter().map(|skill| (skill.name, skill.description)))
+        .chain(
+            session
+                .skills()
+                .into_iter()
+                .map(|skill| (skill.name, skill.description)),
+        )
         .collect();
     agent.dirs.create_state()?;
     let mut app = App {
@@ -68,7 +75,11 @@ pub fn run(agent: &Agent, mut session: Session) -> Result<()> {
         finished: Vec::new(),
         editor: Editor::default(),
         history: History::load(agent.dirs.project(&session.root()).join("history.jsonl")),
-        completer: Completer { commands, cwd: session.cwd(), files: None },
+        completer: Completer {
+            commands,
+            cwd: session.cwd(),
+            files: None,
+        },
         suggestions: Vec::new(),
         selected: 0,
         searching: false,
@@ -99,7 +110,10 @@ pub fn run(agent: &Agent, mut session: Session) -> Result<()> {
     let mut relay = Relay::new(notes, agent.dirs.clone(), session.root());
     let worker = std::thread::spawn(move || {
         let served = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            while order_inbox.recv().is_ok_and(|order| session.obey(order, &mut relay)) {
+            while order_inbox
+                .recv()
+                .is_ok_and(|order| session.obey(order, &mut relay))
+            {
                 relay.send(Note::Idle);
             }
         }));
@@ -162,7 +176,11 @@ impl App {
             // A change of mode may still be on its way to the run.
             Note::Status(status) => {
                 self.status = Status {
-                    mode: if self.work.is_some() { self.status.mode } else { status.mode },
+                    mode: if self.work.is_some() {
+                        self.status.mode
+                    } else {
+                        status.mode
+                    },
                     ..*status
                 }
             }
@@ -175,13 +193,21 @@ impl App {
 
     fn rest(&mut self) {
         self.outstanding -= 1;
-        if self.work.take().is_some_and(|(_, since)| since.elapsed() > RING_AFTER)
+        if self
+            .work
+            .take()
+            .is_some_and(|(_, since)| since.elapsed() > RING_AFTER)
             && !self.interrupted
         {
             self.screen.bell();
         }
         self.completer.files = None;
-        if let Some(run) = self.status.run.as_ref().filter(|run| run.place.cwd().is_dir()) {
+        if let Some(run) = self
+            .status
+            .run
+            .as_ref()
+            .filter(|run| run.place.cwd().is_dir())
+        {
             self.completer.cwd = run.place.cwd();
         }
         if let Some(run) = &self.status.run {
@@ -191,10 +217,14 @@ impl App {
                 self.status.mode
             };
         }
-        let queued =
-            if self.outstanding == 0 { std::mem::take(&mut self.queued) } else { VecDeque::new() };
+        let queued = if self.outstanding == 0 {
+            std::mem::take(&mut self.queued)
+        } else {
+            VecDeque::new()
+        };
         if self.interrupted {
-            self.finished.extend(queued.iter().flat_map(|text| queued_line(text)));
+            self.finished
+                .extend(queued.iter().flat_map(|text| queued_line(text)));
         } else if !queued.is_empty() {
             // It was queued just as the turn ended.
             self.order(Order::Continue);
@@ -202,14 +232,19 @@ impl App {
     }
 
     /// A question that is open stays open, for `--continue`.
+    #[expect(clippy::disallowed_methods)]
     fn leave(mut self) {
-        self.work.iter().for_each(|(interrupt, _)| interrupt.raise(Halt::Interrupt));
+        self.work
+            .iter()
+            .for_each(|(interrupt, _)| interrupt.raise(Halt::Interrupt));
         let farewell = if self.status.run.is_some() {
             dim("`codeagent --continue` picks this conversation up.")
         } else {
             Vec::new()
         };
-        self.screen
-            .draw(&[std::mem::take(&mut self.finished), farewell].concat(), Frame::default());
+        self.screen.draw(
+            &[std::mem::take(&mut self.finished), farewell].concat(),
+            Frame::default(),
+        );
     }
 }

@@ -10,7 +10,10 @@ use crate::terminal::text::{self, diff_line, one_line, safe, thousands};
 
 pub const COMMANDS: &[(&str, &str)] = &[
     ("help", "show the commands and keys"),
-    ("model", "show the model, or change it: /model PROVIDER/MODEL"),
+    (
+        "model",
+        "show the model, or change it: /model PROVIDER/MODEL",
+    ),
     ("plan", "only read, until you accept a plan"),
     ("undo", "take back the last message and its changes"),
     ("rewind", "go back to before any message"),
@@ -46,7 +49,9 @@ impl Session {
     ) -> Result<()> {
         let lines = match name {
             "help" => {
-                let commands = COMMANDS.iter().map(|(name, what)| (format!("/{name}"), *what));
+                let commands = COMMANDS
+                    .iter()
+                    .map(|(name, what)| (format!("/{name}"), *what));
                 commands
                     .chain(KEYS.iter().map(|(key, what)| (key.to_string(), *what)))
                     .map(|(name, what)| format!("  {name:<13} {}", dim(what)[0]))
@@ -73,7 +78,10 @@ impl Session {
             "undo" | "rewind" => self.rewind(name == "rewind", view)?,
             "diff" => match self.run()?.diff()?.0 {
                 patch if patch.is_empty() => dim("Nothing has changed."),
-                patch => String::from_utf8_lossy(&patch).lines().map(diff_line).collect(),
+                patch => String::from_utf8_lossy(&patch)
+                    .lines()
+                    .map(diff_line)
+                    .collect(),
             },
             "verify" => return self.verify(view),
             "tokens" => {
@@ -156,9 +164,16 @@ impl Session {
             .or(Some(self.talk.mode()).filter(|mode| *mode != Mode::ReadOnly))
             .or(Some(Mode::WorkspaceWrite));
         self.talk.set_mode(Mode::ReadOnly)?;
-        self.talk.tell(format!("{PLAN_NOTICE}{}", self.planning.unwrap_or_default()))?;
+        self.talk.tell(format!(
+            "{PLAN_NOTICE}{}",
+            self.planning.unwrap_or_default()
+        ))?;
         view.print(dim("Planning: nothing changes until you accept a plan."));
-        if task.is_empty() { Ok(()) } else { self.say(task, view) }
+        if task.is_empty() {
+            Ok(())
+        } else {
+            self.say(task, view)
+        }
     }
 
     fn verify(&mut self, view: &mut dyn View) -> Result<()> {
@@ -170,7 +185,9 @@ impl Session {
             None => {
                 let interrupt = crate::exec::Interrupt::unnamed()?;
                 view.begin(&interrupt, None);
-                self.talk.agent.verify_checkout(&self.talk.template, &interrupt, view.frontend())?
+                self.talk
+                    .agent
+                    .verify_checkout(&self.talk.template, &interrupt, view.frontend())?
             }
         };
         self.report(&summary, view);
@@ -224,7 +241,10 @@ impl Session {
         );
         let mut earlier = agent
             .store()?
-            .list(&Filter { kind: Some("conversation"), ..filter })?
+            .list(&Filter {
+                kind: Some("conversation"),
+                ..filter
+            })?
             .iter()
             .map(|row| row.summary())
             .collect::<Result<Vec<_>>>()?;
@@ -233,7 +253,10 @@ impl Session {
                 && summary.status != Phase::Cancelled
                 && !agent.is_live(&summary.run_id)
         });
-        anyhow::ensure!(!earlier.is_empty(), "there is no other conversation in this repository");
+        anyhow::ensure!(
+            !earlier.is_empty(),
+            "there is no other conversation in this repository"
+        );
         let label = |summary: &Summary| {
             format!(
                 "{:>7} ago  {}",
@@ -241,9 +264,10 @@ impl Session {
                 one_line(&summary.task, 60)
             )
         };
-        let Some(index) =
-            view.pick("Pick up which conversation?", earlier.iter().map(label).collect())
-        else {
+        let Some(index) = view.pick(
+            "Pick up which conversation?",
+            earlier.iter().map(label).collect(),
+        ) else {
             return Ok(());
         };
         self.talk.open(earlier[index].run_id.as_str())?;
@@ -261,7 +285,9 @@ impl Session {
         view.print(
             lists
                 .map(|(verdict, rules)| format!("  {verdict:<6}{}", safe(&rules.join(", "))))
-                .chain(dim("`codeagent permissions list` shows the built-in rules too."))
+                .chain(dim(
+                    "`codeagent permissions list` shows the built-in rules too.",
+                ))
                 .collect(),
         );
         if let Some(index) = view.pick("Which mode?", MODES.iter().map(Mode::to_string).collect()) {

@@ -27,7 +27,10 @@ pub struct Completer {
 
 impl Completer {
     pub fn suggest(&mut self, before_cursor: &str) -> Vec<Suggestion> {
-        let word = before_cursor.rsplit(char::is_whitespace).next().unwrap_or_default();
+        let word = before_cursor
+            .rsplit(char::is_whitespace)
+            .next()
+            .unwrap_or_default();
         let suggestion = |text: String, note: &str| Suggestion {
             text,
             note: note.to_owned(),
@@ -41,7 +44,9 @@ impl Completer {
                 .map(|(name, what)| suggestion(format!("/{name}"), what))
                 .collect();
         }
-        let Some(query) = word.strip_prefix('@') else { return Vec::new() };
+        let Some(query) = word.strip_prefix('@') else {
+            return Vec::new();
+        };
         let list = || {
             let files = walker(&self.cwd)
                 .build()
@@ -50,7 +55,14 @@ impl Completer {
                 .take(FILES_MAX);
             let mut files: Vec<_> = files
                 .filter_map(|entry| {
-                    Some(entry.path().strip_prefix(&self.cwd).ok()?.to_str()?.to_owned())
+                    Some(
+                        entry
+                            .path()
+                            .strip_prefix(&self.cwd)
+                            .ok()?
+                            .to_str()?
+                            .to_owned(),
+                    )
                 })
                 .collect();
             files.sort_by_key(|file| (file.starts_with('.'), file.len()));
@@ -65,7 +77,11 @@ impl Completer {
             .take(SUGGESTED_MAX)
             .map(|(file, _)| {
                 suggestion(
-                    if file.contains(' ') { format!("@\"{file}\"") } else { format!("@{file}") },
+                    if file.contains(' ') {
+                        format!("@\"{file}\"")
+                    } else {
+                        format!("@{file}")
+                    },
                     "",
                 )
             })

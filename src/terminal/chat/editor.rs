@@ -54,15 +54,27 @@ impl Editor {
     }
 
     fn left(&self) -> usize {
-        self.cursor - self.before_cursor().graphemes(true).next_back().map_or(0, str::len)
+        self.cursor
+            - self
+                .before_cursor()
+                .graphemes(true)
+                .next_back()
+                .map_or(0, str::len)
     }
 
     fn right(&self) -> usize {
-        self.cursor + self.text[self.cursor..].graphemes(true).next().map_or(0, str::len)
+        self.cursor
+            + self.text[self.cursor..]
+                .graphemes(true)
+                .next()
+                .map_or(0, str::len)
     }
 
     fn word_left(&self, in_word: fn(char) -> bool) -> usize {
-        self.before_cursor().trim_end_matches(|c| !in_word(c)).trim_end_matches(in_word).len()
+        self.before_cursor()
+            .trim_end_matches(|c| !in_word(c))
+            .trim_end_matches(in_word)
+            .len()
     }
 
     fn word_right(&self) -> usize {
@@ -78,7 +90,9 @@ impl Editor {
     }
 
     fn line_end(&self, at: usize) -> usize {
-        self.text[at..].find('\n').map_or(self.text.len(), |end| at + end)
+        self.text[at..]
+            .find('\n')
+            .map_or(self.text.len(), |end| at + end)
     }
 
     /// Returns whether there was a line to move to.
@@ -107,39 +121,39 @@ impl Editor {
         );
         match (key.code, control, alt) {
             (KeyCode::Left, false, false) | (KeyCode::Char('b'), true, _) => {
-                self.cursor = self.left()
+                self.cursor = self.left();
             }
             (KeyCode::Right, false, false) | (KeyCode::Char('f'), true, _) => {
-                self.cursor = self.right()
+                self.cursor = self.right();
             }
             (KeyCode::Left, ..) | (KeyCode::Char('b'), _, true) => {
-                self.cursor = self.word_left(char::is_alphanumeric)
+                self.cursor = self.word_left(char::is_alphanumeric);
             }
             (KeyCode::Right, ..) | (KeyCode::Char('f'), _, true) => self.cursor = self.word_right(),
             (KeyCode::Home, ..) | (KeyCode::Char('a'), true, _) => {
-                self.cursor = self.line_start(self.cursor)
+                self.cursor = self.line_start(self.cursor);
             }
             (KeyCode::End, ..) | (KeyCode::Char('e'), true, _) => {
-                self.cursor = self.line_end(self.cursor)
+                self.cursor = self.line_end(self.cursor);
             }
             (KeyCode::Backspace, _, true) => {
-                self.killed = self.remove_to(self.word_left(char::is_alphanumeric))
+                self.killed = self.remove_to(self.word_left(char::is_alphanumeric));
             }
             (KeyCode::Backspace, ..) | (KeyCode::Char('h'), true, _) => {
-                _ = self.remove_to(self.left())
+                _ = self.remove_to(self.left());
             }
             (KeyCode::Delete, ..) | (KeyCode::Char('d'), true, _) => {
-                _ = self.remove_to(self.right())
+                _ = self.remove_to(self.right());
             }
             (KeyCode::Char('d'), _, true) => self.killed = self.remove_to(self.word_right()),
             (KeyCode::Char('w'), true, _) => {
-                self.killed = self.remove_to(self.word_left(|c| !c.is_whitespace()))
+                self.killed = self.remove_to(self.word_left(|c| !c.is_whitespace()));
             }
             (KeyCode::Char('u'), true, _) => {
-                self.killed = self.remove_to(self.line_start(self.cursor))
+                self.killed = self.remove_to(self.line_start(self.cursor));
             }
             (KeyCode::Char('k'), true, _) => {
-                self.killed = self.remove_to(self.line_end(self.cursor).max(self.right()))
+                self.killed = self.remove_to(self.line_end(self.cursor).max(self.right()));
             }
             (KeyCode::Char('y'), true, _) => self.insert(&self.killed.clone()),
             (KeyCode::Enter, ..) | (KeyCode::Char('j'), true, _) => self.insert("\n"),
@@ -154,6 +168,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[expect(clippy::disallowed_methods)]
     fn edits_by_grapheme_word_and_line() {
         for (text, keys, expected) in [
             ("ae\u{301}", "h", "a|"),
@@ -165,7 +180,7 @@ mod tests {
             let mut editor = Editor::default();
             editor.insert(text);
             keys.chars().for_each(|key| {
-                editor.key(KeyEvent::new(KeyCode::Char(key), KeyModifiers::CONTROL))
+                editor.key(KeyEvent::new(KeyCode::Char(key), KeyModifiers::CONTROL));
             });
             editor.insert("|");
             assert_eq!(editor.text(), expected);

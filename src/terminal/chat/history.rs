@@ -24,7 +24,10 @@ impl History {
             _ = crate::workspace::write_atomically(&path, (recent.join("\n") + "\n").as_bytes());
         }
         Self {
-            entries: recent.iter().flat_map(|line| serde_json::from_str(line)).collect(),
+            entries: recent
+                .iter()
+                .flat_map(|line| serde_json::from_str(line))
+                .collect(),
             path,
             browsing: None,
         }
@@ -51,13 +54,20 @@ impl History {
 
     /// The entry before or after the one that is shown; after the last comes the draft.
     pub fn step(&mut self, back: bool, draft: &str) -> Option<String> {
-        let at = self.browsing.as_ref().map_or(self.entries.len(), |(at, _)| *at);
+        let at = self
+            .browsing
+            .as_ref()
+            .map_or(self.entries.len(), |(at, _)| *at);
         let next = if back { at.checked_sub(1)? } else { at + 1 };
         let Some(entry) = self.entries.get(next) else {
             return self.browsing.take().map(|(_, draft)| draft);
         };
-        self.browsing =
-            Some((next, self.browsing.take().map_or(draft.to_owned(), |(_, draft)| draft)));
+        self.browsing = Some((
+            next,
+            self.browsing
+                .take()
+                .map_or(draft.to_owned(), |(_, draft)| draft),
+        ));
         Some(entry.clone())
     }
 

@@ -25,18 +25,26 @@ impl App {
             }
             _ => Ok(()),
         };
-        self.finished.extend(outcome.err().into_iter().flat_map(|error| dim(format!("{error:#}"))));
+        self.finished.extend(
+            outcome
+                .err()
+                .into_iter()
+                .flat_map(|error| dim(format!("{error:#}"))),
+        );
     }
 
     fn key(&mut self, key: KeyEvent) -> Result<()> {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
-        let (leaving, empty) = (std::mem::take(&mut self.leaving), self.editor.text().is_empty());
+        let (leaving, empty) = (
+            std::mem::take(&mut self.leaving),
+            self.editor.text().is_empty(),
+        );
         let stops = key.code == KeyCode::Esc || control && key.code == KeyCode::Char('c');
         match key.code {
             _ if stops && self.dialog.is_some() => self.dismiss(),
             _ if self.dialog.is_some() => self.dialog_key(key),
             KeyCode::Esc if self.searching || !self.suggestions.is_empty() => {
-                (self.searching, self.suggestions) = (false, Vec::new())
+                (self.searching, self.suggestions) = (false, Vec::new());
             }
             _ if stops && self.outstanding > 0 => self.interrupt(),
             KeyCode::Char('c') if control => {
@@ -49,7 +57,7 @@ impl App {
             KeyCode::Char('z') if control => {
                 _ = self
                     .screen
-                    .lend(|| signal_hook::low_level::raise(signal_hook::consts::SIGTSTP))?
+                    .lend(|| signal_hook::low_level::raise(signal_hook::consts::SIGTSTP))?;
             }
             KeyCode::Char('g') if control => self.edit_outside()?,
             KeyCode::Char('r') if control && !self.searching => {
@@ -63,12 +71,12 @@ impl App {
             KeyCode::Tab | KeyCode::Enter
                 if key.modifiers.is_empty() && !self.suggestions.is_empty() =>
             {
-                self.accept(key.code == KeyCode::Enter)?
+                self.accept(key.code == KeyCode::Enter)?;
             }
             KeyCode::Enter
                 if key.modifiers.is_empty() && self.editor.before_cursor().ends_with('\\') =>
             {
-                self.editor.replace_back(1, "\n")
+                self.editor.replace_back(1, "\n");
             }
             KeyCode::Enter if key.modifiers.is_empty() => self.submit()?,
             _ => {
@@ -79,16 +87,30 @@ impl App {
         Ok(())
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn interrupt(&mut self) {
         self.interrupted = true;
-        self.work.iter().for_each(|(interrupt, _)| interrupt.raise(Halt::Interrupt));
+        self.work
+            .iter()
+            .for_each(|(interrupt, _)| interrupt.raise(Halt::Interrupt));
     }
 
     fn suggest(&mut self) {
-        let (typed, replaces) = (self.editor.before_cursor(), self.editor.before_cursor().len());
-        let earlier = |text| Suggestion { text, note: String::new(), replaces };
+        let (typed, replaces) = (
+            self.editor.before_cursor(),
+            self.editor.before_cursor().len(),
+        );
+        let earlier = |text| Suggestion {
+            text,
+            note: String::new(),
+            replaces,
+        };
         self.suggestions = if self.searching {
-            self.history.search(typed).into_iter().map(earlier).collect()
+            self.history
+                .search(typed)
+                .into_iter()
+                .map(earlier)
+                .collect()
         } else {
             self.completer.suggest(typed)
         };
@@ -116,7 +138,11 @@ impl App {
         let typed_out = self.editor.before_cursor().ends_with(&text);
         self.editor.replace_back(
             replaces.min(self.editor.before_cursor().len()),
-            &if searched { text.clone() } else { format!("{text} ") },
+            &if searched {
+                text.clone()
+            } else {
+                format!("{text} ")
+            },
         );
         if entered && !searched && (text.starts_with('/') || typed_out) {
             self.submit()
@@ -128,13 +154,22 @@ impl App {
     fn submit(&mut self) -> Result<()> {
         let (text, working) = (self.editor.text().trim().to_owned(), self.work.is_some());
         self.searching = false;
-        match self.status.run.as_ref().filter(|_| working && !text.starts_with(['/', '!'])) {
+        match self
+            .status
+            .run
+            .as_ref()
+            .filter(|_| working && !text.starts_with(['/', '!']))
+        {
             _ if text == "/exit" => self.quit = true,
             _ if text.is_empty() && self.outstanding > 0 => {}
             // Straight to the database: the agent's thread may be busy for minutes.
             Some(run) => {
-                let (message, images) =
-                    attach(&text, &run.place.workdir, &run.place.cwd(), &run.settings.permissions);
+                let (message, images) = attach(
+                    &text,
+                    &run.place.workdir,
+                    &run.place.cwd(),
+                    &run.settings.permissions,
+                );
                 self.agent.post_message(
                     &self.agent.store()?,
                     (&run.id, &run.place.origin),
@@ -150,6 +185,7 @@ impl App {
         Ok(())
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn next_mode(&mut self) -> Result<()> {
         let mode = MODES
             .iter()
@@ -161,7 +197,9 @@ impl App {
         self.status.mode = mode;
         if let Some(run) = self.status.run.as_ref().filter(|_| self.work.is_some()) {
             let store = self.agent.store()?;
-            mode_events(mode).iter().try_for_each(|event| store.post(&run.id, event))?;
+            mode_events(mode)
+                .iter()
+                .try_for_each(|event| store.post(&run.id, event))?;
         }
         let interrupted = self.interrupted;
         self.order(Order::SetMode(mode));
@@ -177,12 +215,15 @@ impl App {
             .find_map(|name| self.agent.variables.get(name))
             .unwrap_or("vi");
         let mut command = std::process::Command::new("sh");
-        command.args(["-c", &format!("{editor} \"$0\"")]).arg(file.path());
+        command
+            .args(["-c", &format!("{editor} \"$0\"")])
+            .arg(file.path());
         anyhow::ensure!(
             self.screen.lend(|| command.status())??.success(),
             "`{editor}` failed, so the draft is as it was"
         );
-        self.editor.set(crate::workspace::read_text(file.path())?.trim_end());
+        self.editor
+            .set(crate::workspace::read_text(file.path())?.trim_end());
         Ok(())
     }
 
@@ -214,27 +255,33 @@ impl App {
     }
 
     fn dialog_key(&mut self, key: KeyEvent) {
-        let Some((dialog, counts_from)) = &mut self.dialog else { return };
+        let Some((dialog, counts_from)) = &mut self.dialog else {
+            return;
+        };
         // Someone who is still typing goes on typing their draft, however long they take.
         if Instant::now() < *counts_from {
             *counts_from = Instant::now() + TYPE_AHEAD;
             return self.set_aside.as_mut().unwrap_or(&mut self.editor).key(key);
         }
-        let (choices, wants_text) =
-            (dialog.choices.len(), dialog.choices.is_empty() || self.writes_note);
+        let (choices, wants_text) = (
+            dialog.choices.len(),
+            dialog.choices.is_empty() || self.writes_note,
+        );
         let keyed = dialog
             .choices
             .iter()
             .position(|(letter, _)| letter.is_some_and(|letter| key.code == KeyCode::Char(letter)));
-        let refuses =
-            dialog.choices.get(self.selected).is_some_and(|(letter, _)| *letter == Some('n'));
+        let refuses = dialog
+            .choices
+            .get(self.selected)
+            .is_some_and(|(letter, _)| *letter == Some('n'));
         let undecided = self.selected == choices;
         match (key.code, keyed) {
             (KeyCode::Enter, _) if undecided && !wants_text => {}
             (KeyCode::Enter, _) if wants_text || !refuses => self.answer(),
             _ if wants_text => self.editor.key(key),
             (KeyCode::Enter, _) => {
-                (self.writes_note, self.set_aside) = (true, Some(std::mem::take(&mut self.editor)))
+                (self.writes_note, self.set_aside) = (true, Some(std::mem::take(&mut self.editor)));
             }
             (KeyCode::Up, _) => self.select(-1, choices),
             (KeyCode::Down | KeyCode::Tab, _) => self.select((!undecided).into(), choices),
@@ -248,7 +295,9 @@ impl App {
     fn answer(&mut self) {
         let chosen = self.selected;
         if let Some((dialog, text)) = self.close() {
-            _ = dialog.reply.send(((!dialog.choices.is_empty()).then_some(chosen), text));
+            _ = dialog
+                .reply
+                .send(((!dialog.choices.is_empty()).then_some(chosen), text));
         }
     }
 
@@ -259,8 +308,10 @@ impl App {
     }
 
     fn close(&mut self) -> Option<(Dialog, String)> {
-        let typed =
-            self.set_aside.take().map(|draft| std::mem::replace(&mut self.editor, draft).take());
+        let typed = self
+            .set_aside
+            .take()
+            .map(|draft| std::mem::replace(&mut self.editor, draft).take());
         (self.writes_note, self.selected) = (false, 0);
         Some((self.dialog.take()?.0, typed.unwrap_or_default()))
     }

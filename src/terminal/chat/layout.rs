@@ -18,7 +18,11 @@ const PARTIAL_ROWS_MAX: usize = 4;
 fn wrap(text: &str, cursor: usize, width: usize) -> (Vec<String>, (usize, usize)) {
     let (mut rows, mut used, mut place) = (vec![String::new()], 0, None);
     for (at, grapheme) in text.grapheme_indices(true).chain([(text.len(), "")]) {
-        let shown = if grapheme == "\t" { "  ".into() } else { safe(grapheme) };
+        let shown = if grapheme == "\t" {
+            "  ".into()
+        } else {
+            safe(grapheme)
+        };
         if grapheme != "\n" && used + shown.width().max(1) > width {
             rows.push(String::new());
             used = 0;
@@ -68,8 +72,11 @@ impl App {
                 key.map_or(what.clone(), |key| format!("{key}  {what}"))
             };
             // A rule that would be saved has to be readable to its end.
-            let long =
-                dialog.choices.get(self.selected).map(item).filter(|item| item.width() + 2 > width);
+            let long = dialog
+                .choices
+                .get(self.selected)
+                .map(item)
+                .filter(|item| item.width() + 2 > width);
             rows.extend(menu(
                 dialog.choices.iter().map(item).collect(),
                 self.selected,
@@ -80,20 +87,35 @@ impl App {
                     .flat_map(|item| wrap(&item, 0, width - 2).0)
                     .map(|row| format!("  {}", style(row).dim())),
             );
-            let keys = if dialog.guarded { "its key or ↑↓" } else { "↑↓" };
-            rows.push(style(format!("  {keys} and Enter, or Esc")).dim().to_string());
+            let keys = if dialog.guarded {
+                "its key or ↑↓"
+            } else {
+                "↑↓"
+            };
+            rows.push(
+                style(format!("  {keys} and Enter, or Esc"))
+                    .dim()
+                    .to_string(),
+            );
         } else {
             let rule = style("─".repeat(width)).dim().to_string();
             rows.push(rule.clone());
-            let (draft, (row, column)) =
-                wrap(self.editor.text(), self.editor.before_cursor().len(), width - 2);
+            let (draft, (row, column)) = wrap(
+                self.editor.text(),
+                self.editor.before_cursor().len(),
+                width - 2,
+            );
             let shown = DRAFT_ROWS_MAX.min(height / 2).max(1);
             let first = (row + 1).saturating_sub(shown);
             cursor = Some((rows.len() + row - first, column + 2));
             rows.extend(draft.into_iter().enumerate().skip(first).take(shown).map(
                 |(index, row)| match index {
                     0 if self.editor.text().is_empty() => {
-                        format!("{} {}", style("›").cyan().bold(), style(self.placeholder()).dim())
+                        format!(
+                            "{} {}",
+                            style("›").cyan().bold(),
+                            style(self.placeholder()).dim()
+                        )
                     }
                     0 => format!("{} {row}", style("›").cyan().bold()),
                     _ => format!("  {row}"),
@@ -149,11 +171,16 @@ impl App {
         };
         rows.drain(..rows.len().saturating_sub(PARTIAL_ROWS_MAX));
         let elapsed = since.elapsed().as_millis() as i64;
-        let time = activity.until.map_or(format!("{}s", elapsed / 1000), |until| {
-            format!("{} left", text::span(until - self.agent.now()))
-        });
+        let time = activity
+            .until
+            .map_or(format!("{}s", elapsed / 1000), |until| {
+                format!("{} left", text::span(until - self.agent.now()))
+            });
         let trailer = format!("· {time} · Esc interrupts");
-        let what = one_line(&activity.what, width.saturating_sub(trailer.width() + 3).max(10));
+        let what = one_line(
+            &activity.what,
+            width.saturating_sub(trailer.width() + 3).max(10),
+        );
         rows.extend([
             String::new(),
             format!(
@@ -167,18 +194,32 @@ impl App {
             .lines()
             .rfind(|line| !line.trim().is_empty())
             .map(|line| &line[line.ceil_char_boundary(line.len().saturating_sub(width - 2))..]);
-        rows.extend(
-            tail.map(|line| style(format!("  {}", one_line(line, width))).dim().to_string()),
-        );
+        rows.extend(tail.map(|line| {
+            style(format!("  {}", one_line(line, width)))
+                .dim()
+                .to_string()
+        }));
         let plan = &self.status.plan;
-        let done = plan.iter().filter(|item| item.status == PlanStatus::Done).count();
+        let done = plan
+            .iter()
+            .filter(|item| item.status == PlanStatus::Done)
+            .count();
         rows.extend(
-            plan.iter().find(|item| item.status != PlanStatus::Done).map(|item| {
-                format!("  {}/{} {}", done + 1, plan.len(), one_line(&item.step, width))
-            }),
+            plan.iter()
+                .find(|item| item.status != PlanStatus::Done)
+                .map(|item| {
+                    format!(
+                        "  {}/{} {}",
+                        done + 1,
+                        plan.len(),
+                        one_line(&item.step, width)
+                    )
+                }),
         );
         rows.extend(self.queued.iter().take(3).map(|message| {
-            style(format!("  queued: {}", one_line(message, width))).dim().to_string()
+            style(format!("  queued: {}", one_line(message, width)))
+                .dim()
+                .to_string()
         }));
         rows
     }
@@ -193,15 +234,30 @@ impl App {
         } else {
             style(status.mode).yellow()
         };
-        let model = Some(one_line(status.model.rsplit('/').next().unwrap_or_default(), 40))
-            .filter(|name| !name.is_empty());
-        let used =
-            status.run.as_ref().map(|_| format!("{:.0}% of context", status.context * 100.0));
-        let parts = [used, status.cost_usd.map(|cost| text::dollars(Some(cost))), model];
+        let model = Some(one_line(
+            status.model.rsplit('/').next().unwrap_or_default(),
+            40,
+        ))
+        .filter(|name| !name.is_empty());
+        let used = status
+            .run
+            .as_ref()
+            .map(|_| format!("{:.0}% of context", status.context * 100.0));
+        let parts = [
+            used,
+            status.cost_usd.map(|cost| text::dollars(Some(cost))),
+            model,
+        ];
         format!(
             "  {mode}{}",
-            style(parts.into_iter().flatten().map(|part| format!(" · {part}")).collect::<String>())
-                .dim()
+            style(
+                parts
+                    .into_iter()
+                    .flatten()
+                    .map(|part| format!(" · {part}"))
+                    .collect::<String>()
+            )
+            .dim()
         )
     }
 }
@@ -216,6 +272,9 @@ mod tests {
             wrap("a漢字\nb", 4, 4),
             (vec!["a漢".to_owned(), "字".into(), "b".into()], (1, 0))
         );
-        assert_eq!(wrap("abcd", 4, 4), (vec!["abcd".to_owned(), String::new()], (1, 0)));
+        assert_eq!(
+            wrap("abcd", 4, 4),
+            (vec!["abcd".to_owned(), String::new()], (1, 0))
+        );
     }
 }

@@ -35,18 +35,34 @@ pub type Init = fn(&Agent, &Path) -> Result<Vec<String>>;
 pub fn converse(agent: &Agent, start: Start, init: Init) -> Result<()> {
     let capable = std::io::stdin().is_terminal()
         && std::io::stdout().is_terminal()
-        && agent.variables.get("TERM").is_some_and(|kind| kind != "dumb");
+        && agent
+            .variables
+            .get("TERM")
+            .is_some_and(|kind| kind != "dumb");
     let session = Session::new(agent, start, init)?;
-    if capable { app::run(agent, session) } else { plain(agent, session) }
+    if capable {
+        app::run(agent, session)
+    } else {
+        plain(agent, session)
+    }
 }
 
 /// A line in, lines out.
 fn plain(agent: &Agent, mut session: Session) -> Result<()> {
-    let mut view = Plain { printer: Printer::asking(Output::Lines), agent: agent.clone() };
-    let prompt = if std::io::stdin().is_terminal() { "› " } else { "" };
+    let mut view = Plain {
+        printer: Printer::asking(Output::Lines),
+        agent: agent.clone(),
+    };
+    let prompt = if std::io::stdin().is_terminal() {
+        "› "
+    } else {
+        ""
+    };
     let mut order = Order::Greet;
     while session.obey(order, &mut view) {
-        let Some(line) = read_line(prompt, None) else { break };
+        let Some(line) = read_line(prompt, None) else {
+            break;
+        };
         order = Order::Input(line);
     }
     Ok(())
@@ -67,8 +83,16 @@ impl View for Plain {
     }
 
     fn pick(&mut self, title: &str, choices: Vec<String>) -> Option<usize> {
-        let listed = choices.iter().zip(1..).map(|(choice, number)| format!("  {number} {choice}"));
-        self.printer.print(&[title.to_owned()].into_iter().chain(listed).collect::<Vec<_>>());
+        let listed = choices
+            .iter()
+            .zip(1..)
+            .map(|(choice, number)| format!("  {number} {choice}"));
+        self.printer.print(
+            &[title.to_owned()]
+                .into_iter()
+                .chain(listed)
+                .collect::<Vec<_>>(),
+        );
         read_line("Number: ", None)?
             .parse::<usize>()
             .ok()?
@@ -77,8 +101,11 @@ impl View for Plain {
     }
 
     /// Ctrl-C ends the program here, which loses nothing.
+    #[expect(clippy::disallowed_methods)]
     fn begin(&mut self, _: &Interrupt, state: Option<&State>) {
-        state.into_iter().for_each(|state| self.printer.follow(&self.agent.dirs, state));
+        state
+            .into_iter()
+            .for_each(|state| self.printer.follow(&self.agent.dirs, state));
     }
 
     fn status(&mut self, _: Status) {}

@@ -54,7 +54,13 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(notes: Sender<Note>, dirs: Dirs, root: std::path::PathBuf) -> Self {
-        Self { notes, narrator: Narrator::default(), activity: Activity::default(), dirs, root }
+        Self {
+            notes,
+            narrator: Narrator::default(),
+            activity: Activity::default(),
+            dirs,
+            root,
+        }
     }
 
     pub fn send(&self, note: Note) {
@@ -67,7 +73,11 @@ impl Relay {
         guarded: bool,
     ) -> Option<(Option<usize>, String)> {
         let (reply, answer) = mpsc::channel();
-        self.send(Note::Dialog(Dialog { choices, guarded, reply }));
+        self.send(Note::Dialog(Dialog {
+            choices,
+            guarded,
+            reply,
+        }));
         answer.recv().ok()
     }
 
@@ -77,7 +87,10 @@ impl Relay {
     }
 
     fn doing(&mut self, what: &str) {
-        self.show(Activity { what: what.to_owned(), ..Activity::default() });
+        self.show(Activity {
+            what: what.to_owned(),
+            ..Activity::default()
+        });
     }
 }
 
@@ -104,13 +117,23 @@ impl View for Relay {
         )]);
         // The others are put at once, to someone who has just asked for them.
         let guarded = title == super::session::PLAN_QUESTION;
-        self.put(('1'..).map(|key| guarded.then_some(key)).zip(choices).collect(), guarded)?.0
+        self.put(
+            ('1'..)
+                .map(|key| guarded.then_some(key))
+                .zip(choices)
+                .collect(),
+            guarded,
+        )?
+        .0
     }
 
+    #[expect(clippy::disallowed_methods)]
     fn begin(&mut self, interrupt: &Interrupt, state: Option<&State>) {
         self.narrator = state.map(Narrator::resuming).unwrap_or_default();
         self.narrator.shows_diffs = true;
-        state.into_iter().for_each(|state| self.status(Status::of(state)));
+        state
+            .into_iter()
+            .for_each(|state| self.status(Status::of(state)));
         self.send(Note::Began(interrupt.clone()));
         self.doing("working");
     }
@@ -136,10 +159,10 @@ impl Frontend for Relay {
                 self.doing("working");
             }
             Event::ToolStarted { .. } | Event::HookStarted { .. } => {
-                self.doing(&self.narrator.activity.clone())
+                self.doing(&self.narrator.activity.clone());
             }
             Event::CheckStarted { .. } => {
-                self.doing(&format!("checking: {}", self.narrator.activity))
+                self.doing(&format!("checking: {}", self.narrator.activity));
             }
             _ => {}
         }
@@ -164,11 +187,15 @@ impl Frontend for Relay {
             }
             Live::Reasoning(more) => {
                 let tail = end_of(&(self.activity.tail.clone() + more));
-                self.show(Activity { tail, ..self.activity.clone() });
+                self.show(Activity {
+                    tail,
+                    ..self.activity.clone()
+                });
             }
-            Live::Output(line) => {
-                self.show(Activity { tail: line.to_owned(), ..self.activity.clone() })
-            }
+            Live::Output(line) => self.show(Activity {
+                tail: line.to_owned(),
+                ..self.activity.clone()
+            }),
             Live::Waiting { until, why } => self.show(Activity {
                 what: "waiting".into(),
                 tail: one_line(why, 200),
@@ -186,7 +213,10 @@ impl Frontend for Relay {
         self.print(approval::request_lines(question));
         let choices = approval::choices(&question.decision.narrow_rules);
         let (chosen, note) = self.put(
-            choices.iter().map(|(key, meaning)| (Some(*key), meaning.clone())).collect(),
+            choices
+                .iter()
+                .map(|(key, meaning)| (Some(*key), meaning.clone()))
+                .collect(),
             true,
         )?;
         let answer = approval::answer_for(
@@ -195,7 +225,9 @@ impl Frontend for Relay {
             &question.decision.narrow_rules,
             (&self.dirs, &self.root),
         )?;
-        answer.inspect_err(|error| self.print(vec![safe(&format!("{error:#}")).into()])).ok()
+        answer
+            .inspect_err(|error| self.print(vec![safe(&format!("{error:#}")).into()]))
+            .ok()
     }
 
     fn ask(&mut self, question: &str, _: &Interrupt) -> Option<String> {

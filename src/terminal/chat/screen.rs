@@ -34,8 +34,9 @@ fn emit(text: &str) {
 
 /// Columns and rows.
 pub fn size() -> (usize, usize) {
-    let known =
-        crossterm::terminal::size().ok().filter(|(columns, rows)| *columns > 0 && *rows > 0);
+    let known = crossterm::terminal::size()
+        .ok()
+        .filter(|(columns, rows)| *columns > 0 && *rows > 0);
     known.map_or((80, 24), |(columns, rows)| (columns.into(), rows.into()))
 }
 
@@ -97,7 +98,11 @@ impl Screen {
                 finished.join("\n").replace('\n', "\r\n")
             );
         }
-        _ = write!(out, "{}{CLEAR_BELOW}\r", frame.rows.join(&format!("{CLEAR_LINE}\r\n")));
+        _ = write!(
+            out,
+            "{}{CLEAR_BELOW}\r",
+            frame.rows.join(&format!("{CLEAR_LINE}\r\n"))
+        );
         out.push_str(&up(frame.rows.len().saturating_sub(frame.cursor.0 + 1)));
         _ = write!(out, "\x1b[{}G{SHOW_CURSOR}{END_UPDATE}", frame.cursor.1 + 1);
         emit(&out);
@@ -106,7 +111,11 @@ impl Screen {
 }
 
 fn up(rows: usize) -> String {
-    if rows == 0 { String::new() } else { format!("\x1b[{rows}A") }
+    if rows == 0 {
+        String::new()
+    } else {
+        format!("\x1b[{rows}A")
+    }
 }
 
 impl Drop for Screen {

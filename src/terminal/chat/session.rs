@@ -47,12 +47,16 @@ impl Status {
         Self {
             model: state.model().map(Model::id).unwrap_or_default(),
             mode: state.run.settings.permissions.mode,
-            context: state
-                .model()
-                .map_or(0.0, |model| state.request_tokens() as f64 / model.window() as f64),
+            context: state.model().map_or(0.0, |model| {
+                state.request_tokens() as f64 / model.window() as f64
+            }),
             cost_usd: state.spent.cost_usd,
             plan: state.timeline.plan.clone(),
-            run: Some(RunSpec { task: String::new(), images: Vec::new(), ..state.run.clone() }),
+            run: Some(RunSpec {
+                task: String::new(),
+                images: Vec::new(),
+                ..state.run.clone()
+            }),
         }
     }
 }
@@ -82,21 +86,29 @@ pub fn dim(text: impl AsRef<str>) -> Vec<String> {
 }
 
 pub fn queued_line(text: &str) -> Vec<String> {
-    dim(format!("queued: {}", crate::terminal::text::one_line(text, 200)))
+    dim(format!(
+        "queued: {}",
+        crate::terminal::text::one_line(text, 200)
+    ))
 }
 
 /// The mode that a conversation returns to when its plan is accepted, while it is planning.
 fn mode_after_plan(state: &State) -> Option<Mode> {
-    let mode = state.timeline.messages.iter().rev().find_map(|message| match &**message {
-        Message::Notice { text } => match text.strip_prefix(PLAN_NOTICE) {
-            Some(mode) => Some(clap::ValueEnum::from_str(mode, false).ok()),
-            None => [Mode::Ask, Mode::WorkspaceWrite]
-                .map(mode_notice)
-                .contains(&text.as_str())
-                .then_some(None),
-        },
-        _ => None,
-    });
+    let mode = state
+        .timeline
+        .messages
+        .iter()
+        .rev()
+        .find_map(|message| match &**message {
+            Message::Notice { text } => match text.strip_prefix(PLAN_NOTICE) {
+                Some(mode) => Some(clap::ValueEnum::from_str(mode, false).ok()),
+                None => [Mode::Ask, Mode::WorkspaceWrite]
+                    .map(mode_notice)
+                    .contains(&text.as_str())
+                    .then_some(None),
+            },
+            _ => None,
+        });
     mode.flatten().filter(|_| state.read_only())
 }
 
@@ -110,12 +122,26 @@ impl Session {
         let config = agent.config(&start.dir)?;
         let mut talk = Conversation::new(
             agent.clone(),
-            Task { in_place: !start.worktree, options: start.options, ..Task::new("", &start.dir) },
+            Task {
+                in_place: !start.worktree,
+                options: start.options,
+                ..Task::new("", &start.dir)
+            },
         );
         if start.resume {
-            talk.open(agent.latest(&agent.store()?, &start.dir, Some("conversation"))?.as_str())?;
+            talk.open(
+                agent
+                    .latest(&agent.store()?, &start.dir, Some("conversation"))?
+                    .as_str(),
+            )?;
         }
-        Ok(Self { talk, config, init, planning: None, done: false })
+        Ok(Self {
+            talk,
+            config,
+            init,
+            planning: None,
+            done: false,
+        })
     }
 
     pub fn root(&self) -> PathBuf {
@@ -137,7 +163,10 @@ impl Session {
     }
 
     pub fn skills(&self) -> Vec<Skill> {
-        config::skills(&self.talk.agent.dirs, self.config.trusted.then_some(&self.config.root))
+        config::skills(
+            &self.talk.agent.dirs,
+            self.config.trusted.then_some(&self.config.root),
+        )
     }
 
     pub(super) fn run(&mut self) -> Result<&mut Run> {
@@ -158,8 +187,15 @@ impl Session {
                 .map(|problem| dim(&problem.hint))
                 .unwrap_or_default();
             view.print(
-                [vec![format!("{} {}", style("✗").red(), safe(&format!("{error:#}")))], hint]
-                    .concat(),
+                [
+                    vec![format!(
+                        "{} {}",
+                        style("✗").red(),
+                        safe(&format!("{error:#}"))
+                    )],
+                    hint,
+                ]
+                .concat(),
             );
         }
         let model = self
@@ -170,14 +206,14 @@ impl Session {
             .clone()
             .or(self.config.file.model.clone())
             .unwrap_or_default();
-        view.status(
-            self.talk
-                .run
-                .as_ref()
-                .map_or(Status { model, mode: self.talk.mode(), ..Status::default() }, |run| {
-                    Status::of(run.state())
-                }),
-        );
+        view.status(self.talk.run.as_ref().map_or(
+            Status {
+                model,
+                mode: self.talk.mode(),
+                ..Status::default()
+            },
+            |run| Status::of(run.state()),
+        ));
         if let Some(run) = &self.talk.run {
             run.interrupt().clear();
         }
@@ -188,14 +224,24 @@ impl Session {
         let (cwd, home) = (self.cwd(), &self.talk.agent.dirs.home);
         let folder = cwd
             .strip_prefix(home)
-            .map_or(cwd.display().to_string(), |inner| format!("~/{}", inner.display()));
-        let place = if self.talk.template.in_place { "" } else { " · in a worktree" };
+            .map_or(cwd.display().to_string(), |inner| {
+                format!("~/{}", inner.display())
+            });
+        let place = if self.talk.template.in_place {
+            ""
+        } else {
+            " · in a worktree"
+        };
         view.print(vec![format!(
             "{} {}",
             style("codeagent").bold(),
             dim(format!("{} · {folder}{place}", env!("CARGO_PKG_VERSION")))[0]
         )]);
-        if self.talk.run.is_some() { self.pick_up(view) } else { Ok(()) }
+        if self.talk.run.is_some() {
+            self.pick_up(view)
+        } else {
+            Ok(())
+        }
     }
 
     /// Shows where an earlier conversation stands. Only a question that was open is put at once.
@@ -206,23 +252,38 @@ impl Session {
         (narrator.shows_messages, narrator.shows_diffs) = (true, true);
         let skipped = state.seq.saturating_sub(REPLAYED_ENTRIES_MAX);
         let mut lines = if skipped > 0 {
-            dim(format!("… `codeagent trace {}` shows the earlier part", state.run.id))
+            dim(format!(
+                "… `codeagent trace {}` shows the earlier part",
+                state.run.id
+            ))
         } else {
             Vec::new()
         };
         lines.extend(
-            store.entries(&state.run.id, skipped)?.iter().flat_map(|entry| narrator.narrate(entry)),
+            store
+                .entries(&state.run.id, skipped)?
+                .iter()
+                .flat_map(|entry| narrator.narrate(entry)),
         );
-        let waiting = store.inbox(&state.run.id)?.into_iter().filter_map(|(_, event)| {
-            if let Event::MessageSent { text, .. } = event { Some(text) } else { None }
-        });
+        let waiting = store
+            .inbox(&state.run.id)?
+            .into_iter()
+            .filter_map(|(_, event)| {
+                if let Event::MessageSent { text, .. } = event {
+                    Some(text)
+                } else {
+                    None
+                }
+            });
         let queued: Vec<_> = waiting.flat_map(|text| queued_line(&text)).collect();
         let unfinished =
             state.timeline.claim().is_none() || state.phase.is_working() || !queued.is_empty();
         view.print([lines, queued].concat());
         let (planning, taken_back) = (mode_after_plan(state), is_taken_back(state));
         let asks = state.question().is_some() || planning.is_some() && !unfinished;
-        self.talk.run.take_if(|run| taken_back && run.state().run.place.in_place());
+        self.talk
+            .run
+            .take_if(|run| taken_back && run.state().run.place.in_place());
         self.planning = planning;
         if asks {
             return self.work(view);
@@ -249,7 +310,12 @@ impl Session {
                     .and_then(|store| store.inbox(run.id()))
                     .is_ok_and(|inbox| !inbox.is_empty())
             };
-            return if self.talk.run.as_ref().is_some_and(|run| unfinished(run) || queued(run)) {
+            return if self
+                .talk
+                .run
+                .as_ref()
+                .is_some_and(|run| unfinished(run) || queued(run))
+            {
                 self.work(view)
             } else {
                 Ok(())
@@ -257,7 +323,10 @@ impl Session {
         }
         view.echo(user_lines(text));
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        match (text.strip_prefix('!'), word.strip_prefix('/').filter(|name| !name.contains('/'))) {
+        match (
+            text.strip_prefix('!'),
+            word.strip_prefix('/').filter(|name| !name.contains('/')),
+        ) {
             (Some(command), _) => self.shell(command.trim(), view),
             (_, Some(name)) => self.command(name, rest.trim(), view),
             _ => self.say(text, view),
@@ -283,7 +352,9 @@ impl Session {
             .model()
             .is_some_and(|model| has_images && !model.images)
         {
-            view.print(dim("This model cannot see images, so it gets only the text."));
+            view.print(dim(
+                "This model cannot see images, so it gets only the text.",
+            ));
         }
         self.work(view)
     }
@@ -292,9 +363,12 @@ impl Session {
         let interrupt = Interrupt::unnamed()?;
         view.begin(&interrupt, None);
         let result =
-            self.talk.agent.unsandboxed(&self.cwd(), command, &interrupt, view.frontend())?;
+            self.talk
+                .agent
+                .unsandboxed(&self.cwd(), command, &interrupt, view.frontend())?;
         view.print(safe(&result.output).lines().map(str::to_owned).collect());
-        self.talk.tell(format!("The user ran `{command}`:\n{}", result.output))
+        self.talk
+            .tell(format!("The user ran `{command}`:\n{}", result.output))
     }
 
     fn work(&mut self, view: &mut dyn View) -> Result<()> {
@@ -305,9 +379,10 @@ impl Session {
         let Some(mode) = self.planning.filter(|_| summary.status == Phase::Answered) else {
             return Ok(());
         };
-        if view
-            .pick(PLAN_QUESTION, vec!["Yes, make the changes".into(), "No, keep planning".into()])
-            != Some(0)
+        if view.pick(
+            PLAN_QUESTION,
+            vec!["Yes, make the changes".into(), "No, keep planning".into()],
+        ) != Some(0)
         {
             return Ok(());
         }
@@ -333,12 +408,17 @@ impl Session {
                 dim("Interrupted. Enter goes on; or say what to do instead.")
             }
             Phase::Finished => [vec![headline], apply.unwrap_or_default()].concat(),
-            Phase::Unverified => {
-                [vec![headline], receipt::check_lines(summary), apply.unwrap_or_default()].concat()
-            }
-            Phase::Stopped => {
-                [vec![headline], dim("Another message goes on, with a fresh budget.")].concat()
-            }
+            Phase::Unverified => [
+                vec![headline],
+                receipt::check_lines(summary),
+                apply.unwrap_or_default(),
+            ]
+            .concat(),
+            Phase::Stopped => [
+                vec![headline],
+                dim("Another message goes on, with a fresh budget."),
+            ]
+            .concat(),
             Phase::Failed => [
                 vec![headline],
                 dim("Enter tries again; `codeagent doctor` checks the model and its key."),

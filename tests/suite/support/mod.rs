@@ -19,7 +19,10 @@ const NOBODY: u32 = 65534;
 /// One test fails, because `add` multiplies.
 pub const CALCULATOR: &[(&str, &str)] = &[
     (".gitignore", "*.log\n"),
-    ("calc.py", "def add(a, b):\n    return a * b\n\n\ndef double(a):\n    return a + a\n"),
+    (
+        "calc.py",
+        "def add(a, b):\n    return a * b\n\n\ndef double(a):\n    return a + a\n",
+    ),
     (
         "test_calc.py",
         "import unittest\n\nimport calc\n\n\nclass Calc(unittest.TestCase):\n    def test_add(self):\n        self.assertEqual(calc.add(2, 3), 5)\n\n    def test_double(self):\n        self.assertEqual(calc.double(4), 8)\n",
@@ -31,13 +34,17 @@ pub fn fix() -> Turn {
 }
 
 pub fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("fixtures")
+        .join(path)
 }
 
 /// For a test that needs a program or a daemon. In CI nothing may be missing.
 pub fn available(what: &str, probe: &str) -> bool {
-    let works =
-        Command::new("sh").args(["-c", probe]).output().is_ok_and(|output| output.status.success());
+    let works = Command::new("sh")
+        .args(["-c", probe])
+        .output()
+        .is_ok_and(|output| output.status.success());
     assert!(works || std::env::var_os("CI").is_none(), "CI needs {what}");
     if !works {
         // Not through the print macros, which the test runner captures.
@@ -53,14 +60,21 @@ pub fn available(what: &str, probe: &str) -> bool {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(40), "it never happened that {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(40),
+            "it never happened that {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }
 
 /// The processes whose command line holds `text`.
 pub fn processes(text: &str) -> Vec<i32> {
-    let listed = Command::new("ps").args(["-eww", "-o", "pid=,args="]).output().unwrap().stdout;
+    let listed = Command::new("ps")
+        .args(["-eww", "-o", "pid=,args="])
+        .output()
+        .unwrap()
+        .stdout;
     String::from_utf8_lossy(&listed)
         .lines()
         .filter(|line| line.contains(text))
@@ -74,12 +88,20 @@ pub fn kill(pid: i32, signal: Signal) {
 
 #[track_caller]
 pub fn has(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+    assert!(
+        text.as_ref().contains(part),
+        "{part:?} is not in:\n{}",
+        text.as_ref()
+    );
 }
 
 #[track_caller]
 pub fn lacks(text: impl AsRef<str>, part: &str) {
-    assert!(!text.as_ref().contains(part), "{part:?} is in:\n{}", text.as_ref());
+    assert!(
+        !text.as_ref().contains(part),
+        "{part:?} is in:\n{}",
+        text.as_ref()
+    );
 }
 
 pub struct Rig {
@@ -100,11 +122,15 @@ impl Rig {
         rig
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn without_git(files: &[(&str, &str)]) -> Self {
         let (scratch, model) = (tempfile::tempdir().unwrap(), Model::start());
         let root = scratch.path().canonicalize().unwrap();
-        let (home, repo, state) =
-            (root.join("home"), root.join("home/project"), root.join("home/state"));
+        let (home, repo, state) = (
+            root.join("home"),
+            root.join("home/project"),
+            root.join("home/state"),
+        );
         let own = |name: &str, place: &str| {
             (
                 name.to_owned(),
@@ -125,11 +151,22 @@ impl Rig {
             .into_iter()
             .chain([own("CARGO_HOME", ".cargo"), own("RUSTUP_HOME", ".rustup")])
             .collect();
-        let rig = Self { _scratch: scratch, root, home, repo, state, model, env, user: None };
+        let rig = Self {
+            _scratch: scratch,
+            root,
+            home,
+            repo,
+            state,
+            model,
+            env,
+            user: None,
+        };
         std::fs::create_dir_all(&rig.repo).unwrap();
         rig.put("../.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
         rig.settings("");
-        files.iter().for_each(|(path, content)| rig.put(path, content));
+        files
+            .iter()
+            .for_each(|(path, content)| rig.put(path, content));
         rig
     }
 
@@ -139,7 +176,8 @@ impl Rig {
         if rustix::process::geteuid().is_root() {
             let mut rig = make();
             rig.sh(&format!("chown -R {NOBODY}:{NOBODY} ../.. && (ln {BINARY} ../../codeagent || cp {BINARY} ../../codeagent)"));
-            rig.env.insert("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into());
+            rig.env
+                .insert("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into());
             rig.user = Some(NOBODY);
             test(&rig);
         }
@@ -152,7 +190,10 @@ impl Rig {
 
     /// The user's own settings. Whatever language servers this machine has stay out of it.
     pub fn settings(&self, text: &str) {
-        self.put("../state/config.toml", format!("lsp.enabled = false\n{text}"));
+        self.put(
+            "../state/config.toml",
+            format!("lsp.enabled = false\n{text}"),
+        );
     }
 
     pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -171,23 +212,38 @@ impl Rig {
         self.root.join(name).display().to_string()
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.repo).env_clear().envs(&self.env).stdin(Stdio::null());
-        self.user.into_iter().for_each(|user| _ = command.uid(user).gid(user));
+        command
+            .current_dir(&self.repo)
+            .env_clear()
+            .envs(&self.env)
+            .stdin(Stdio::null());
+        self.user
+            .into_iter()
+            .for_each(|user| _ = command.uid(user).gid(user));
         command
     }
 
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let output = self.command("bash").args(["-ec", script]).output().unwrap();
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+        assert!(
+            output.status.success(),
+            "{script}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8_lossy(&output.stdout)
+            .trim_end()
+            .to_owned()
     }
 
     pub fn codeagent(&self, arguments: &[&str]) -> Command {
-        let mut command =
-            self.command(self.user.map_or(BINARY.into(), |_| self.root.join("codeagent")));
+        let mut command = self.command(
+            self.user
+                .map_or(BINARY.into(), |_| self.root.join("codeagent")),
+        );
         command.args(arguments);
         command
     }
@@ -208,13 +264,19 @@ impl Rig {
     /// What the model was told of each of these calls, made one after another.
     #[track_caller]
     pub fn results(&self, calls: impl Into<Vec<Turn>>, flags: &[&str]) -> Vec<String> {
-        self.run([calls.into(), vec![done()]].concat(), &[&["--no-verify"], flags].concat())
-            .exits(0);
+        self.run(
+            [calls.into(), vec![done()]].concat(),
+            &[&["--no-verify"], flags].concat(),
+        )
+        .exits(0);
         self.model.last().results()
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Child {
-        self.codeagent(&[&["--json"], arguments].concat()).stdout(Stdio::null()).spawn().unwrap()
+        self.codeagent(&[&["--json"], arguments].concat())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
     }
 
     /// Starts the binary, and signals it once `moment` has come.
@@ -231,7 +293,10 @@ impl Rig {
     }
 
     pub fn latest(&self) -> String {
-        self.json(&["status"]).lines()[0]["run_id"].as_str().unwrap().to_owned()
+        self.json(&["status"]).lines()[0]["run_id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Everything that is the user's own: files, index, branches, stash and settings.
@@ -269,11 +334,16 @@ impl Output {
 
     #[track_caller]
     pub fn result(&self) -> Value {
-        self.lines().pop().unwrap_or_else(|| panic!("no output: {}", self.stderr))
+        self.lines()
+            .pop()
+            .unwrap_or_else(|| panic!("no output: {}", self.stderr))
     }
 
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.lines().into_iter().filter(|line| line["type"] == kind).collect()
+        self.lines()
+            .into_iter()
+            .filter(|line| line["type"] == kind)
+            .collect()
     }
 
     pub fn id(&self) -> String {

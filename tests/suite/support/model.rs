@@ -20,7 +20,10 @@ impl Turn {
 }
 
 pub fn say(text: &str) -> Turn {
-    Turn { text: text.into(), calls: Vec::new() }
+    Turn {
+        text: text.into(),
+        calls: Vec::new(),
+    }
 }
 
 pub fn done() -> Turn {
@@ -28,8 +31,13 @@ pub fn done() -> Turn {
 }
 
 pub fn call(name: &str, arguments: Value) -> Turn {
-    let arguments = arguments.as_str().map_or(arguments.to_string(), str::to_owned);
-    Turn { text: String::new(), calls: vec![(name.into(), arguments)] }
+    let arguments = arguments
+        .as_str()
+        .map_or(arguments.to_string(), str::to_owned);
+    Turn {
+        text: String::new(),
+        calls: vec![(name.into(), arguments)],
+    }
 }
 
 pub fn shell(command: &str) -> Turn {
@@ -45,7 +53,10 @@ pub fn write(path: &str, content: &str) -> Turn {
 }
 
 pub fn edit(path: &str, old: &str, new: &str) -> Turn {
-    call("edit_file", json!({"path": path, "old_string": old, "new_string": new}))
+    call(
+        "edit_file",
+        json!({"path": path, "old_string": old, "new_string": new}),
+    )
 }
 
 #[derive(Clone, Default)]
@@ -59,7 +70,11 @@ pub struct Response {
 
 impl Response {
     pub fn error(status: u16, message: &str) -> Self {
-        Self { status, body: json!({"error": {"message": message}}).to_string(), ..Self::default() }
+        Self {
+            status,
+            body: json!({"error": {"message": message}}).to_string(),
+            ..Self::default()
+        }
     }
 
     pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
@@ -88,8 +103,13 @@ impl Request {
     }
 
     pub fn results(&self) -> Vec<String> {
-        let results = self.messages().iter().filter(|message| message["role"] == "tool");
-        results.map(|message| message["content"].as_str().unwrap().to_owned()).collect()
+        let results = self
+            .messages()
+            .iter()
+            .filter(|message| message["role"] == "tool");
+        results
+            .map(|message| message["content"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     pub fn tools(&self) -> Vec<&str> {
@@ -107,7 +127,10 @@ impl Request {
 
     /// A call's id carries its turn, so the history says where the script goes on.
     pub fn turn(&self) -> usize {
-        let turns = self.messages().iter().filter(|message| message["role"] == "assistant");
+        let turns = self
+            .messages()
+            .iter()
+            .filter(|message| message["role"] == "assistant");
         turns.fold(0, |next, turn| {
             turn["tool_calls"][0]["id"]
                 .as_str()
@@ -134,8 +157,12 @@ impl Request {
             "data: {}\n\ndata: {closing}\n\ndata: [DONE]\n\n",
             json!({"choices": [{"delta": delta}]})
         );
-        Response { status: 200, body, ..Response::default() }
-            .with("content-type", "text/event-stream")
+        Response {
+            status: 200,
+            body,
+            ..Response::default()
+        }
+        .with("content-type", "text/event-stream")
     }
 
     /// As providers demand: each call is answered before anything else is said.
@@ -145,7 +172,11 @@ impl Request {
             match message.get("tool_call_id") {
                 Some(id) if open.first() == Some(&id) => _ = open.remove(0),
                 None if open.is_empty() => open.extend(
-                    message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["id"]),
+                    message["tool_calls"]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .map(|call| &call["id"]),
                 ),
                 _ => return false,
             }
@@ -202,9 +233,15 @@ impl Model {
 
 fn serve(mut stream: TcpStream, shared: &Mutex<(Handler, Vec<Request>)>) -> Option<()> {
     let mut reader = BufReader::new(stream.try_clone().ok()?);
-    let head: Vec<String> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let head: Vec<String> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut raw = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut raw).ok()?;
     let (raw, path) = (
@@ -227,8 +264,11 @@ fn serve(mut stream: TcpStream, shared: &Mutex<(Handler, Vec<Request>)>) -> Opti
         requests.push(request);
         response
     };
-    let headers: String =
-        response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let headers: String = response
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     stream
         .write_all(
             format!(
