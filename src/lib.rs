@@ -34,7 +34,7 @@ mod workspace;
 
 pub use config::Variables;
 pub use engine::{
-    Agent, Applied, Clock, Frontend, Live, Options, Question, Run, Silent, Task, Tool,
+    Agent, Applied, Clock, Frontend, Live, Moved, Options, Question, Run, Silent, Task, Tool,
 };
 pub use exec::Interrupt;
 pub use machine::State;

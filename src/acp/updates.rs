@@ -160,7 +160,7 @@ impl Frontend for Updates {
                 json!({"toolCallId": call, "status": "in_progress"}),
             ),
             Event::ToolRejected { call, error } => self.close(call, true, error),
-            Event::ToolDecided { call, decision } if decision.decision == Verdict::Deny => {
+            Event::ToolDecided { call, decision, .. } if decision.decision == Verdict::Deny => {
                 self.close(call, true, &format!("Denied: {}", decision.reason));
             }
             Event::AskAnswered {

@@ -76,7 +76,7 @@ pub enum Command {
         /// Commit them, with your identity, hooks and signing
         #[arg(long)]
         commit: bool,
-        /// Even if checks newly fail or changed tests were not accepted
+        /// Even if checks newly fail, changed tests were not accepted, or work of yours would go
         #[arg(long)]
         force: bool,
     },
@@ -95,6 +95,11 @@ pub enum Command {
         /// Undo the latest rollback
         #[arg(long, conflicts_with = "to")]
         undo: bool,
+    },
+    /// Take back a run's latest apply, discard or rollback, and keep your later edits
+    Undo {
+        /// The run's id, as `codeagent status` lists it
+        id: String,
     },
     /// Start a new run from a step of another
     Fork(Fork),

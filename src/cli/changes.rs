@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Context;
-use crate::domain::{count, first_few};
-use crate::engine::Run;
+use crate::domain::{ApplyOptions, DiffStat, Goal, count, first_few, first_paths};
+use crate::engine::{Moved, Run};
 use crate::terminal::text::{diff_line, safe};
 use crate::terminal::{receipt, say};
 
@@ -18,18 +18,34 @@ fn open(context: &Context, id: &str) -> Result<Run> {
     Ok(run)
 }
 
-#[expect(clippy::disallowed_methods)]
+/// For an operation that moves files in the run's checkout.
+fn open_here(context: &Context, id: &str) -> Result<Run> {
+    let run = open(context, id)?;
+    run.require_own_checkout(&context.dir)?;
+    Ok(run)
+}
+
+/// For one that does so only if the run is in place.
+fn open_workspace(context: &Context, id: &str) -> Result<Run> {
+    let run = open(context, id)?;
+    if run.state().run.place.in_place() {
+        run.require_own_checkout(&context.dir)?;
+    }
+    Ok(run)
+}
+
+fn account(headline: String, files: &[DiffStat], notes: &[String]) -> Vec<String> {
+    let mut lines = vec![headline];
+    lines.extend(files.chunks(1).flat_map(receipt::stat_lines));
+    lines.extend(notes.iter().map(|note| safe(note).into_owned()));
+    lines
+}
+
 pub fn diff(context: &Context, id: &str, stat: bool) -> Result<u8> {
-    let (agent, store) = (&context.agent, context.agent.store()?);
+    let agent = &context.agent;
+    let store = agent.store()?;
     let id = store.find(id)?;
-    let state = agent.view(&store, &id)?;
-    // While anything is still at work in there, the last checkpoint is what there is to show.
-    let at_work = agent.is_live(&id) || state.in_flight().is_some();
-    let (patch, files) = if at_work {
-        agent.diff(&state)?
-    } else {
-        open(context, id.as_str())?.diff()?
-    };
+    let (patch, files) = agent.diff_from(agent.view(&store, &id)?, &context.dir)?;
     if context.json || stat {
         return context.show(
             json!({"run_id": id, "files": files, "patch": String::from_utf8_lossy(&patch)}),
@@ -37,63 +53,108 @@ pub fn diff(context: &Context, id: &str, stat: bool) -> Result<u8> {
         );
     }
     if std::io::stdout().is_terminal() {
-        String::from_utf8_lossy(&patch)
-            .lines()
-            .map(diff_line)
-            .for_each(say);
+        for line in String::from_utf8_lossy(&patch).lines() {
+            say(diff_line(line));
+        }
     } else {
         _ = std::io::stdout().write_all(&patch);
     }
     Ok(0)
 }
 
-#[expect(clippy::fn_params_excessive_bools)]
-pub fn apply(context: &Context, id: &str, commit: bool, force: bool) -> Result<u8> {
-    let mut run = open(context, id)?;
-    let applied = run.apply(commit, force)?;
+pub fn apply(context: &Context, id: &str, options: ApplyOptions) -> Result<u8> {
+    let mut run = open_here(context, id)?;
+    let applied = run.apply(options.commit, options.force)?;
     context.show(&applied, || {
-        let how = if applied.committed { "Committed" } else { "Applied, uncommitted:" };
-        let mut lines = [vec![format!("{how} {} in {}", count(applied.files.len(), "file"), run.state().run.place.origin.display())], receipt::stat_lines(&applied.files)].concat();
-        lines.push(match (applied.verified, applied.matches_verified_tree) {
-            (true, true) => "Your checkout is now exactly the tree that passed the checks.".into(),
-            (true, false) => "Your checkout has changed since the run began, so the result differs from the tree that passed. `codeagent verify` checks it.".into(),
-            (false, _) => "These changes are not verified. `codeagent verify` runs the checks here.".into(),
-        });
-        let left: Vec<_> = applied.left_uncommitted.iter().map(|path| path.to_string_lossy()).collect();
-        lines.extend((!left.is_empty()).then(|| format!("Left uncommitted, as they build on uncommitted work of yours: {}", safe(&first_few(&left, 8)))));
+        let how = if applied.committed {
+            "Committed"
+        } else {
+            "Applied, uncommitted:"
+        };
+        let checkout = run.state().run.place.origin.display();
+        let headline = format!("{how} {} in {checkout}", count(applied.files.len(), "file"));
+        let mut lines = account(headline, &applied.files, &applied.notes);
+        let standing = match (applied.verified, applied.matches_verified_tree) {
+            (true, true) => "Your checkout is now exactly the tree that passed the checks.",
+            (true, false) => {
+                "Your checkout has changed since the run began, so the result differs from the \
+                 tree that passed. `codeagent verify` checks it."
+            }
+            (false, _) => {
+                "These changes are not verified. `codeagent verify` runs the checks here."
+            }
+        };
+        lines.push(standing.into());
+        if !applied.left_uncommitted.is_empty() {
+            let names = first_paths(&applied.left_uncommitted, 8);
+            lines.push(format!(
+                "Left uncommitted, as they build on uncommitted work of yours: {}",
+                safe(&names)
+            ));
+        }
+        lines.push(format!("`codeagent undo {}` takes it back.", run.id()));
         lines
     })
 }
 
 pub fn discard(context: &Context, id: &str) -> Result<u8> {
     let mut run = context.agent.open(id)?;
-    run.discard()?;
-    context.show(run.state().summary(), || vec![format!("Discarded run {0}. Until `codeagent gc`, `codeagent diff {0}` still shows its changes.", run.id())])
+    // A run whose checkout is gone for good can be discarded too.
+    if run.relocate(&context.dir).is_ok() && run.state().run.place.in_place() {
+        run.require_own_checkout(&context.dir)?;
+    }
+    let moved = run.discard()?;
+    let summary = run.state().summary();
+    let id = run.id();
+    let what = if summary.in_place() {
+        "that took back"
+    } else {
+        "it had changed"
+    };
+    let headline = format!(
+        "Discarded run {id}; {what} {}. `codeagent undo {id}` brings it back.",
+        count(moved.files.len(), "file")
+    );
+    let mut data = serde_json::to_value(&summary)?;
+    data["files"] = json!(moved.files);
+    context.show(data, || account(headline, &moved.files, &moved.notes))
 }
 
 pub fn rollback(context: &Context, id: &str, step: u32, undo: bool) -> Result<u8> {
-    let mut run = open(context, id)?;
-    let files = if undo {
+    let mut run = open_workspace(context, id)?;
+    let Moved { files, notes } = if undo {
         run.undo_rollback()?
     } else {
         run.rollback(step)?
     };
-    let (id, step) = (run.id(), run.state().timeline.step);
-    context.show(json!({"run_id": id, "step": step, "files": files}), || {
-        let next = if undo {
-            String::new()
-        } else {
-            format!(" `codeagent rollback {id} --undo` brings it back.")
-        };
-        [
-            vec![format!(
-                "Run {id} is at step {step}; that changed {}.{next}",
-                count(files.len(), "file")
-            )],
-            receipt::stat_lines(&files),
-        ]
-        .concat()
-    })
+    let id = run.id();
+    let step = run.state().timeline.step;
+    let mut headline = format!(
+        "Run {id} is at step {step}; that changed {}.",
+        count(files.len(), "file")
+    );
+    if !undo {
+        headline.push_str(&format!(" `codeagent undo {id}` brings it back."));
+    }
+    let data = json!({"run_id": id, "step": step, "files": files, "notes": notes});
+    context.show(data, || account(headline, &files, &notes))
+}
+
+pub fn undo(context: &Context, id: &str) -> Result<u8> {
+    let mut run = open_workspace(context, id)?;
+    let goal = run.state().undoable();
+    if goal == Some(Goal::Apply) {
+        run.require_own_checkout(&context.dir)?;
+    }
+    let Moved { files, notes } = run.undo()?;
+    let id = run.id();
+    let undone = goal.map(|goal| goal.to_string()).unwrap_or_default();
+    let headline = format!(
+        "Took back the {undone} of run {id}; that changed {}.",
+        count(files.len(), "file")
+    );
+    let data = json!({"run_id": id, "undone": undone, "files": files, "notes": notes});
+    context.show(data, || account(headline, &files, &notes))
 }
 
 pub fn export(context: &Context, id: &str, file: Option<PathBuf>) -> Result<u8> {

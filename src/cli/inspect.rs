@@ -62,6 +62,9 @@ pub fn row_line(summary: &Summary, now: Millis, width: usize) -> String {
     let status = summary
         .disposal
         .map_or(summary.status.to_string(), |how| how.to_string());
+    let status = summary.unfinished.as_ref().map_or(status, |unfinished| {
+        format!("in mid-{}", unfinished.operation)
+    });
     let age = text::span(now - summary.updated_at.as_millisecond());
     let age = age
         .split(' ')

@@ -20,12 +20,13 @@ use clap::{CommandFactory, Parser};
 use console::style;
 use serde_json::json;
 
-use crate::domain::Problem;
+use crate::domain::{ApplyOptions, Halt, Problem};
 use crate::engine::Agent;
 use crate::terminal::{Output, say, text::safe};
 use arguments::{Cli, Command};
 
 const USAGE_EXIT: u8 = 2;
+const INTERRUPTED_EXIT: u8 = 130;
 
 /// What every command gets.
 pub struct Context {
@@ -93,7 +94,7 @@ pub fn main() -> ExitCode {
     }
     let json = cli.json;
     let context = Agent::from_env().map(|agent| Context {
-        agent,
+        agent: agent.with_notice(|why| _ = writeln!(std::io::stderr(), "{why}")),
         dir: cli.dir.clone().unwrap_or(".".into()),
         json,
     });
@@ -125,7 +126,10 @@ fn dispatch(context: &Context, cli: Cli) -> Result<u8> {
         Command::Status(status) => inspect::status(context, status),
         Command::Trace(trace) => inspect::trace(context, trace),
         Command::Diff { id, stat } => changes::diff(context, &id, stat),
-        Command::Apply { id, commit, force } => changes::apply(context, &id, commit, force),
+        Command::Apply { id, commit, force } => {
+            changes::apply(context, &id, ApplyOptions { commit, force })
+        }
+        Command::Undo { id } => changes::undo(context, &id),
         Command::Discard { id } => changes::discard(context, &id),
         Command::Rollback { id, to, undo } => changes::rollback(context, &id, to, undo),
         Command::Export { id, file, output } => changes::export(context, &id, file.or(output)),
@@ -187,5 +191,11 @@ fn report(error: &anyhow::Error, json: bool) -> u8 {
         style("error:").for_stderr().red().bold(),
         safe(&message)
     );
-    if usage { USAGE_EXIT } else { 1 }
+    if usage {
+        USAGE_EXIT
+    } else if error.is::<Halt>() {
+        INTERRUPTED_EXIT
+    } else {
+        1
+    }
 }

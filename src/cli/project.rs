@@ -59,7 +59,7 @@ pub fn initialise(
 ) -> Result<(Vec<&'static str>, Vec<Check>)> {
     let config = agent.config(dir)?;
     let (root, mut written) = (&config.root, Vec::new());
-    let given = verify::given(&config.settings().verify.checks);
+    let given = crate::machine::given_checks(&config.settings().verify.checks);
     let checks = if given.is_empty() {
         verify::detect(root).checks
     } else {

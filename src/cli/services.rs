@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::arguments::{Chat, Eval, EvalCommand, Schedule, Serve};
 use super::{Context, batch, project, setup};
 use crate::domain::{Problem, count};
-use crate::engine::Options;
+use crate::engine::{Options, schedules};
 use crate::eval::{self, Evaluation, Report};
-use crate::server::{self, schedules};
+use crate::server;
 use crate::terminal::text::{self, one_line};
 use crate::terminal::{chat, read_line, say};
 use crate::workspace::write_atomically;
@@ -99,7 +99,7 @@ pub fn schedule(context: &Context, command: Schedule) -> Result<u8> {
             task,
             options,
         )?)?,
-        Schedule::List => schedules::list(&context.agent.store()?)?
+        Schedule::List => schedules::list(&context.agent, &context.agent.store()?)?
             .iter()
             .try_fold(0, |_, schedule| show(schedule))?,
         Schedule::Remove { id } => {

@@ -10,7 +10,7 @@ use super::arguments::{self, Patience};
 use super::{Context, batch};
 use crate::domain::*;
 use crate::engine::{Options, Run, Task};
-use crate::store::Filter;
+
 use crate::terminal::{Output, Printer, receipt, say, text::safe};
 
 /// One more than a task may have, so that the refusal is the usual one.
@@ -121,15 +121,9 @@ pub fn resume(context: &Context, resume: arguments::Resume) -> Result<u8> {
 /// Exits with 0 unless one of them ends in a way that needs a person.
 fn resume_due(context: &Context, resume: &arguments::Resume) -> Result<u8> {
     let agent = &context.agent;
-    let due = agent.store()?.list(&Filter {
-        statuses: &[Phase::WaitingQuota],
-        due_by: Some(agent.now()),
-        oldest_first: true,
-        ..Filter::default()
-    })?;
     let mut code = 0;
-    for row in due.iter().filter(|row| !agent.is_live(&row.id)) {
-        let resumed = agent.open(row.id.as_str()).and_then(|mut run| {
+    for id in agent.past_their_quota(&agent.store()?)? {
+        let resumed = agent.open(id.as_str()).and_then(|mut run| {
             run.adjust(&resume.options, &context.dir)?;
             drive(context, run, &resume.patience, context.output())
         });

@@ -82,6 +82,14 @@ impl Dirs {
         self.state.join("runs").join(run.as_str())
     }
 
+    pub fn checkpoints(&self, run: &RunId) -> PathBuf {
+        self.run(run).join("checkpoints")
+    }
+
+    pub fn logs(&self, run: &RunId) -> PathBuf {
+        self.run(run).join("output")
+    }
+
     /// Holds the run's worktree and its proving ground.
     pub fn trees(&self, run: &RunId) -> PathBuf {
         self.state.join("worktrees").join(run.as_str())

@@ -10,7 +10,9 @@ mod view;
 
 pub use clip::{clip, clip_ends};
 pub use compact::{Gauge, Situation, compact, summary_request, with_summary};
-pub use notices::{after_failure, describe_checks, instructions, send_back};
+pub use notices::{
+    after_failure, describe_checks, instructions, mode_notice, plan_notice, send_back,
+};
 pub use prompt::{FirstLook, system_prompt};
 pub use redact::{PLACEHOLDER, Redactor};
 pub use view::{OUTPUT_PATH, view, view_bytes};

@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-use crate::domain::{CheckResult, CheckStatus, Doubt, ErrorClass, ModelError, Report, first_few};
+use crate::domain::{
+    CheckResult, CheckStatus, Doubt, ErrorClass, Mode, ModelError, Report, first_few,
+};
 
 const NAMES_MAX: usize = 12;
 const NOT_DONE: &str = "We ran the checks, and the task is not done.";
@@ -16,6 +18,21 @@ pub fn instructions(path: &std::path::Path, text: &str) -> String {
         "Instructions from {}, for the files in that folder:\n{text}",
         path.display()
     )
+}
+
+/// The prompt stays as it is, so the model hears of a new mode in the history.
+pub fn mode_notice(mode: Mode) -> &'static str {
+    match mode {
+        Mode::ReadOnly => {
+            "From now on you may only read. Investigate, and answer or propose a plan."
+        }
+        Mode::Ask => "From now on you may change files; the user approves each change.",
+        Mode::WorkspaceWrite => "From now on you may change files.",
+    }
+}
+
+pub fn plan_notice(then: Mode) -> String {
+    format!("Propose a plan. If the user accepts it, the mode will be {then}")
 }
 
 /// For the failures that are the model's own doing.

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use crate::domain::Digest;
 
@@ -39,22 +40,26 @@ const KEY_SHAPES: &[(&str, usize)] = &[
 
 #[derive(Clone, Default)]
 pub struct Redactor {
-    known: Vec<String>,
+    /// Shared with its clones, so that all of them hide a key that one has learned.
+    known: Arc<RwLock<Vec<String>>>,
 }
 
 impl Redactor {
     pub fn new(known: impl IntoIterator<Item = String>) -> Self {
-        Self {
-            known: known
-                .into_iter()
-                .filter(|key| key.len() >= KNOWN_CHARS_MIN)
-                .collect(),
+        let redactor = Self::default();
+        for secret in known {
+            redactor.learn(&secret);
         }
+        redactor
     }
 
-    pub fn learn(&mut self, secret: &str) {
-        self.known
-            .extend((secret.len() >= KNOWN_CHARS_MIN).then(|| secret.to_owned()));
+    pub fn learn(&self, secret: &str) {
+        if secret.len() >= KNOWN_CHARS_MIN {
+            self.known
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(secret.to_owned());
+        }
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -98,8 +103,8 @@ impl Redactor {
 
     /// In order, and without overlaps.
     pub fn secrets_in(&self, text: &str) -> Vec<Range<usize>> {
-        let known = self
-            .known
+        let keys = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        let known = keys
             .iter()
             .filter(|key| text.contains(*key))
             .flat_map(|key| {

@@ -62,6 +62,10 @@ impl Reach {
     pub fn scope(&self) -> Option<Scope> {
         match self {
             Self::Reads | Self::Nothing => None,
+            // New rules can bring any file into view.
+            Self::Files(paths) if paths.iter().any(|path| path.ends_with(".gitignore")) => {
+                Some(Scope::Everything)
+            }
             Self::Files(paths) => Some(Scope::Paths(paths.clone())),
             Self::Anything => Some(Scope::Everything),
         }

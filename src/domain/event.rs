@@ -42,8 +42,22 @@ pub enum Event {
     ModeChanged {
         mode: Mode,
     },
+    /// The run only reads until a person accepts its plan.
+    PlanRequested {
+        /// The mode from then on.
+        then: Mode,
+    },
     /// A process took the run up, for the first time or again.
     Started,
+    /// The process that drove the run died, and another has it now.
+    Recovered,
+    /// What the other runs of its batch have spent.
+    BatchTallied {
+        tokens: u64,
+        cost_usd: f64,
+    },
+    /// A person gave the run a budget of its own, in place of its batch's.
+    BatchLeft,
     Prepared {
         prompt: Prompt,
         checks: Vec<Check>,
@@ -62,6 +76,12 @@ pub enum Event {
     HookStarted {
         event: HookPoint,
         command: String,
+    },
+    HookFinished {
+        event: HookPoint,
+        passed: bool,
+        /// With the reason, if it did not pass.
+        said: String,
     },
     /// All hooks for a run's start, or for its finish, have run.
     HooksFinished {
@@ -90,7 +110,7 @@ pub enum Event {
     ModelSwitched {
         model: String,
     },
-    /// Time spent waiting for a provider, which no budget counts.
+    /// Time spent waiting for a provider or for the checkout, which no budget counts.
     Waited,
     Compacted {
         #[serde(flatten)]
@@ -106,6 +126,9 @@ pub enum Event {
     },
     ToolDecided {
         call: String,
+        /// The name that rules and hooks know it by.
+        #[serde(default)]
+        tool: String,
         #[serde(flatten)]
         decision: Decision,
     },
@@ -123,6 +146,12 @@ pub enum Event {
     ToolReset {
         call: String,
     },
+    /// The call has its result, and hooks have yet to see it.
+    ToolRan {
+        call: String,
+        #[serde(flatten)]
+        result: ToolResult,
+    },
     ToolFinished {
         call: String,
         #[serde(flatten)]
@@ -130,10 +159,35 @@ pub enum Event {
     },
     Checkpointed {
         tree: TreeId,
+        /// The way from the last checkpoint to `tree`. Format 1 has none.
+        #[serde(default, skip_serializing_if = "is_default")]
+        layers: Vec<Layer>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        displaced: Vec<Displaced>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        unclear: Vec<Unclear>,
+    },
+    /// `gc` has removed the checkpoints of a run in place, so they start afresh.
+    CheckpointsDropped,
+    /// The run has taken over a sub-agent's checkpoints, up to this entry of its journal.
+    ChildFollowed {
+        child: RunId,
+        until: u64,
     },
     /// Files that a check left behind; checkpoints leave them out from now on.
     ByproductsFound {
         paths: Vec<PathBuf>,
+    },
+    GateOpened {
+        #[serde(flatten)]
+        survey: Survey,
+    },
+    /// A check has a result without running: it was remembered, or may not run.
+    CheckSettled {
+        name: String,
+        command: String,
+        trial: Trial,
+        run: CheckRun,
     },
     CheckStarted {
         name: String,
@@ -148,6 +202,12 @@ pub enum Event {
         status: CheckStatus,
         counts: Option<Counts>,
         duration_ms: i64,
+        #[serde(default)]
+        run: CheckRun,
+    },
+    TestsRead {
+        #[serde(flatten)]
+        reading: TestReading,
     },
     GateClosed {
         #[serde(flatten)]
@@ -164,34 +224,30 @@ pub enum Event {
         /// Those that the branch does not hold.
         #[serde(default, skip_serializing_if = "is_default")]
         not_on_branch: Vec<PathBuf>,
+        /// The commit at which we left the branch.
+        #[serde(default, skip_serializing_if = "is_default")]
+        tip: Option<String>,
     },
     Ended {
         #[serde(flatten)]
         ending: Ending,
     },
-    /// Files are about to go from one tree to another; whoever holds the run next completes it.
+    /// An operation's plan. No file has moved yet.
     MoveStarted {
         #[serde(flatten)]
         plan: Move,
     },
+    /// What is left to do of an operation that was cut short, given the files as they are now.
+    MoveResumed {
+        files: FileMove,
+    },
+    Committed {
+        /// Changes that cannot be told apart from the user's uncommitted work.
+        left_uncommitted: Vec<PathBuf>,
+    },
     MoveFinished,
     /// The move was taken back before it counted.
     MoveAbandoned,
+    /// A discard that has no files to move.
     Discarded,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Move {
-    pub from: TreeId,
-    pub to: TreeId,
-    #[serde(flatten)]
-    pub goal: Goal,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "goal", rename_all = "snake_case")]
-pub enum Goal {
-    Apply,
-    Rollback { step: u32 },
-    UndoRollback,
 }

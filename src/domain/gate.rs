@@ -21,6 +21,13 @@ pub struct Check {
     pub trusted: bool,
 }
 
+impl Check {
+    /// See [`CheckResult::advisory`].
+    pub fn is_advisory(&self) -> bool {
+        self.detected && self.kind != CheckKind::Test
+    }
+}
+
 /// In the order in which they run: cheap ones first.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
@@ -74,7 +81,7 @@ impl Counts {
 }
 
 /// Which tree a check ran on, and so what its result shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trial {
     Setup,

@@ -43,6 +43,10 @@ id!(
     TreeId
 );
 id!(
+    /// The git hash of a file's content.
+    BlobId
+);
+id!(
     /// A hash of some content.
     Digest
 );

@@ -3,26 +3,32 @@
 mod decision;
 mod ending;
 mod event;
+mod files;
 mod gate;
 mod ids;
 mod message;
 mod model;
+mod operation;
 mod problem;
 mod settings;
 mod summary;
 mod tool;
+mod trial;
 
 pub use decision::*;
 pub use ending::*;
 pub use event::*;
+pub use files::*;
 pub use gate::*;
 pub use ids::*;
 pub use message::*;
 pub use model::*;
+pub use operation::*;
 pub use problem::*;
 pub use settings::*;
 pub use summary::*;
 pub use tool::*;
+pub use trial::*;
 
 /// Keeps default values out of the journal.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -46,4 +52,16 @@ pub fn first_few(items: &[impl AsRef<str>], shown: usize) -> String {
         0 => head,
         rest => format!("{head} and {rest} more"),
     }
+}
+
+/// The same, for paths.
+pub fn first_paths<'a>(
+    paths: impl IntoIterator<Item = &'a std::path::PathBuf>,
+    shown: usize,
+) -> String {
+    let names: Vec<_> = paths
+        .into_iter()
+        .map(|path| path.to_string_lossy())
+        .collect();
+    first_few(&names, shown)
 }

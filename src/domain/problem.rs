@@ -60,3 +60,15 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
+
+/// A move of files that failed before it changed any.
+#[derive(Debug)]
+pub struct Untouched(pub anyhow::Error);
+
+impl std::fmt::Display for Untouched {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for Untouched {}

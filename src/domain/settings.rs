@@ -1,12 +1,14 @@
 //! What a run was asked to do, where, and within which bounds. Stored with the run.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Image, Model, RunId, is_default};
+use super::{Image, Model, RunId, Side, is_default};
+
+const SUBJECT_CHARS_MAX: usize = 72;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -20,6 +22,21 @@ pub struct RunSpec {
     pub batch: Option<Batch>,
     pub place: Place,
     pub settings: Settings,
+}
+
+impl RunSpec {
+    /// For a commit: the task's first line, cut at a word.
+    pub fn subject(&self) -> String {
+        let line = self.task.trim().lines().next().unwrap_or_default().trim();
+        let Some((end, _)) = line.char_indices().nth(SUBJECT_CHARS_MAX) else {
+            return line.to_owned();
+        };
+        let start = &line[..end];
+        format!(
+            "{}…",
+            start.rsplit_once(' ').map_or(start, |(words, _)| words)
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +105,13 @@ pub struct Place {
 impl Place {
     pub fn in_place(&self) -> bool {
         self.origin == self.workdir
+    }
+
+    pub fn root(&self, side: Side) -> &Path {
+        match side {
+            Side::Checkout => &self.origin,
+            Side::Workspace => &self.workdir,
+        }
     }
 
     pub fn cwd(&self) -> PathBuf {

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
+const TASK_BYTES_MAX: usize = 300;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "type", rename = "result")]
 pub struct Summary {
@@ -48,6 +50,11 @@ pub struct Summary {
     pub plan: Vec<PlanItem>,
     pub notes: Vec<String>,
     pub disposal: Option<Disposal>,
+    /// An apply, discard, rollback or undo that has begun to move files, and has not ended.
+    #[serde(default)]
+    pub unfinished: Option<Unfinished>,
+    #[serde(default)]
+    pub unclear: Vec<Unclear>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -76,7 +83,68 @@ pub enum Disposal {
     Discarded,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Unfinished {
+    pub operation: String,
+    /// It completes the operation.
+    pub command: String,
+}
+
 impl Summary {
+    /// Before anything has happened.
+    pub(crate) fn new(run: &RunSpec, at: Millis) -> Self {
+        let kind = match run.kind {
+            RunKind::Task => "task",
+            RunKind::Queued => "queued",
+            RunKind::Conversation => "conversation",
+            RunKind::Child { .. } => "child",
+        };
+        Self {
+            run_id: run.id.clone(),
+            status: Phase::Queued,
+            reason: None,
+            answer: None,
+            workdir: run.place.workdir.clone(),
+            branch: run.place.branch.clone(),
+            files_changed: Vec::new(),
+            checks: Vec::new(),
+            usage: Usage::default(),
+            cost_usd: None,
+            resume_at: None,
+            task: run.task[..run.task.floor_char_boundary(TASK_BYTES_MAX)].to_owned(),
+            model: String::new(),
+            dir: run.place.origin.clone(),
+            kind: kind.to_owned(),
+            batch: run.batch.as_ref().map(|batch| batch.name.clone()),
+            created_at: timestamp(at),
+            updated_at: timestamp(at),
+            steps: 0,
+            tool_calls: 0,
+            work_ms: 0,
+            message: None,
+            request: None,
+            tree: None,
+            test_changes: Vec::new(),
+            new_tests_fail_without_change: None,
+            diff: Vec::new(),
+            not_on_branch: Vec::new(),
+            plan: Vec::new(),
+            notes: Vec::new(),
+            disposal: None,
+            unfinished: None,
+            unclear: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_report(mut self, report: &Report) -> Self {
+        self.checks.clone_from(&report.checks);
+        self.tree = Some(report.tree.clone());
+        self.test_changes.clone_from(&report.test_changes);
+        self.new_tests_fail_without_change = report.new_tests_fail_without_change;
+        self.notes.extend_from_slice(&report.notes);
+        self
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self.status {
             Phase::Unverified if self.reason.as_deref() == Some("skipped") => 0,

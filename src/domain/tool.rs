@@ -1,10 +1,10 @@
 //! A tool call on its way from intent to result.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Image, RunId, Usage, is_default};
+use super::{Digest, Image, Millis, RunId, Usage, is_default};
 
 /// What is about to happen, with all that recovery needs to learn whether it did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,9 +24,23 @@ pub enum Intent {
     /// A sub-agent, which has a journal of its own.
     Child {
         run: RunId,
+        /// It tells its changes from the user's by itself, as it does in place since format 2.
+        #[serde(default)]
+        own_checkpoints: bool,
     },
     /// Something beyond our sight, such as an MCP call.
     External,
+}
+
+impl Intent {
+    /// The files that an edit creates or changes.
+    pub fn written(&self) -> Vec<&Path> {
+        let Self::Write { files, .. } = self else {
+            return Vec::new();
+        };
+        let kept = files.iter().filter(|file| file.after.is_some());
+        kept.map(|file| file.path.as_path()).collect()
+    }
 }
 
 /// `None` stands for a file that does not exist.
@@ -62,6 +76,8 @@ pub enum Memo {
     JobEnded(u64),
     /// By a sub-agent.
     Spent(Spent),
+    /// When a command ended that had outlived its agent.
+    EndedAt(Millis),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -147,6 +163,8 @@ pub enum Evidence {
     Finished(ToolResult),
     /// The keeper has no record of it, and would have kept one.
     NeverStarted,
+    /// What a sub-agent has spent so far.
+    Child(Spent),
     /// It may have started, and no one saw it end.
     Lost {
         files_changed: Option<Vec<String>>,
@@ -154,8 +172,18 @@ pub enum Evidence {
 }
 
 /// Which files a checkpoint has to look at.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     Paths(Vec<PathBuf>),
     Everything,
+}
+
+impl Scope {
+    /// The folders above a named file count too.
+    pub fn covers(&self, path: &Path) -> bool {
+        match self {
+            Self::Paths(paths) => paths.iter().any(|named| named.starts_with(path)),
+            Self::Everything => true,
+        }
+    }
 }

@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::extend::WallClock;
-use super::host::Secrets;
 use super::run::SIGNAL;
+use super::secrets::Secrets;
 use super::{Clock, Options, Run, Tool};
 use crate::config::{Config, Dirs, Variables};
 use crate::domain::*;
 use crate::exec::Interrupt;
 use crate::machine::State;
 use crate::provider::Provider;
-use crate::store::{Claim, Filter, Row, Store};
-use crate::workspace::Origin;
+use crate::store::{Claim, Filter, Notice, Store};
+use crate::workspace::{Origin, Site};
 
 pub const TASK_BYTES_MAX: usize = 1 << 20;
 /// Without the letters that look like digits.
@@ -34,6 +34,7 @@ pub struct Agent {
     pub(super) clock: Arc<dyn Clock>,
     pub(super) provider: Option<(Model, NewProvider)>,
     pub(super) tools: Vec<Arc<dyn Tool>>,
+    pub(super) notice: Option<Notice>,
     mcp_servers: Vec<(String, McpServer)>,
 }
 
@@ -109,6 +110,7 @@ impl Agent {
             clock: Arc::new(WallClock),
             provider: None,
             tools: Vec::new(),
+            notice: None,
             mcp_servers: Vec::new(),
         })
     }
@@ -146,6 +148,14 @@ impl Agent {
         }
     }
 
+    /// It is told why we are waiting for another process, once that takes a while.
+    pub fn with_notice(self, notice: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self {
+            notice: Some(Arc::new(notice)),
+            ..self
+        }
+    }
+
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
     }
@@ -174,7 +184,9 @@ impl Agent {
 
     pub fn store(&self) -> Result<Store> {
         self.dirs.create_state()?;
-        Store::open(&self.dirs.database())
+        let mut store = Store::open(&self.dirs.database())?;
+        store.notice.clone_from(&self.notice);
+        Ok(store)
     }
 
     /// The settings that hold in `dir`.
@@ -206,10 +218,9 @@ impl Agent {
         if !config.withheld.is_empty() {
             notes.push(format!("This repository is not trusted, so these of its settings are ignored: {}. `codeagent trust` shows and accepts them.", first_few(&config.withheld, 6)));
         }
-        let text = Secrets::new(self, &config, &id).keep(&task.text)?;
         let spec = RunSpec {
             id,
-            task: text,
+            task: task.text,
             images: task.images,
             kind: task.kind,
             batch: task.batch,
@@ -284,7 +295,9 @@ impl Agent {
     }
 
     pub(super) fn new_id(&self) -> Result<(RunId, Claim)> {
-        std::fs::create_dir_all(self.dirs.state.join("runs"))?;
+        let runs = self.dirs.state.join("runs");
+        let unwritable = || format!("cannot write to {}", runs.display());
+        std::fs::create_dir_all(&runs).with_context(unwritable)?;
         loop {
             let text: String = (0..6)
                 .map(|_| ID_CHARACTERS[fastrand::usize(..ID_CHARACTERS.len())] as char)
@@ -292,7 +305,7 @@ impl Agent {
             let id = RunId::try_from(text).map_err(anyhow::Error::msg)?;
             match std::fs::create_dir(self.dirs.run(&id)) {
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => continue,
-                created => created?,
+                created => created.with_context(unwritable)?,
             }
             return Ok((id.clone(), self.claim(&id)?));
         }
@@ -323,7 +336,9 @@ impl Agent {
         let hint = format!(
             "watch it with `codeagent trace {id} --follow`, end it with `codeagent cancel {id}`, or branch off with `codeagent fork {id}`"
         );
-        Claim::take(&self.dirs.run(id))?
+        let folder = self.dirs.run(id);
+        Claim::take(&folder)
+            .with_context(|| format!("cannot write to {}", folder.display()))?
             .ok_or_else(|| Problem::failure(format!("run {id} is in use by another process"), hint))
     }
 
@@ -343,35 +358,6 @@ impl Agent {
 
     pub fn is_live(&self, id: &RunId) -> bool {
         Claim::is_held(&self.dirs.run(id))
-    }
-
-    /// A run whose process died shows as interrupted.
-    pub fn summary(&self, store: &Store, id: &RunId) -> Result<Summary> {
-        // In this order, so that a run that ends meanwhile is not taken for dead.
-        let live = self.is_live(id);
-        let mut summary = self.view(store, id)?.summary();
-        if summary.status.is_working() && !live && !self.is_live(id) {
-            (summary.status, summary.reason) = (Phase::Interrupted, Some("crashed".into()));
-        }
-        Ok(summary)
-    }
-
-    /// The index, brought up to date for the runs at work.
-    pub fn list(&self, store: &Store, filter: &Filter) -> Result<Vec<Row>> {
-        let refresh = |row: Row| {
-            if row.status.is_working() {
-                self.summary(store, &row.id).and_then(|summary| {
-                    Ok(Row {
-                        status: summary.status,
-                        json: serde_json::to_string(&summary)?,
-                        ..row
-                    })
-                })
-            } else {
-                Ok(row)
-            }
-        };
-        store.list(filter)?.into_iter().map(refresh).collect()
     }
 
     /// The latest run in the repository around `dir`.
@@ -407,8 +393,25 @@ impl Agent {
         images: Vec<Image>,
     ) -> Result<()> {
         check_text(text)?;
-        let text = Secrets::new(self, &self.config_at(root)?, id).keep(text)?;
-        store.post(id, &Event::MessageSent { text, images })
+        let mut event = Event::MessageSent {
+            text: text.to_owned(),
+            images,
+        };
+        Secrets::new(self, &self.config_at(root)?, &self.dirs.run(id)).take_out_of(&mut event)?;
+        store.post(id, &event)
+    }
+
+    pub(super) fn site_of(&self, run: &RunSpec) -> Site {
+        let owner = match &run.kind {
+            RunKind::Child { parent, .. } => parent,
+            RunKind::Task | RunKind::Queued | RunKind::Conversation => &run.id,
+        };
+        Site {
+            run: Some(owner.clone()),
+            store: self.dirs.checkpoints(owner),
+            place: run.place.clone(),
+            boot: crate::exec::platform::boot_id(),
+        }
     }
 
     pub(super) fn config_of(&self, run: &RunSpec) -> Result<Config> {

@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::agent::real_folder;
-use super::host::objects_of;
+
 use super::{Agent, Run, Task};
 use crate::domain::*;
 use crate::machine::State;
 use crate::store::FORMAT_VERSION;
-use crate::workspace::{Origin, write_atomically};
+use crate::workspace::{Objects, Origin, write_atomically};
 
 const VERSION: &str = "version";
 const JOURNAL: &str = "journal.jsonl";
@@ -44,7 +44,7 @@ impl Run {
                 "name a new file",
             ));
         }
-        self.catch_up()?;
+        self.come_to_rest()?;
         let mut journal = String::new();
         for mut entry in self.store.entries(self.id(), 0)? {
             // Addresses and hooks can hold credentials, and an import uses neither.
@@ -57,7 +57,8 @@ impl Run {
             }
             journal.extend([
                 &*self
-                    .host
+                    .parts
+                    .shared
                     .secrets
                     .redactor
                     .redact(&serde_json::to_string(&entry)?),
@@ -66,7 +67,9 @@ impl Run {
         }
         let has_trees = self.state.timeline.tree().is_some();
         let pack = if has_trees {
-            objects_of(&self.agent, &self.state.run)?.pack(self.state.trees())?
+            let origin = Origin::open(&self.state.run.place.origin)?;
+            Objects::open_to_look(&self.parts.shared.site().store, &origin)?
+                .pack(self.state.trees())?
         } else {
             Vec::new()
         };
@@ -184,13 +187,8 @@ impl Agent {
             .or(place.head);
         let claim = self.claim(&id)?;
         if !pack.is_empty() {
-            let objects = objects_of(
-                self,
-                &RunSpec {
-                    place: place.clone(),
-                    ..foreign.run.clone()
-                },
-            )?;
+            let objects =
+                Objects::open(&self.dirs.checkpoints(&id), &Origin::open(&place.origin)?)?;
             objects
                 .unpack(&pack)
                 .and_then(|()| foreign.trees().try_for_each(|tree| objects.verify(tree)))
@@ -204,6 +202,6 @@ impl Agent {
             seq: foreign.seq + 1,
             at: self.now(),
         });
-        Run::from_entries(self, (store, claim), entries, Some(config))?.save()
+        Run::from_entries(self, (store, claim), entries, config)?.save()
     }
 }

@@ -1,15 +1,14 @@
-//! Frees disk space. What is unsure is kept.
+//! Frees disk space. What is unsure is kept, and nothing has to be written first.
 
 use anyhow::Result;
 
-use super::host::{CHECKPOINTS, LOGS};
 use super::{Agent, Run};
-use crate::domain::{Millis, Phase};
+use crate::domain::{Millis, Phase, RunId};
 use crate::store::{Filter, Topic};
-use crate::workspace::{self, Origin};
+use crate::workspace::{self, Origin, Spares};
 
 const DAY_MS: Millis = 86_400_000;
-/// The work of a run in place is in the checkout; only the means to undo it go.
+/// How long an apply, a discard, a rollback and the changes of a run in place can be undone.
 const UNDO_KEPT_MS: Millis = 30 * DAY_MS;
 
 #[derive(Debug, Default, serde::Serialize)]
@@ -19,78 +18,117 @@ pub struct Freed {
     pub kept: Vec<String>,
 }
 
+enum Remains {
+    Work,
+    /// At most the means to undo it.
+    NoWork,
+}
+
 impl Agent {
     pub fn gc(&self) -> Result<Freed> {
-        let (store, mut freed) = (self.store()?, Freed::default());
+        let store = self.store()?;
+        let mut freed = Freed::default();
         for row in store.list(&Filter::default())? {
+            let id = &row.id;
             let folders = [
-                self.dirs.trees(&row.id),
-                self.dirs.run(&row.id).join(CHECKPOINTS),
-                self.dirs.run(&row.id).join(LOGS),
+                self.dirs.trees(id),
+                self.dirs.checkpoints(id),
+                self.dirs.logs(id),
             ];
-            let size = || {
-                folders
-                    .iter()
-                    .map(|folder| workspace::size_of_tree(folder))
-                    .sum::<u64>()
-            };
             if !folders.iter().any(|folder| folder.exists()) {
                 continue;
             }
-            let before = size();
             // One that is live, or that cannot be looked into, is left alone.
-            if self.is_live(&row.id)
-                || !self
-                    .open(row.id.as_str())
-                    .and_then(|mut run| run.collect())
-                    .unwrap_or(false)
-            {
-                freed.kept.push(row.id.to_string());
+            let Ok(mut run) = self.open(id.as_str()) else {
+                freed.kept.push(id.to_string());
+                continue;
+            };
+            let before = run.size_on_disk();
+            if !matches!(run.collect(), Ok(Remains::NoWork)) {
+                freed.kept.push(id.to_string());
             }
-            freed.bytes += before.saturating_sub(size());
+            freed.bytes += before.saturating_sub(run.size_on_disk());
         }
-        store.forget_facts(Topic::CheckRun, self.now() - DAY_MS)?;
-        store.compact()?;
+        // These need room, and on a disk that is still full they wait for the next time.
+        _ = store.forget_facts(Topic::CheckRun, self.now() - DAY_MS);
+        _ = store.compact();
         Ok(freed)
     }
 }
 
 impl Run {
-    /// Returns whether nothing of value is left in it.
-    #[expect(clippy::disallowed_methods)]
-    fn collect(&mut self) -> Result<bool> {
-        let (run, folder) = (self.state.run.clone(), self.agent.dirs.run(self.id()));
-        let expired = run.place.in_place()
-            && !self.state.phase.is_working()
-            && self.agent.now() - self.state.updated_at > UNDO_KEPT_MS;
-        if self.state.disposal.is_some() || expired {
-            self.remove_worktree()?;
-            Origin::open(&run.place.origin).map_or(Ok(()), |origin| origin.unpin(&run.id))?;
-            [CHECKPOINTS, LOGS]
-                .iter()
-                .try_for_each(|name| workspace::remove_tree(&folder.join(name)))?;
-            return Ok(true);
+    fn family(&self) -> impl Iterator<Item = &RunId> {
+        self.state.children().chain([self.id()])
+    }
+
+    fn size_on_disk(&self) -> u64 {
+        let dirs = &self.agent.dirs;
+        let folders = self.family().flat_map(|id| [dirs.trees(id), dirs.run(id)]);
+        folders.map(|folder| workspace::size_of_tree(&folder)).sum()
+    }
+
+    fn collect(&mut self) -> Result<Remains> {
+        let state = &self.state;
+        let place = state.run.place.clone();
+        let has_changes = state.timeline.base() != state.timeline.tree();
+        // Its keeper may still be at work, and its files may be half moved.
+        if state.phase.is_working() || state.unfinished().is_some() {
+            return Ok(Remains::Work);
         }
-        if run.place.in_place() || !run.place.workdir.exists() {
-            return Ok(
-                self.state.timeline.base() == self.state.timeline.tree() || run.place.in_place()
-            );
+        let is_old = self.agent.now() - state.updated_at > UNDO_KEPT_MS;
+        if state.disposal.is_some() || place.in_place() && is_old {
+            self.remove_output()?;
+            if is_old {
+                self.remove_checkpoints()?;
+            }
+            return Ok(Remains::NoWork);
         }
-        // Its keeper may still be at work in there.
-        if self.state.phase.is_working() {
-            return Ok(false);
+        if place.in_place() || !place.workdir.exists() {
+            return Ok(if has_changes && !place.in_place() {
+                Remains::Work
+            } else {
+                Remains::NoWork
+            });
         }
-        self.catch_up()?;
-        let unchanged =
-            self.state.timeline.checkpoints.len() <= 1 && self.host.holds_nothing_else(&self.state);
-        if unchanged
-            && matches!(
-                self.state.phase,
-                Phase::Unverified | Phase::Answered | Phase::Cancelled
-            )
-        {
-            return self.remove_worktree().map(|()| true);
+        workspace::remove_build_output(&place.workdir)?;
+        self.come_to_rest()?;
+        let state = &self.state;
+        let has_ended = matches!(
+            state.phase,
+            Phase::Unverified | Phase::Answered | Phase::Cancelled
+        );
+        if !has_ended || state.timeline.checkpoints.len() > 1 {
+            return Ok(Remains::Work);
         }
-        workspace::remove_build_output(&run.place.workdir).map(|_| false)
+        let workspace = self.parts.files.workspace(&self.parts.shared, state)?;
+        if !workspace.leftovers(&state.ledger)?.is_empty() {
+            return Ok(Remains::Work);
+        }
+        self.put_away()?;
+        Ok(Remains::NoWork)
+    }
+
+    fn remove_output(&mut self) -> Result<()> {
+        let dirs = &self.agent.dirs;
+        for child in self.state.children() {
+            workspace::remove_tree(&dirs.run(child))?;
+            workspace::remove_tree(&dirs.trees(child))?;
+        }
+        workspace::remove_tree(&dirs.logs(self.id()))?;
+        Spares::remove(&dirs.checkpoints(self.id()))?;
+        self.forget_secrets();
+        // Its apply or discard was killed at the very end.
+        if dirs.trees(self.id()).exists() {
+            self.put_away()?;
+        }
+        Ok(())
+    }
+
+    fn remove_checkpoints(&self) -> Result<()> {
+        workspace::remove_tree(&self.agent.dirs.checkpoints(self.id()))?;
+        match Origin::open(&self.state.run.place.origin) {
+            Ok(origin) => origin.unpin(self.id()),
+            Err(_) => Ok(()),
+        }
     }
 }

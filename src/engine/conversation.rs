@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Agent, Options, Run, Task};
+use super::{Agent, Moved, Options, Run, Task};
+use crate::context::mode_notice;
 use crate::domain::*;
 use crate::edit::Document;
 use crate::{policy, workspace};
@@ -19,11 +20,10 @@ pub struct Conversation {
     /// All that the run will be created from, but its text.
     pub template: Task,
     pub run: Option<Run>,
-    /// What the model is told with the first message.
-    asides: Vec<String>,
+    /// What has happened before the first message.
+    early: Vec<Event>,
 }
 
-/// The prompt stays as it is, so the model hears of a new mode in the history.
 pub fn mode_events(mode: Mode) -> [Event; 2] {
     [
         Event::ModeChanged { mode },
@@ -31,16 +31,6 @@ pub fn mode_events(mode: Mode) -> [Event; 2] {
             text: mode_notice(mode).into(),
         },
     ]
-}
-
-pub fn mode_notice(mode: Mode) -> &'static str {
-    match mode {
-        Mode::ReadOnly => {
-            "From now on you may only read. Investigate, and answer or propose a plan."
-        }
-        Mode::Ask => "From now on you may change files; the user approves each change.",
-        Mode::WorkspaceWrite => "From now on you may change files.",
-    }
 }
 
 /// `text` with the files that it mentions as `@path`. What the model may not read stays out.
@@ -108,7 +98,7 @@ impl Conversation {
                 ..template
             },
             run: None,
-            asides: Vec::new(),
+            early: Vec::new(),
         }
     }
 
@@ -143,47 +133,124 @@ impl Conversation {
     }
 
     /// Records a message. [`Run::drive`] answers it.
-    #[expect(clippy::disallowed_methods)]
     pub fn say(&mut self, text: &str, images: Vec<Image>) -> Result<&mut Run> {
-        let mode = self.mode();
-        match &mut self.run {
-            Some(run) => run.send(text, images)?,
-            empty => {
-                let run = empty.insert(self.agent.create(Task {
-                    text: text.to_owned(),
-                    images,
-                    ..self.template.clone()
-                })?);
-                self.asides
-                    .extend((mode == Mode::ReadOnly).then(|| mode_notice(mode).to_owned()));
-                self.asides
-                    .drain(..)
-                    .try_for_each(|aside| run.tell(&aside))?;
+        if let Some(run) = &mut self.run {
+            run.send(text, images)?;
+        } else {
+            let mode = self.mode();
+            let mut run = self.agent.create(Task {
+                text: text.to_owned(),
+                images,
+                ..self.template.clone()
+            })?;
+            if mode == Mode::ReadOnly {
+                run.tell(mode_notice(mode))?;
             }
+            if !self.early.is_empty() {
+                run.record_all(std::mem::take(&mut self.early))?;
+            }
+            self.run = Some(run);
         }
         Ok(self.run.as_mut().expect("it exists or was created"))
     }
 
-    pub fn tell(&mut self, text: String) -> Result<()> {
+    fn record(&mut self, event: Event) -> Result<()> {
         match &mut self.run {
-            Some(run) => run.tell(&text),
+            Some(run) => run.record(event),
             None => {
-                self.asides.push(text);
+                self.early.push(event);
                 Ok(())
             }
         }
     }
 
-    #[expect(clippy::disallowed_methods)]
+    pub fn tell(&mut self, text: String) -> Result<()> {
+        self.record(Event::Told { text })
+    }
+
+    /// This also ends planning.
     pub fn set_mode(&mut self, mode: Mode) -> Result<()> {
-        let changes = self.mode() != mode;
+        let changes = self.mode() != mode || self.planning().is_some();
         self.template.options.permission_mode = Some(mode);
-        let run = self.run.as_mut().filter(|_| changes);
-        run.map_or(Ok(()), |run| {
-            mode_events(mode)
-                .into_iter()
-                .try_for_each(|event| run.record(event))
+        self.early
+            .retain(|event| !matches!(event, Event::PlanRequested { .. }));
+        match &mut self.run {
+            Some(run) if changes => run.record_all(mode_events(mode)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The mode that follows once a person accepts the plan, while one is wanted.
+    pub fn planning(&self) -> Option<Mode> {
+        if let Some(run) = &self.run {
+            return run.state().planning;
+        }
+        self.early.iter().find_map(|event| match event {
+            Event::PlanRequested { then } => Some(*then),
+            _ => None,
         })
+    }
+
+    /// From now on the model only reads, until [`Conversation::accept_plan`].
+    pub fn plan(&mut self) -> Result<()> {
+        let then = match self.planning().unwrap_or(self.mode()) {
+            Mode::ReadOnly => Mode::WorkspaceWrite,
+            mode => mode,
+        };
+        self.set_mode(Mode::ReadOnly)?;
+        self.record(Event::PlanRequested { then })
+    }
+
+    pub fn accept_plan(&mut self) -> Result<()> {
+        match self.planning() {
+            Some(then) => self.set_mode(then),
+            None => Ok(()),
+        }
+    }
+
+    /// The person's messages, the latest first, each with the step that came before it.
+    pub fn turns(&self) -> Vec<(u32, String)> {
+        let mut step = 0;
+        let mut turns = Vec::new();
+        for message in self
+            .run
+            .iter()
+            .flat_map(|run| &run.state().timeline.messages)
+        {
+            match &**message {
+                Message::Assistant(_) => step += 1,
+                Message::User { text, .. } => turns.push((step, text.clone())),
+                Message::Notice { .. } | Message::Tool { .. } => {}
+            }
+        }
+        turns.reverse();
+        turns
+    }
+
+    /// Takes back the messages after this step, and their changes.
+    pub fn rewind(&mut self, step: u32) -> Result<Moved> {
+        let Some(run) = &mut self.run else {
+            return Ok(Moved::default());
+        };
+        let moved = run.rollback(step)?;
+        if step == 0 && !run.state().run.place.in_place() {
+            run.tell("The user took that first request back.")?;
+        }
+        self.start_over_if_taken_back();
+        Ok(moved)
+    }
+
+    /// The first message is the run's task, which no rollback removes.
+    pub fn is_taken_back(&self) -> bool {
+        let state = self.run.as_ref().map(Run::state);
+        state.is_some_and(|state| state.rollbacks > 0 && state.timeline.messages.len() == 1)
+    }
+
+    /// In place, a new run loses nothing, and is rid of that task.
+    pub fn start_over_if_taken_back(&mut self) {
+        if self.is_taken_back() {
+            self.run.take_if(|run| run.state().run.place.in_place());
+        }
     }
 
     pub fn set_model(&mut self, id: &str) -> Result<()> {

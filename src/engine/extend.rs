@@ -14,6 +14,9 @@ pub trait Frontend {
     /// Called for each entry once it is on disk. `state` may be a few entries further on.
     fn event(&mut self, _entry: &Entry, _state: &State) {}
 
+    /// The same for a gate that runs on a checkout, without a run.
+    fn gate_event(&mut self, _entry: &Entry) {}
+
     fn live(&mut self, _live: Live) {}
 
     /// Whether a person is there to answer.
@@ -48,6 +51,8 @@ pub enum Live<'a> {
     Output(&'a str),
     /// Something else that takes time.
     Busy(&'a str),
+    /// Something else has to end first. It is said once.
+    Blocked(&'a str),
     Waiting {
         until: Millis,
         why: &'a str,
@@ -80,7 +85,7 @@ pub trait Tool: Send + Sync {
     fn call(&self, arguments: Value, workdir: &Path) -> Result<String, String>;
 }
 
-/// Time, which tests replace.
+/// Time, which tests replace. It must not be behind the system's, by which files are dated.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Millis {
         jiff::Timestamp::now().as_millisecond()

@@ -2,32 +2,21 @@
 
 use anyhow::Result;
 
+use super::secrets::Secrets;
 use super::{Clock, Frontend};
-use crate::domain::{Entry, Event, RunId, Summary};
+use crate::domain::{Entry, Event, RunId};
 use crate::machine::State;
-use crate::store::Store;
+use crate::store::{Appendix, Store, Survives};
 
 /// Where entries become durable.
 pub trait Log {
-    fn append(
-        &self,
-        run: &RunId,
-        entries: &[Entry],
-        summary: Option<&Summary>,
-        delivered: Option<i64>,
-    ) -> Result<()>;
+    fn append(&self, appendix: &Appendix) -> Result<()>;
     fn inbox(&self, run: &RunId) -> Result<Vec<(i64, Event)>>;
 }
 
 impl Log for Store {
-    fn append(
-        &self,
-        run: &RunId,
-        entries: &[Entry],
-        summary: Option<&Summary>,
-        delivered: Option<i64>,
-    ) -> Result<()> {
-        Store::append(self, run, entries, summary, delivered)
+    fn append(&self, appendix: &Appendix) -> Result<()> {
+        Store::append(self, appendix)
     }
 
     fn inbox(&self, run: &RunId) -> Result<Vec<(i64, Event)>> {
@@ -35,12 +24,19 @@ impl Log for Store {
     }
 }
 
+/// What a journal is kept with.
+#[derive(Clone, Copy)]
+pub struct Backing<'a> {
+    pub log: &'a dyn Log,
+    pub clock: &'a dyn Clock,
+    pub secrets: &'a Secrets,
+}
+
 pub struct Journal<'a> {
     state: &'a mut State,
-    log: &'a dyn Log,
-    clock: &'a dyn Clock,
-    pub frontend: &'a mut dyn Frontend,
-    /// Folded in, and not yet on disk. No effect may start while there are any.
+    with: Backing<'a>,
+    frontend: &'a mut dyn Frontend,
+    /// Folded in, and not yet written.
     pending: Vec<Entry>,
     delivered: Option<i64>,
     /// The index says that the run is at work, which is all that it says while that lasts.
@@ -50,31 +46,34 @@ pub struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    /// `pending` are entries that `state` holds and the log does not.
-    pub fn new(
+    /// For a run that no one is driving. `pending` are entries that `state` holds and the log does not.
+    pub fn open(
         state: &'a mut State,
         pending: Vec<Entry>,
-        log: &'a dyn Log,
-        clock: &'a dyn Clock,
+        with: Backing<'a>,
         frontend: &'a mut dyn Frontend,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        let mut journal = Self {
             state,
-            log,
-            clock,
+            with,
             frontend,
             pending,
+
             delivered: None,
             indexed_as_working: false,
             spoilt: false,
+        };
+        if journal.state.phase.is_working() {
+            journal.record(Event::Recovered)?;
         }
+        Ok(journal)
     }
 
     pub fn state(&self) -> &State {
         self.state
     }
 
-    /// For a front end that needs the state while it is called.
+    /// For an effect, which shows its progress.
     pub fn split(&mut self) -> (&State, &mut dyn Frontend) {
         (self.state, self.frontend)
     }
@@ -83,11 +82,12 @@ impl<'a> Journal<'a> {
         self.spoilt
     }
 
-    pub fn record(&mut self, event: Event) -> Result<()> {
+    pub fn record(&mut self, mut event: Event) -> Result<()> {
+        self.with.secrets.take_out_of(&mut event)?;
         let entry = Entry {
             event,
             seq: self.state.seq + 1,
-            at: self.clock.now(),
+            at: self.with.clock.now(),
         };
         self.state
             .apply(&entry)
@@ -98,41 +98,55 @@ impl<'a> Journal<'a> {
 
     /// All that was recorded since the last commit costs one sync.
     pub fn commit(&mut self) -> Result<()> {
+        self.flush(Survives::PowerCut)
+    }
+
+    /// Without a sync. Whatever changes a file records its start first, and that commit syncs both.
+    pub fn write(&mut self) -> Result<()> {
+        self.flush(Survives::Kill)
+    }
+
+    fn flush(&mut self, survives: Survives) -> Result<()> {
         anyhow::ensure!(!self.spoilt, "the run's state is ahead of its journal");
-        if self.pending.is_empty() {
-            return Ok(());
+        let entries = std::mem::take(&mut self.pending);
+        if !entries.is_empty() {
+            self.append(&entries, survives)?;
         }
-        let working = self.state.phase.is_working();
-        // A batch's budget is summed from the index.
-        let summary = (!working || !self.indexed_as_working || self.state.run.batch.is_some())
-            .then(|| self.state.summary());
-        self.log
-            .append(
-                &self.state.run.id,
-                &self.pending,
-                summary.as_ref(),
-                self.delivered.take(),
-            )
-            .inspect_err(|_| self.spoilt = true)?;
-        self.indexed_as_working = working;
-        for entry in std::mem::take(&mut self.pending) {
+        for entry in entries {
             tracing::debug!(run = %self.state.run.id, seq = entry.seq, phase = %self.state.phase, "committed");
             self.frontend.event(&entry, self.state);
         }
         Ok(())
     }
 
-    pub fn commit_one(&mut self, event: Event) -> Result<()> {
-        self.record(event)?;
-        self.commit()
+    fn append(&mut self, entries: &[Entry], survives: Survives) -> Result<()> {
+        let working = self.state.phase.is_working();
+        // A batch's budget is summed from the index.
+        let is_news = !working || !self.indexed_as_working || self.state.run.batch.is_some();
+        let summary = is_news.then(|| self.state.summary());
+        let appendix = Appendix {
+            run: &self.state.run.id,
+            entries,
+            summary: summary.as_ref(),
+            delivered: self.delivered.take(),
+            survives,
+        };
+        self.with
+            .log
+            .append(&appendix)
+            .inspect_err(|_| self.spoilt = true)?;
+        self.indexed_as_working = working;
+        Ok(())
     }
 
     /// Takes in what other threads and processes have left for the run. Returns whether there was any.
     pub fn deliver(&mut self) -> Result<bool> {
-        let (before, inbox) = (self.delivered, self.log.inbox(&self.state.run.id)?);
-        for (key, event) in inbox.into_iter().filter(|(key, _)| Some(*key) > before) {
-            self.record(event)?;
-            self.delivered = Some(key);
+        let before = self.delivered;
+        for (key, event) in self.with.log.inbox(&self.state.run.id)? {
+            if Some(key) > before {
+                self.record(event)?;
+                self.delivered = Some(key);
+            }
         }
         Ok(self.delivered != before)
     }

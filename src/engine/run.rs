@@ -6,16 +6,16 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::agent::check_text;
-use super::driver::{self, World};
-use super::host::Host;
-use super::journal::Journal;
+use super::driver;
+use super::journal::{Backing, Journal};
+use super::parts::{Models, Parts, Shared};
 use super::{Agent, Frontend, Options, Silent};
 use crate::config::Config;
 use crate::domain::*;
 use crate::exec::Interrupt;
 use crate::machine::{Effect, State};
 use crate::store::{Claim, Store};
-use crate::workspace::{self, Origin};
+use crate::workspace::{self, Origin, Spares};
 
 pub(super) const SIGNAL: &str = "signal";
 
@@ -24,10 +24,22 @@ pub struct Run {
     pub(super) state: State,
     /// Entries that go to disk with the next commit. A new run starts with one sync this way.
     unsaved: Vec<Entry>,
-    pub(super) host: Host,
+    pub(super) parts: Parts,
     pub(super) store: Store,
     /// Last, so that the run is free only when its keeper is gone.
     _claim: Claim,
+}
+
+impl Drop for Run {
+    /// Once every change is in a checkpoint, what it displaced has been kept.
+    fn drop(&mut self) {
+        if self.state.run.place.in_place()
+            && !self.state.phase.is_working()
+            && !self.state.has_unsettled_changes()
+        {
+            _ = Spares::remove(&self.agent.dirs.checkpoints(self.id()));
+        }
+    }
 }
 
 impl Run {
@@ -38,54 +50,82 @@ impl Run {
         more: Vec<Event>,
         config: Option<Config>,
     ) -> Result<Self> {
-        let events = [Event::RunCreated {
+        let config = config.map_or_else(|| agent.config_of(&spec), Ok)?;
+        let shared = Self::share(agent, config, &spec)?;
+        let mut entries = Vec::new();
+        for (mut event, seq) in [Event::RunCreated {
             run: Box::new(spec),
         }]
         .into_iter()
-        .chain(more);
-        let entries = events
-            .zip(1..)
-            .map(|(event, seq)| Entry {
+        .chain(more)
+        .zip(1..)
+        {
+            shared.secrets.take_out_of(&mut event)?;
+            entries.push(Entry {
                 event,
                 seq,
                 at: agent.now(),
-            })
-            .collect();
-        Self::from_entries(agent, owned, entries, config)
+            });
+        }
+        Ok(Self::new(owned, shared, State::fold(&entries)?, entries))
     }
 
     pub(super) fn from_entries(
         agent: &Agent,
         owned: (Store, Claim),
         entries: Vec<Entry>,
-        config: Option<Config>,
+        config: Config,
     ) -> Result<Self> {
-        Self::new(agent, owned, State::fold(&entries)?, entries, config)
+        let state = State::fold(&entries)?;
+        let shared = Self::share(agent, config, &state.run)?;
+        Ok(Self::new(owned, shared, state, entries))
     }
 
     pub(super) fn load(agent: &Agent, owned: (Store, Claim), id: &RunId) -> Result<Self> {
         let state = agent.view(&owned.0, id)?;
-        Self::new(agent, owned, state, Vec::new(), None)
+        let shared = Self::share(agent, agent.config_of(&state.run)?, &state.run)?;
+        // On a resume, the environment may be set up for another provider by now.
+        let named = agent
+            .variables
+            .get("CODEAGENT_MODEL")
+            .and_then(|id| id.split('/').next());
+        let named = named.and_then(|name| shared.config.provider(name).ok());
+        let mut run = Self::new(owned, shared, state, Vec::new());
+        if let Some((name, _)) = named {
+            run.parts.models.main_provider = name;
+        }
+        Ok(run)
+    }
+
+    fn share(agent: &Agent, config: Config, spec: &RunSpec) -> Result<Shared> {
+        let interrupt = Interrupt::open(&agent.dirs.run(&spec.id).join(SIGNAL))?;
+        Ok(Shared::new(agent, config, spec.clone(), interrupt))
     }
 
     fn new(
-        agent: &Agent,
-        (store, claim): (Store, Claim),
+        (mut store, claim): (Store, Claim),
+        shared: Shared,
         state: State,
         unsaved: Vec<Entry>,
-        config: Option<Config>,
-    ) -> Result<Self> {
-        let interrupt = Interrupt::open(&agent.dirs.run(&state.run.id).join(SIGNAL))?;
-        let config = config.map_or_else(|| agent.config_of(&state.run), Ok)?;
-        let host = Host::new(agent, &state, config, interrupt, !unsaved.is_empty());
-        Ok(Self {
-            agent: agent.clone(),
+    ) -> Self {
+        let main = state.run.settings.models.first();
+        let models = Models::new(main.map(|model| model.provider.clone()).unwrap_or_default());
+        store.interrupt = Some(shared.interrupt.clone());
+        Self {
+            agent: shared.agent.clone(),
             state,
             unsaved,
-            host,
+            parts: Parts::new(shared, models),
             store,
             _claim: claim,
-        })
+        }
+    }
+
+    /// Makes it a sub-agent of the run that has this interrupt and this provider.
+    pub(super) fn answer_to(&mut self, interrupt: &Interrupt, main_provider: &str) {
+        self.parts.shared.interrupt = interrupt.clone();
+        self.store.interrupt = Some(interrupt.clone());
+        main_provider.clone_into(&mut self.parts.models.main_provider);
     }
 
     pub fn id(&self) -> &RunId {
@@ -98,40 +138,54 @@ impl Run {
 
     /// Raising it stops the run cleanly, from any thread.
     pub fn interrupt(&self) -> &Interrupt {
-        &self.host.interrupt
+        &self.parts.shared.interrupt
     }
 
     /// Runs `work`, and commits what it recorded.
     pub(super) fn transact<T>(
         &mut self,
         frontend: &mut dyn Frontend,
-        work: impl FnOnce(&mut Journal, &mut Host) -> Result<T>,
+        work: impl FnOnce(&mut Journal, &mut Parts) -> Result<T>,
     ) -> Result<T> {
-        let mut journal = Journal::new(
+        let secrets = self.parts.shared.secrets.clone();
+        let backing = Backing {
+            log: &self.store,
+            clock: &*self.agent.clock,
+            secrets: &secrets,
+        };
+        let mut journal = Journal::open(
             &mut self.state,
             std::mem::take(&mut self.unsaved),
-            &self.store,
-            &*self.agent.clock,
+            backing,
             frontend,
-        );
-        let result = work(&mut journal, &mut self.host);
+        )?;
+        let result = work(&mut journal, &mut self.parts);
         let committed = journal.commit();
-        if journal.is_spoilt() {
-            self.state = self
-                .agent
-                .view(&self.store, &self.state.run.id)
-                .unwrap_or(self.state.clone());
+        if journal.is_spoilt()
+            && let Ok(stored) = self.agent.view(&self.store, &self.state.run.id)
+        {
+            self.state = stored;
         }
         result.and_then(|value| committed.map(|()| value))
     }
 
     pub(super) fn record(&mut self, event: Event) -> Result<()> {
-        self.transact(&mut Silent, |journal, _| journal.record(event))
+        self.record_all([event])
+    }
+
+    pub(super) fn record_all(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        self.transact(&mut Silent, |journal, _| {
+            for event in events {
+                journal.record(event)?;
+            }
+            Ok(())
+        })
     }
 
     /// Stores a new run without starting it.
     pub fn save(&mut self) -> Result<Summary> {
-        self.transact(&mut Silent, |journal, _| Ok(journal.state().summary()))
+        self.record_all([])?;
+        Ok(self.state.summary())
     }
 
     /// Works until the run comes to rest: at its end, or to wait for a person or a quota.
@@ -145,39 +199,20 @@ impl Run {
         frontend: &mut dyn Frontend,
         patience: Duration,
     ) -> Result<Summary> {
-        self.finish_move()?;
+        self.complete_rollback()?;
         self.require_open()?;
         self.follow_head()?;
         let clock = self.agent.clock.clone();
-        self.transact(frontend, |journal, host| {
-            journal.deliver()?;
-            while !journal.state().is_done() {
-                // Edits made while the run rested are the user's, and a fork has no worktree yet.
-                let state = journal.state();
-                let away = !state.phase.is_working() || !state.run.place.workdir.is_dir();
-                if away && state.in_flight().is_none() {
-                    driver::catch_up(journal, host)?;
-                }
-                journal.record(Event::Started)?;
-                host.settings_changed(journal.state());
-                driver::drive(journal, host)?;
-                host.announce_rest(journal);
-                let Some(Ending::WaitingQuota { until, message }) = journal.state().ending.clone()
-                else {
-                    break;
-                };
-                if Duration::from_millis((until - clock.now()).max(1) as u64) > patience {
-                    break;
-                }
-                if let Err(halt) = host.wait(journal, until, &message) {
-                    journal.record(Event::Ended {
-                        ending: if halt.downcast_ref() == Some(&Halt::Cancel) {
-                            Ending::Cancelled
-                        } else {
-                            Ending::Interrupted
-                        },
-                    })?;
-                    break;
+        self.transact(frontend, |journal, parts| {
+            driver::resume(journal, parts)?;
+            while let Some(Ending::WaitingQuota { until, message }) = journal.state().ending.clone()
+                && Duration::from_millis((until - clock.now()).max(1) as u64) <= patience
+            {
+                match parts.shared.wait(until, &message, journal.split().1) {
+                    Ok(()) => driver::resume(journal, parts)?,
+                    Err(halt) => journal.record(Event::Ended {
+                        ending: driver::ending_for(&halt.into()),
+                    })?,
                 }
             }
             Ok(journal.state().summary())
@@ -186,13 +221,14 @@ impl Run {
 
     /// A run that has waited in the queue starts from the commit that the checkout is on now.
     fn follow_head(&mut self) -> Result<()> {
-        let place = &self.state.run.place;
-        if self.state.phase != Phase::Queued
+        let state = &self.state;
+        if state.phase != Phase::Queued
             || !self.unsaved.is_empty()
-            || self.state.timeline.tree().is_some()
+            || state.timeline.tree().is_some()
         {
             return Ok(());
         }
+        let place = &state.run.place;
         match Origin::open(&place.origin).map(|origin| origin.head()) {
             Ok(head) if head != place.head => self.record(Event::Relocated {
                 place: Place {
@@ -206,107 +242,104 @@ impl Run {
 
     /// Fails for a run that was cancelled, applied or discarded.
     pub fn require_open(&self) -> Result<()> {
-        let (id, state) = (self.id(), &self.state);
-        let closed = state
-            .disposal
-            .map(|disposal| disposal.to_string())
-            .or((state.phase == Phase::Cancelled).then(|| "cancelled".into()));
-        closed.map_or(Ok(()), |how| {
-            Err(Problem::failure(
+        let id = self.id();
+        let fork = format!("`codeagent fork {id}` starts a new run from where it ended");
+        match (
+            self.state.unfinished().map(|plan| plan.goal),
+            self.state.disposal,
+        ) {
+            (Some(Goal::Rollback { .. }), _) => Ok(()),
+            (Some(_), _) => Err(self.state.unfinished_problem()),
+            (None, Some(how)) => Err(Problem::failure(
                 format!("run {id} was {how}"),
-                format!("`codeagent fork {id}` starts a new run from where it ended"),
-            ))
-        })
+                format!("{fork}, and `codeagent undo {id}` reopens this one"),
+            )),
+            (None, None) if self.state.phase == Phase::Cancelled => {
+                Err(Problem::failure(format!("run {id} was cancelled"), fork))
+            }
+            (None, None) => Ok(()),
+        }
     }
 
     /// A follow-up, for the next [`Run::drive`].
     pub fn send(&mut self, text: &str, images: Vec<Image>) -> Result<()> {
         check_text(text)?;
+        self.complete_rollback()?;
         self.require_open()?;
-        let text = self.host.secrets.keep(text)?;
         self.transact(&mut Silent, |journal, _| {
-            journal
-                .deliver()
-                .and_then(|_| journal.record(Event::MessageSent { text, images }))
+            journal.deliver()?;
+            journal.record(Event::MessageSent {
+                text: text.to_owned(),
+                images,
+            })
         })
     }
 
     /// Something that the model hears with the next message.
     pub fn tell(&mut self, text: &str) -> Result<()> {
-        let text = self.host.secrets.redactor.redact(text).into_owned();
-        self.record(Event::Told { text })
+        self.record(Event::Told {
+            text: text.to_owned(),
+        })
     }
 
     /// Prepares a resume by a person in `dir`: their choices, a repository that has moved, and a
     /// quota that may be back early.
-    #[expect(clippy::disallowed_methods)]
     pub fn adjust(&mut self, options: &Options, dir: &Path) -> Result<()> {
         self.relocate(dir)?;
-        let (mut settings, config) = (self.state.run.settings.clone(), &self.host.config);
+        let mut settings = self.state.run.settings.clone();
         options.apply(
             &mut settings,
             &self.state.run.place.subdir,
             &self.agent.tool_names(),
         )?;
+        let Parts { shared, models, .. } = &mut self.parts;
         let mut events = Vec::new();
         if options.model.is_some() || settings.models.is_empty() {
             let notes = self.agent.choose_models(
-                config,
+                &shared.config,
                 &self.store,
                 options.model.as_deref(),
                 &mut settings,
             )?;
             events.extend(notes.into_iter().map(|text| Event::Noted { text }));
-            self.host.override_provider = settings.models[0].provider.clone();
+            models
+                .main_provider
+                .clone_from(&settings.models[0].provider);
         }
         // A server may be back on another port.
-        let address = self
-            .agent
-            .variables
-            .get("CODEAGENT_BASE_URL")
-            .map(|address| address.trim_end_matches('/'));
-        for model in settings
-            .models
-            .iter_mut()
-            .chain(&mut settings.cheap_model)
-            .filter(|model| model.provider == self.host.override_provider)
-        {
-            model.base_url = address.map_or(model.base_url.clone(), str::to_owned);
+        if let Some(address) = self.agent.variables.get("CODEAGENT_BASE_URL") {
+            for model in settings.models.iter_mut().chain(&mut settings.cheap_model) {
+                if model.provider == models.main_provider {
+                    address
+                        .trim_end_matches('/')
+                        .clone_into(&mut model.base_url);
+                }
+            }
         }
         if settings != self.state.run.settings {
+            models.disconnect();
             events.push(Event::SettingsChanged {
                 settings: Box::new(settings),
             });
         }
-        self.host.doubts_quota = true;
-        self.host.own_budget = options.max_cost.is_some() || options.max_tokens.is_some();
-        self.transact(&mut Silent, |journal, _| {
-            events
-                .into_iter()
-                .try_for_each(|event| journal.record(event))
-        })
+        let has_own_budget = options.max_cost.is_some() || options.max_tokens.is_some();
+        if has_own_budget && self.state.binding_batch().is_some() {
+            events.push(Event::BatchLeft);
+        }
+        models.doubts_quota = true;
+        self.record_all(events)
     }
 
     /// Follows a repository that has moved to the one around `dir`.
     pub fn relocate(&mut self, dir: &Path) -> Result<()> {
-        let mut place = self.state.run.place.clone();
-        if place.origin.is_dir() {
+        let Some(place) = super::look::moved_place(&self.state.run, dir)? else {
             return Ok(());
-        }
-        let Some(origin) = Origin::open(&Origin::root_of(&super::agent::real_folder(dir)?))
-            .ok()
-            .filter(|origin| origin.knows(self.id()))
-        else {
-            return Origin::open(&place.origin).map(drop);
         };
-        if place.in_place() {
-            place.workdir.clone_from(&origin.root);
-        } else if place.workdir.is_dir() {
-            workspace::borrow_objects(&origin, &place.workdir)?;
+        if !place.in_place() && place.workdir.is_dir() {
+            workspace::borrow_objects(&Origin::open(&place.origin)?, &place.workdir)?;
         }
-        place.origin = origin.root;
         self.record(Event::Relocated { place })?;
-        self.host.config = self.agent.config_of(&self.state.run)?;
+        self.parts.shared.config = self.agent.config_of(&self.state.run)?;
         Ok(())
     }
 
@@ -335,29 +368,24 @@ impl Run {
         {
             return self.answer(Answer::Approve { rules: Vec::new() });
         }
-        self.catch_up()?;
-        let id = self.id().clone();
-        self.transact(&mut Silent, |journal, _| {
-            let report = journal.state().timeline.current_report();
-            let stale = || {
-                Problem::failure(
-                    "the files have changed since the checks ran",
-                    format!("`codeagent verify {id}` runs them again"),
-                )
-            };
-            let ending = report.ok_or_else(stale)?.verdict(true).map_or_else(
-                |reason| Ending::Unverified { reason },
-                |tree| Ending::Finished { tree },
-            );
-            journal.record(Event::TestChangesAccepted)?;
-            journal.record(Event::Ended { ending })
-        })
+        self.come_to_rest()?;
+        let report = self.state.timeline.current_report().ok_or_else(|| {
+            Problem::failure(
+                "the files have changed since the checks ran",
+                format!("`codeagent verify {}` runs them again", self.id()),
+            )
+        })?;
+        let ending = match report.verdict(true) {
+            Ok(tree) => Ending::Finished { tree },
+            Err(reason) => Ending::Unverified { reason },
+        };
+        self.record_all([Event::TestChangesAccepted, Event::Ended { ending }])
     }
 
     /// Runs the gate alone, with no model.
     pub fn verify(&mut self, frontend: &mut dyn Frontend) -> Result<Summary> {
         self.require_open()?;
-        self.catch_up()?;
+        self.come_to_rest()?;
         if self.state.prompt.is_none()
             || !self.state.keeps_checkpoints()
             || self.state.has_open_calls()
@@ -373,49 +401,51 @@ impl Run {
 
     /// Shortens the history now. Returns whether there was anything to gain.
     pub fn compact(&mut self, frontend: &mut dyn Frontend) -> Result<bool> {
-        self.transact(frontend, |journal, host| {
-            let event = match journal.state().make_room(true) {
-                Some(Effect::Summarise(planned)) => host.summarise(journal, planned)?,
-                Some(Effect::Record(event)) => event,
-                _ => return Ok(false),
-            };
-            journal.record(event).map(|()| true)
+        self.transact(frontend, |journal, parts| {
+            let epoch = journal.state().epoch;
+            // A summary may have to wait its turn first.
+            while journal.state().epoch == epoch {
+                match journal.state().make_room(true) {
+                    Some(effect @ (Effect::Summarise(_) | Effect::Record(_))) => {
+                        driver::perform(journal, parts, effect)?
+                    }
+                    _ => return Ok(false),
+                }
+            }
+            Ok(true)
         })
     }
 
     /// Brings a run whose process died to rest, and saves the files as they are.
-    pub(super) fn catch_up(&mut self) -> Result<()> {
-        self.finish_move()?;
-        self.transact(&mut Silent, |journal, host| {
-            let tree = journal.state().timeline.tree().cloned();
-            driver::catch_up(journal, host)?;
-            if journal.state().phase.is_working() {
-                return driver::rest(journal, host, Ending::Interrupted);
-            }
-            if journal.state().timeline.tree() != tree.as_ref() {
-                host.hand_over(journal)
-            } else {
-                Ok(())
-            }
+    pub(super) fn come_to_rest(&mut self) -> Result<()> {
+        if self.state.unfinished().is_some() {
+            return Err(self.state.unfinished_problem());
+        }
+        self.transact(&mut Silent, |journal, parts| {
+            driver::come_to_rest(journal, parts)
         })
     }
 
     pub(super) fn cancel(mut self) -> Result<Summary> {
-        if !matches!(
+        if matches!(
             self.state.phase,
             Phase::Cancelled | Phase::Finished | Phase::Answered | Phase::Unverified
         ) {
-            // This stops a command that has outlived its agent.
-            self.interrupt().raise(Halt::Cancel);
-            self.transact(&mut Silent, |journal, host| {
-                let caught_up = driver::catch_up(journal, host);
-                driver::rest(journal, host, Ending::Cancelled).and(caught_up.or_else(|error| {
-                    journal.record(Event::Noted {
-                        text: format!("{error:#}"),
-                    })
-                }))
-            })?;
+            return Ok(self.state.summary());
         }
+        if self.state.unfinished().is_some() {
+            return Err(self.state.unfinished_problem());
+        }
+        // This stops a command that has outlived its agent.
+        self.interrupt().raise(Halt::Cancel);
+        self.transact(&mut Silent, |journal, parts| {
+            if let Err(error) = driver::catch_up(journal, parts) {
+                journal.record(Event::Noted {
+                    text: format!("{error:#}"),
+                })?;
+            }
+            driver::rest(journal, parts, Ending::Cancelled)
+        })?;
         Ok(self.state.summary())
     }
 }

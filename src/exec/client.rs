@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::job::*;
 use super::keeper::{KEEPER_ARGUMENT, LOCK, NOTE, STOP};
 use super::{Environment, Interrupt, docker, platform};
-use crate::domain::{Halt, Problem, SandboxKind};
+use crate::domain::{Halt, Millis, Problem, SandboxKind};
 
 pub struct Keeper {
     socket: BufReader<UnixStream>,
@@ -27,7 +27,8 @@ pub struct Keeper {
 
 /// What an earlier keeper knew of a job.
 pub enum Record {
-    Finished(Outcome),
+    /// With the time at which it ended.
+    Finished(Outcome, Millis),
     Started,
     Absent,
 }
@@ -230,7 +231,15 @@ impl Keeper {
             Some(Note {
                 outcome: Some(outcome),
                 ..
-            }) => Record::Finished(outcome),
+            }) => {
+                // The end of the latest job is the last thing that a keeper notes.
+                let written = setup
+                    .folder
+                    .join(NOTE)
+                    .metadata()
+                    .and_then(|note| note.modified());
+                Record::Finished(outcome, written.map_or(0, crate::workspace::millis_of))
+            }
             Some(_) => Record::Started,
             None => Record::Absent,
         }

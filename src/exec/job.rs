@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{RunId, Sandbox};
+use crate::workspace::Handover;
 
 /// The most of one command's output that is kept on disk.
 pub const LOG_BYTES_MAX: u64 = 64 << 20;
@@ -73,6 +74,8 @@ pub struct Job {
     pub background: bool,
     /// Its result must outlive the agent.
     pub durable: bool,
+    /// For a command in the user's own checkout.
+    pub handover: Option<Box<Handover>>,
     /// A file to read as standard input.
     pub input: Option<PathBuf>,
 }

@@ -1,26 +1,24 @@
 //! A tool call's way from the model's reply to its result.
 
+use super::hooks::Round;
+use super::ownership::Actor;
 use super::transitions::{Illegal, require};
 use super::{OpenCall, Stage, State, guards};
 use crate::domain::*;
 
 impl State {
-    #[expect(clippy::disallowed_methods)]
     pub(super) fn advance_call(&mut self, id: &str, event: &Event) -> Result<(), Illegal> {
         let index = self.calls.iter().position(|open| open.call.id == id);
         let index = index.ok_or_else(|| Illegal(format!("call {id} is not open")))?;
         let stage = std::mem::replace(&mut self.calls[index].stage, Stage::New);
-        self.hook_in_flight = None;
         self.calls[index].stage = match (stage, event) {
             (Stage::New, Event::ToolRejected { error, .. }) => {
                 self.streaks.rejections += 1;
                 Stage::Done(ToolResult::error(error))
             }
-            (Stage::New, Event::ToolDecided { decision, .. }) => match decision.decision {
-                Verdict::Allow => Stage::Allowed(decision.clone()),
-                Verdict::Ask => Stage::Asking(decision.clone()),
-                Verdict::Deny => self.deny(&format!("{}: {}", decision.rule, decision.reason)),
-            },
+            (Stage::New, Event::ToolDecided { tool, decision, .. }) => {
+                self.take_decision(index, tool, decision.clone())
+            }
             (Stage::Asking(decision), Event::AskAnswered { answer, .. }) => match answer {
                 Answer::Approve { rules } => {
                     self.run.settings.permissions.allow.extend_from_slice(rules);
@@ -34,24 +32,95 @@ impl State {
                     index == 0 || decision.reach == Reach::Reads,
                     "changes run in order",
                 )?;
+                self.calls[index].orphaned = false;
                 self.expect_changes(intent, &decision.reach);
                 Stage::Started(decision, intent.clone())
             }
-            // A person's approval holds, as it was never used. Anything else is judged afresh.
-            (Stage::Started(decision, _), Event::ToolReset { .. }) => match decision.decision {
-                Verdict::Ask => Stage::Allowed(decision),
-                _ => Stage::New,
-            },
-            (Stage::Allowed(_) | Stage::Started(..), Event::ToolFinished { result, .. }) => {
-                self.spent.tool_calls += 1;
-                (self.streaks.denials, self.streaks.rejections) = (0, 0);
-                result.memos.iter().for_each(|memo| self.take_memo(memo));
-                Stage::Done(result.clone())
+            (Stage::Started(decision, intent), Event::ToolReset { .. }) => {
+                if !matches!(intent, Intent::Child { .. } | Intent::Checks) {
+                    self.ledger.withdraw();
+                }
+                // A person's approval holds, as it was never used. Anything else is judged afresh.
+                match decision.decision {
+                    Verdict::Ask => Stage::Allowed(decision),
+                    Verdict::Allow | Verdict::Deny => Stage::New,
+                }
+            }
+            (Stage::Started(_, intent), Event::ToolRan { result, .. }) => {
+                self.take_result(Some(&intent), result);
+                Stage::Ran(intent, result.clone())
+            }
+            (Stage::Started(_, intent), Event::ToolFinished { result, .. }) => {
+                self.take_result(Some(&intent), result);
+                self.finish_call(result)
+            }
+            (Stage::Allowed(_) | Stage::Ran(..), Event::ToolFinished { result, .. }) => {
+                self.take_result(None, result);
+                self.finish_call(result)
             }
             (stage, _) => return Err(Illegal(format!("call {id} is at {stage:?}: {event:?}"))),
         };
         self.deliver_results();
         Ok(())
+    }
+
+    fn take_decision(&mut self, index: usize, tool: &str, mut decision: Decision) -> Stage {
+        // Format 1 does not name the tool.
+        if !tool.is_empty() {
+            tool.clone_into(&mut self.calls[index].tool);
+            if decision.reach == Reach::Reads && self.is_hooked(&self.calls[index]) {
+                decision.reach = Reach::Nothing;
+            }
+        }
+        match decision.decision {
+            Verdict::Allow => Stage::Allowed(decision),
+            Verdict::Ask => Stage::Asking(decision),
+            Verdict::Deny => self.deny(&format!("{}: {}", decision.rule, decision.reason)),
+        }
+    }
+
+    fn expect_changes(&mut self, intent: &Intent, reach: &Reach) {
+        if let Intent::Child { run, .. } = intent {
+            self.followed.entry(run.clone()).or_default();
+        }
+        let written = intent.written();
+        self.ledger
+            .byproducts
+            .retain(|byproduct| !written.contains(&byproduct.as_path()));
+        let has_own_checkpoints = match intent {
+            Intent::Checks => true,
+            Intent::Child {
+                own_checkpoints, ..
+            } => *own_checkpoints,
+            Intent::Read | Intent::Write { .. } | Intent::Shell { .. } | Intent::External => false,
+        };
+        if let Some(scope) = reach.scope()
+            && !has_own_checkpoints
+        {
+            self.watch(Actor::Run, scope);
+        }
+    }
+
+    /// `intent` is that of the effect which has just ended, if one has.
+    fn take_result(&mut self, intent: Option<&Intent>, result: &ToolResult) {
+        for memo in &result.memos {
+            self.take_memo(memo);
+        }
+        match intent {
+            Some(Intent::Checks) => self.close_gate(),
+            // Recovery found these files exactly as the edit leaves them.
+            Some(Intent::Write { .. }) if !result.failed => self.ledger.pause(self.updated_at),
+            Some(_) if !self.ledger.is_late() => self.ledger.pause(self.updated_at),
+            Some(_) | None => {}
+        }
+    }
+
+    fn finish_call(&mut self, result: &ToolResult) -> Stage {
+        self.ledger.seal();
+        self.spent.tool_calls += 1;
+        self.streaks.denials = 0;
+        self.streaks.rejections = 0;
+        Stage::Done(result.clone())
     }
 
     fn take_memo(&mut self, memo: &Memo) {
@@ -65,9 +134,8 @@ impl State {
                     .insert(path.clone(), text.clone())
                     .is_none()
                 {
-                    self.queued.push(Message::Notice {
-                        text: crate::context::instructions(path, text),
-                    });
+                    let text = crate::context::instructions(path, text);
+                    self.queued.push(Message::Notice { text });
                 }
             }
             Memo::JobStarted(id, command) => _ = self.jobs.insert(*id, command.clone()),
@@ -77,24 +145,7 @@ impl State {
                 self.spent.steps = self.spent.steps.saturating_add(child.steps);
                 self.spent.tool_calls = self.spent.tool_calls.saturating_add(child.tool_calls);
             }
-        }
-    }
-
-    fn expect_changes(&mut self, intent: &Intent, reach: &Reach) {
-        if let Intent::Write { files, .. } = intent {
-            self.byproducts
-                .retain(|byproduct| files.iter().all(|file| file.path != *byproduct));
-        }
-        if let Some(scope) = reach
-            .scope()
-            .filter(|_| *intent != Intent::Checks && self.keeps_checkpoints())
-        {
-            let scope = if self.unsaved.is_some() {
-                Scope::Everything
-            } else {
-                scope
-            };
-            self.unsaved = Some((scope, self.timeline.step));
+            Memo::EndedAt(at) => self.ledger.pause(*at),
         }
     }
 
@@ -103,14 +154,18 @@ impl State {
         Stage::Done(ToolResult::error(format!("Denied, not run ({why}).")))
     }
 
-    /// Answers every call that has not started.
-    #[expect(clippy::disallowed_methods)]
+    /// Answers every call that is not in flight, and sees to it that none starts again.
     pub(super) fn drop_calls(&mut self, why: &str) {
-        let unstarted = self
-            .calls
-            .iter_mut()
-            .filter(|open| !matches!(open.stage, Stage::Started(..) | Stage::Done(_)));
-        unstarted.for_each(|open| open.stage = Stage::Done(ToolResult::error(why)));
+        for open in &mut self.calls {
+            match &open.stage {
+                Stage::New | Stage::Asking(_) | Stage::Allowed(_) => {
+                    open.stage = Stage::Done(ToolResult::error(why));
+                }
+                Stage::Ran(_, result) => open.stage = Stage::Done(result.clone()),
+                Stage::Started(..) => open.unwanted = true,
+                Stage::Done(_) => {}
+            }
+        }
         self.deliver_results();
     }
 
@@ -118,10 +173,12 @@ impl State {
         while let Some(OpenCall {
             call,
             stage: Stage::Done(result),
+            ..
         }) = self
             .calls
             .pop_front_if(|open| matches!(open.stage, Stage::Done(_)))
         {
+            self.hooks.forget(&[Round::BeforeCall, Round::AfterCall]);
             let ToolResult {
                 mut output,
                 failed,

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::State;
-use crate::domain::{Budget, Guard, ToolCall};
+use crate::domain::{Batch, Budget, Guard, ToolCall};
 
 const REPEAT_WINDOW: usize = 18;
 const REPEATS_BEFORE_NUDGE: usize = 3;
@@ -63,7 +63,59 @@ impl Streaks {
     }
 }
 
+/// What is known of the budget that the run shares with others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BatchBudget {
+    Untallied,
+    /// What the others had spent, since this run's last request.
+    Tallied {
+        tokens: u64,
+        cost_usd: f64,
+    },
+    /// The run has a budget of its own.
+    Left,
+}
+
+impl BatchBudget {
+    pub fn go_stale(&mut self) {
+        if *self != Self::Left {
+            *self = Self::Untallied;
+        }
+    }
+}
+
 impl State {
+    /// The batch whose budget binds the run.
+    pub fn binding_batch(&self) -> Option<&Batch> {
+        let batch = self.run.batch.as_ref()?;
+        let has_budget = batch.tokens.is_some() || batch.cost_usd.is_some();
+        (has_budget && self.batch != BatchBudget::Left).then_some(batch)
+    }
+
+    pub(super) fn untallied_batch(&self) -> Option<&Batch> {
+        if self.batch == BatchBudget::Untallied {
+            self.binding_batch()
+        } else {
+            None
+        }
+    }
+
+    fn tripped_batch_guard(&self) -> Option<Guard> {
+        let batch = self.binding_batch()?;
+        let BatchBudget::Tallied { tokens, cost_usd } = self.batch else {
+            return None;
+        };
+        let tokens = tokens.saturating_add(self.spent.usage.total());
+        let cost = cost_usd + self.spent.cost_usd.unwrap_or(0.0);
+        if batch.tokens.is_some_and(|max| tokens >= max) {
+            Some(Guard::Tokens)
+        } else if batch.cost_usd.is_some_and(|max| cost >= max && cost > 0.0) {
+            Some(Guard::Cost)
+        } else {
+            None
+        }
+    }
+
     /// What the run may still spend. A conversation's budget starts afresh with each message.
     pub fn budget_left(&self) -> Budget {
         let (budget, now, before) = (
@@ -101,6 +153,7 @@ impl State {
         ]
         .into_iter()
         .find_map(|(tripped, guard)| tripped.then_some(guard))
+        .or_else(|| self.tripped_batch_guard())
     }
 
     /// The guard that forbids another tool call.

@@ -3,8 +3,14 @@
 //! code as running it.
 
 mod calls;
+mod children;
+mod effect;
+mod gate;
 mod guards;
+mod hooks;
 mod next;
+mod operation;
+mod ownership;
 mod phases;
 mod recovery;
 mod requests;
@@ -19,11 +25,20 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use next::{Effect, Permit};
-pub use recovery::{recover, result_after_crash};
+pub use effect::{Effect, Look, Permit, Safety};
+#[cfg(test)]
+pub use gate::compare;
+#[cfg(test)]
+pub use gate::relevant_checks;
+pub use gate::{Depth, GateStep, ReadingOrder, TrialOrder, Trials, given_checks, survey};
+pub use operation::{Checkout, require_step};
+pub use ownership::{Ledger, OwnChanges, Timeliness, Uncommitted};
+pub use recovery::result_after_crash;
 pub use requests::SHORT_WAIT_MS_MAX;
 pub use timeline::{Checkpoint, Timeline};
 pub use transitions::Illegal;
+
+use guards::BatchBudget;
 
 use crate::context::Gauge;
 use crate::domain::*;
@@ -50,20 +65,26 @@ pub struct State {
     pub gauge: Gauge,
     /// The hash of each file as the model last saw it whole.
     pub seen: HashMap<PathBuf, Digest>,
-    pub byproducts: Vec<PathBuf>,
+    pub ledger: Ledger,
     pub notes: Vec<String>,
-    pub set_up: bool,
-    /// A check has started in the workspace, and no one has looked at what it left there.
-    pub checking: bool,
     pub rollbacks: u32,
-    pub pending_move: Option<Move>,
     pub disposal: Option<Disposal>,
-    changes: (Vec<DiffStat>, Vec<PathBuf>),
+    /// While the run is planning: the mode that follows once a person accepts its plan.
+    pub planning: Option<Mode>,
+    /// The commit at which we left the run's branch.
+    pub tip: Option<String>,
+    /// What the latest `apply --commit` could not commit.
+    pub left_uncommitted: Vec<PathBuf>,
+    diff: Vec<DiffStat>,
+    not_on_branch: Vec<PathBuf>,
+    unclear: Vec<Unclear>,
     spent_before_turn: Spent,
-    start_hooks_ran: bool,
-    /// The hook that started last, unless its point has been passed.
-    hook_in_flight: Option<(HookPoint, String)>,
-    objections: u32,
+    batch: BatchBudget,
+    hooks: hooks::Hooks,
+    setup: gate::Setup,
+    passes: Option<gate::Passes>,
+    /// Its sub-agents, and how far the checkpoints of each have been taken over.
+    followed: BTreeMap<RunId, u64>,
     /// Things that the model is told with the next message.
     asides: Vec<String>,
     model_index: usize,
@@ -71,22 +92,29 @@ pub struct State {
     calls: VecDeque<OpenCall>,
     /// Words that have to wait until every call has its result.
     queued: Vec<Message>,
-    /// What the run may have changed since the last checkpoint, and in which step.
-    unsaved: Option<(Scope, u32)>,
+    /// No process has been at work in the workspace since the last rest or crash.
+    away: bool,
     /// The last entry is a checkpoint that was taken just now, not while the model thought.
     just_looked: bool,
     failure: Option<Failure>,
     streaks: guards::Streaks,
     /// Each time that the gate sent the model back since a person last spoke.
     sent_back: Vec<(Doubt, TreeId)>,
-    /// For each rollback: what it replaced, and the tree that it led to.
-    before_rollbacks: Vec<(Timeline, Option<Ending>, TreeId)>,
+    /// Those that can be undone, the latest last.
+    operations: Vec<operation::Operation>,
+    pending: Option<operation::Pending>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 struct OpenCall {
     call: ToolCall,
+    /// The name that rules and hooks know it by.
+    tool: String,
     stage: Stage,
+    /// If it has started, the process that started it has let go of it.
+    orphaned: bool,
+    /// A person has said something else since, so it does not start again.
+    unwanted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +123,8 @@ enum Stage {
     Asking(Decision),
     Allowed(Decision),
     Started(Decision, Intent),
+    /// Hooks have yet to see its result.
+    Ran(Intent, ToolResult),
     /// It waits for the calls before it, because results go to the model in order.
     Done(ToolResult),
 }
@@ -111,7 +141,6 @@ struct Failure {
 
 impl State {
     /// Rebuilds a run from its journal alone.
-    #[expect(clippy::disallowed_methods)]
     pub fn fold<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Result<Self, Illegal> {
         let mut entries = entries.into_iter();
         let mut state = match entries.next() {
@@ -122,7 +151,9 @@ impl State {
             }) => Self::new((**run).clone(), *at),
             _ => return Err(Illegal("a journal must open with run_created".into())),
         };
-        entries.try_for_each(|entry| state.apply(entry))?;
+        for entry in entries {
+            state.apply(entry)?;
+        }
         Ok(state)
     }
 
@@ -145,30 +176,35 @@ impl State {
             epoch: 0,
             spent: Spent::default(),
             seen: HashMap::new(),
-            byproducts: Vec::new(),
+            ledger: Ledger::default(),
             notes: Vec::new(),
-            set_up: false,
-            checking: false,
             rollbacks: 0,
-            pending_move: None,
             disposal: None,
+            planning: None,
+            tip: None,
+            left_uncommitted: Vec::new(),
             jobs: BTreeMap::new(),
-            changes: Default::default(),
+            diff: Vec::new(),
+            not_on_branch: Vec::new(),
+            unclear: Vec::new(),
             gauge: Gauge::default(),
             spent_before_turn: Spent::default(),
-            start_hooks_ran: false,
-            hook_in_flight: None,
-            objections: 0,
+            batch: BatchBudget::Untallied,
+            hooks: hooks::Hooks::default(),
+            setup: gate::Setup::Due,
+            passes: None,
+            followed: BTreeMap::new(),
             asides: Vec::new(),
             model_index: 0,
             calls: VecDeque::new(),
             queued: Vec::new(),
-            unsaved: None,
+            away: true,
             just_looked: false,
             failure: None,
             streaks: guards::Streaks::default(),
             sent_back: Vec::new(),
-            before_rollbacks: Vec::new(),
+            operations: Vec::new(),
+            pending: None,
         }
     }
 
@@ -182,6 +218,7 @@ impl State {
             OpenCall {
                 call,
                 stage: Stage::Asking(decision),
+                ..
             } => Some((call, decision)),
             _ => None,
         }
@@ -195,20 +232,63 @@ impl State {
             .find(|call| call.id == id)
     }
 
-    /// What a checkpoint taken now has to look at, if one is due.
-    pub fn checkpoint_due(&self) -> Option<Scope> {
-        match &self.unsaved {
-            _ if !self.keeps_checkpoints() => None,
-            _ if self.timeline.tree().is_none() => Some(Scope::Everything),
-            unsaved => unsaved.as_ref().map(|(scope, _)| scope.clone()),
+    /// The look at the files that is owed.
+    pub fn checkpoint_due(&self) -> Option<Look> {
+        if !self.keeps_checkpoints() {
+            return None;
+        }
+        match &self.ledger.watch {
+            _ if self.timeline.tree().is_none() => Some(Look::Plain),
+            Some(watch) => Some(Look::AfterChange(watch.scope.clone())),
+            None => None,
         }
     }
 
-    /// A read-only run in place has nothing to undo, and a child leaves that to its parent.
+    /// The look to take before the run rests, unless a call that is cut short may still be at work.
+    pub fn checkpoint_before_rest(&self) -> Option<Look> {
+        self.timeline.tree()?;
+        match self.in_flight() {
+            None | Some((_, Intent::Checks)) => self.checkpoint_due(),
+            Some(_) => None,
+        }
+    }
+
+    /// Names the look that is owed, so that whoever takes it can leave it for a later process.
+    pub fn watch_name(&self) -> Option<String> {
+        let watch = self.ledger.watch.as_ref()?;
+        Some(format!("{} {}", self.run.id, watch.seq))
+    }
+
+    /// Whether a look that is taken now follows straight on the changes that it is about.
+    pub fn timeliness(&self) -> Timeliness {
+        if self.ledger.is_late() {
+            Timeliness::Late
+        } else {
+            Timeliness::Prompt
+        }
+    }
+
+    /// Whether something may have changed files that no checkpoint holds yet.
+    pub fn has_unsettled_changes(&self) -> bool {
+        self.ledger.watch.is_some() || self.in_flight().is_some()
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &RunId> {
+        self.followed.keys()
+    }
+
+    pub fn is_setting_up(&self) -> bool {
+        let watch = self.ledger.watch.as_ref();
+        watch.is_some_and(|watch| watch.actor == ownership::Actor::Setup)
+    }
+
+    /// A read-only run in place has nothing to undo. A child in a worktree leaves it to its parent.
     pub fn keeps_checkpoints(&self) -> bool {
-        let may_change =
-            !self.read_only() || self.is_conversation() || self.timeline.tree().is_some();
-        !self.is_child() && (may_change || !self.run.place.in_place())
+        let in_place = self.run.place.in_place();
+        if self.is_child() {
+            return in_place && !self.read_only();
+        }
+        !in_place || !self.read_only() || self.is_conversation() || self.timeline.tree().is_some()
     }
 
     pub fn is_child(&self) -> bool {
@@ -217,11 +297,6 @@ impl State {
 
     pub fn is_conversation(&self) -> bool {
         self.run.kind == RunKind::Conversation
-    }
-
-    /// Whether a hook has run for the call in flight.
-    pub fn hooked(&self) -> bool {
-        self.hook_in_flight.is_some()
     }
 
     /// The next request's size in tokens, as far as we can tell.
@@ -245,16 +320,10 @@ impl State {
             OpenCall {
                 call,
                 stage: Stage::Started(_, intent),
+                ..
             } => Some((call, intent)),
             _ => None,
         }
-    }
-
-    /// The trees just before and just after the latest rollback.
-    pub fn latest_rollback(&self) -> Option<(&TreeId, &TreeId)> {
-        self.before_rollbacks
-            .last()
-            .and_then(|(timeline, _, after)| Some((timeline.tree()?, after)))
     }
 
     pub fn has_open_calls(&self) -> bool {
@@ -263,7 +332,10 @@ impl State {
 
     /// Every tree that a rollback, or the undoing of one, may need.
     pub fn trees(&self) -> impl Iterator<Item = &TreeId> {
-        let earlier = self.before_rollbacks.iter().map(|(timeline, ..)| timeline);
+        let earlier = self
+            .operations
+            .iter()
+            .filter_map(|operation| operation.timeline.as_deref());
         earlier
             .chain([&self.timeline])
             .flat_map(|t| &t.checkpoints)

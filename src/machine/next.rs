@@ -1,70 +1,57 @@
 //! What to do now, as a function of the state.
 
-use super::{OpenCall, Stage, State};
+use super::gate::Gate;
+use super::hooks::OBJECTIONS_MAX;
+use super::{Effect, Look, OpenCall, Permit, Stage, State};
 use crate::domain::*;
 
-pub(super) const OBJECTIONS_MAX: u32 = 3;
 const TOGETHER_MAX: u32 = 8;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
-    /// The machine has decided by itself.
-    Record(Event),
-    Prepare,
-    Checkpoint(Scope),
-    SetUp,
-    RunHooks(HookPoint),
-    CallModel,
-    /// Replace the summary in this compaction with a model's, if one can be had.
-    Summarise(Compaction),
-    Wait {
-        until: Millis,
-        error: ModelError,
-    },
-    Decide(ToolCall),
-    Ask(ToolCall, Decision),
-    /// More than one only if none of them changes anything.
-    RunTools(Vec<Permit>),
-    Recover(ToolCall, Intent),
-    Verify,
-    Rest,
-}
-
-/// A call together with the recorded decision that allows it. Only the machine makes one.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Permit {
-    call: ToolCall,
-    decision: Decision,
-}
-
-impl Permit {
-    pub fn call(&self) -> &ToolCall {
-        &self.call
-    }
-
-    pub fn decision(&self) -> &Decision {
-        &self.decision
+impl OpenCall {
+    fn permit(&self, decision: &Decision) -> Permit {
+        Permit {
+            call: self.call.clone(),
+            decision: decision.clone(),
+        }
     }
 }
 
 impl State {
-    pub fn next(&self) -> Effect {
+    /// `None` when the run is at rest.
+    pub fn next(&self) -> Option<Effect> {
         match (self.phase, self.calls.front()) {
-            (Phase::Preparing, _) => Effect::Prepare,
-            (Phase::Thinking, _) => self.think(),
-            (Phase::Acting, Some(open)) => self.act(open),
-            (Phase::Verifying, _) => self.verify(),
-            _ => Effect::Rest,
+            (Phase::Preparing, _) => Some(Effect::Prepare),
+            (Phase::Thinking, _) => Some(self.think()),
+            (Phase::Acting, Some(open)) => Some(self.act(open)),
+            (Phase::Verifying, _) => Some(self.verify()),
+            _ => self.announce_rest(),
+        }
+    }
+
+    /// What it takes to settle what an earlier owner left, and to see the files as they are now.
+    pub fn next_to_catch_up(&self) -> Option<Effect> {
+        if let Some((call, intent)) = self.in_flight() {
+            return Some(Effect::Recover(call.clone(), intent.clone()));
+        }
+        if self.timeline.tree().is_none() || self.disposal.is_some() {
+            return None;
+        }
+        match self.checkpoint_due() {
+            Some(look) => Some(Effect::Checkpoint(look)),
+            None if self.just_looked => None,
+            None => Some(Effect::Checkpoint(Look::Plain)),
         }
     }
 
     /// No run comes to rest with changes that no checkpoint holds.
     pub(super) fn end(&self, ending: Ending) -> Effect {
-        let saved = self.just_looked || self.timeline.judged || !self.keeps_checkpoints();
+        let judged = matches!(self.timeline.gate, Gate::Judged(_));
         match self.checkpoint_due() {
-            Some(scope) => Effect::Checkpoint(scope),
-            None if saved => Effect::Record(Event::Ended { ending }),
-            None => Effect::Checkpoint(Scope::Everything),
+            Some(look) => Effect::Checkpoint(look),
+            None if self.just_looked || judged || !self.keeps_checkpoints() => {
+                Effect::Record(Event::Ended { ending })
+            }
+            None => Effect::Checkpoint(Look::Plain),
         }
     }
 
@@ -72,137 +59,162 @@ impl State {
         if let Some(reason) = self.tripped_guard() {
             return self.end(Ending::Stopped { reason });
         }
-        let starting = if self.start_hooks_ran {
-            None
-        } else {
-            self.hooks(HookPoint::RunStart)
-        };
-        starting.unwrap_or_else(|| self.request())
-    }
-
-    /// `None` if there are no hooks for this point.
-    fn hooks(&self, point: HookPoint) -> Option<Effect> {
-        let hooks = &self.run.settings.extensions.hooks;
-        if self.is_child() || hooks.iter().all(|hook| hook.event != point) {
-            return None;
+        if !self.hooks.started
+            && let Some(effect) = self.consult_hooks(HookPoint::RunStart)
+        {
+            return effect;
         }
-        Some(match &self.hook_in_flight {
-            Some((event, command)) if *event == point => {
-                let output = Some(format!(
-                    "The run was interrupted during the {point} hook `{command}`; its outcome is unknown."
-                ));
-                Effect::Record(Event::HooksFinished {
-                    event: point,
-                    output,
-                })
-            }
-            _ => self.workspace_missing().unwrap_or(Effect::RunHooks(point)),
-        })
+        match self.untallied_batch() {
+            Some(batch) => Effect::TallyBatch(batch.clone()),
+            None => self.request(),
+        }
     }
 
-    fn act(&self, OpenCall { call, stage }: &OpenCall) -> Effect {
-        if let Stage::Started(_, intent) = stage {
-            return Effect::Recover(call.clone(), intent.clone());
+    fn act(&self, open: &OpenCall) -> Effect {
+        match &open.stage {
+            Stage::Started(_, intent) if open.orphaned => {
+                return Effect::Recover(open.call.clone(), intent.clone());
+            }
+            Stage::Started(_, intent) => return self.run_started(open, intent),
+            _ => {}
         }
         if let Some(effect) = self.workspace_missing() {
             return effect;
         }
-        match stage {
+        match &open.stage {
             Stage::Asking(decision) => match self.checkpoint_due() {
-                Some(scope) => Effect::Checkpoint(scope),
-                None => Effect::Ask(call.clone(), decision.clone()),
+                Some(look) => Effect::Checkpoint(look),
+                None => Effect::Ask(open.call.clone(), decision.clone()),
             },
             Stage::Allowed(decision) if decision.reach == Reach::Reads => self.read_together(),
-            Stage::Allowed(decision) => match (decision.reach.scope(), self.checkpoint_due()) {
-                (Some(_), Some(due)) => Effect::Checkpoint(due),
-                // In place, the user may have edited a file that this call is about to change.
-                (Some(scope), None)
-                    if self.run.place.in_place()
-                        && self.keeps_checkpoints()
-                        && !self.just_looked =>
-                {
-                    Effect::Checkpoint(scope)
-                }
-                _ => {
-                    let permit = Permit {
-                        call: call.clone(),
-                        decision: decision.clone(),
-                    };
-                    Effect::RunTools(vec![permit])
-                }
-            },
-            _ => match self.tripped_tool_guard() {
+            Stage::Allowed(decision) => self.start(open, decision),
+            Stage::Ran(intent, result) => self.hooks_after(open, intent, result),
+            Stage::New | Stage::Started(..) | Stage::Done(_) => match self.tripped_tool_guard() {
                 Some(reason) => self.end(Ending::Stopped { reason }),
-                None => Effect::Decide(call.clone()),
+                None => Effect::Decide(open.call.clone()),
             },
         }
+    }
+
+    fn start(&self, open: &OpenCall, decision: &Decision) -> Effect {
+        if let Some(effect) = self.hooks_before(open) {
+            return effect;
+        }
+        // The hooks that follow can change any file.
+        let scope = if self.is_hooked(open) {
+            Some(Scope::Everything)
+        } else {
+            decision.reach.scope()
+        };
+        if let Some(effect) = scope.and_then(|scope| self.before_change(scope)) {
+            return effect;
+        }
+        Effect::Intend(vec![open.permit(decision)])
+    }
+
+    fn run_started(&self, open: &OpenCall, intent: &Intent) -> Effect {
+        match (intent, self.checkpoint_due()) {
+            (Intent::Checks, _) => {
+                return match self.run_gate() {
+                    Ok(report) => {
+                        Effect::Record(self.result_event(&open.call.id, checks_result(&report)))
+                    }
+                    Err(effect) => *effect,
+                };
+            }
+            // The child's own checkpoints start where the parent's end.
+            (Intent::Child { .. }, Some(look)) if self.run.place.in_place() => {
+                return Effect::Checkpoint(look);
+            }
+            _ => {}
+        }
+        let mut started = Vec::new();
+        for open in &self.calls {
+            if let Stage::Started(decision, intent) = &open.stage
+                && !open.orphaned
+            {
+                started.push((open.permit(decision), intent.clone()));
+            }
+        }
+        Effect::RunTools(started)
+    }
+
+    /// The look that has to come before a change. `None` if the change may start.
+    pub(super) fn before_change(&self, scope: Scope) -> Option<Effect> {
+        if self
+            .ledger
+            .watch
+            .as_ref()
+            .is_some_and(|watch| watch.goes_on())
+        {
+            return None;
+        }
+        if let Some(look) = self.checkpoint_due() {
+            return Some(Effect::Checkpoint(look));
+        }
+        // In place, the user may have edited a file that is about to change.
+        let is_exposed = self.run.place.in_place() && self.keeps_checkpoints() && !self.just_looked;
+        is_exposed.then_some(Effect::Checkpoint(Look::BeforeChange(scope)))
     }
 
     /// Gathers the reads at the head of the line.
     fn read_together(&self) -> Effect {
         let room = self.budget_left().tool_calls.unwrap_or(u32::MAX);
         let mut permits = Vec::new();
-        for OpenCall { call, stage } in self.calls.iter().take(room.clamp(1, TOGETHER_MAX) as usize)
-        {
-            match stage {
-                Stage::New => return Effect::Decide(call.clone()),
+        for open in self.calls.iter().take(room.clamp(1, TOGETHER_MAX) as usize) {
+            match &open.stage {
+                Stage::New => return Effect::Decide(open.call.clone()),
                 Stage::Allowed(decision) if decision.reach == Reach::Reads => {
-                    permits.push(Permit {
-                        call: call.clone(),
-                        decision: decision.clone(),
-                    });
+                    permits.push(open.permit(decision));
                 }
                 Stage::Done(_) => {}
                 _ => break,
             }
         }
-        Effect::RunTools(permits)
+        Effect::Intend(permits)
     }
 
     /// The first request does not wait for the workspace; the first tool or check does.
-    fn workspace_missing(&self) -> Option<Effect> {
-        if self.keeps_checkpoints() && self.timeline.tree().is_none() {
-            return Some(Effect::Checkpoint(Scope::Everything));
+    pub(super) fn workspace_missing(&self) -> Option<Effect> {
+        match self.timeline.tree() {
+            Some(tree) => self.set_up(tree),
+            None => self.checkpoint_due().map(Effect::Checkpoint),
         }
-        let wanted = self.run.settings.verify.setup.is_some()
-            && !self.run.place.in_place()
-            && !self.is_child();
-        (wanted && !self.set_up).then_some(Effect::SetUp)
     }
 
     fn verify(&self) -> Effect {
-        let (timeline, requested) = (&self.timeline, self.timeline.verify_requested);
-        if self.objections > OBJECTIONS_MAX {
+        let timeline = &self.timeline;
+        let requested = timeline.verify_requested;
+        if self.hooks.objections > OBJECTIONS_MAX {
             return self.end(Ending::Unverified {
                 reason: Doubt::ChecksFailed,
             });
         }
-        if let Some(effect) = self
-            .hooks(HookPoint::PreFinish)
-            .filter(|_| !timeline.hooks_consulted && !requested)
-        {
-            return effect;
-        }
-        let only_talked = self.is_conversation() && !timeline.changed_this_turn;
-        if !requested && (self.read_only() || self.is_child() || only_talked) {
-            return self.end(Ending::Answered);
-        }
-        if !requested && self.run.settings.verify.skip {
-            return self.end(Ending::Unverified {
-                reason: Doubt::Skipped,
-            });
+        if !requested {
+            if !timeline.hooks_consulted
+                && let Some(effect) = self.consult_hooks(HookPoint::PreFinish)
+            {
+                return effect;
+            }
+            if self.read_only() || self.is_child() {
+                return self.end(Ending::Answered);
+            }
+            if self.is_conversation() && !timeline.changed_this_turn {
+                return self.end(Ending::Answered);
+            }
+            if self.run.settings.verify.skip {
+                return self.end(Ending::Unverified {
+                    reason: Doubt::Skipped,
+                });
+            }
         }
         if let Some(effect) = self.workspace_missing() {
             return effect;
         }
-        let Some(report) = self
-            .timeline
-            .current_report()
-            .filter(|_| self.timeline.judged)
-        else {
-            return match self.checkpoint_due() {
-                None if self.just_looked => Effect::Verify,
-                due => Effect::Checkpoint(due.unwrap_or(Scope::Everything)),
+        let Gate::Judged(report) = &timeline.gate else {
+            return match self.run_gate() {
+                Ok(report) => Effect::Record(Event::GateClosed { report }),
+                Err(effect) => *effect,
             };
         };
         match self.verdict(report) {
@@ -233,5 +245,16 @@ impl State {
             .filter(|(earlier, _)| *earlier == reason)
             .count();
         times < times_max && self.sent_back.iter().all(|(_, earlier)| earlier != tree)
+    }
+}
+
+/// What the model hears when it has asked for the checks.
+fn checks_result(report: &Report) -> ToolResult {
+    if report.checks.is_empty() {
+        return ToolResult::ok("This project has no checks that we know of.");
+    }
+    ToolResult {
+        failed: report.checks.iter().any(CheckResult::blocks),
+        ..ToolResult::ok(crate::context::describe_checks(&report.checks).trim_end())
     }
 }

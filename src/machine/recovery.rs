@@ -1,42 +1,51 @@
 //! What a crash means for each effect.
 
-use crate::domain::{Event, Evidence, Intent, ToolResult, first_few};
+use super::State;
+use crate::domain::{Event, Evidence, Intent, Memo, ToolResult, first_few};
 
-/// Settles a call that was started and has no recorded result. `hooked` says that a hook has run
-/// for it, which starting again would repeat.
-pub fn recover(call: &str, intent: &Intent, hooked: bool, evidence: Evidence) -> Event {
-    let finished = |result| Event::ToolFinished {
-        call: call.to_owned(),
-        result,
-    };
-    let again = if hooked {
-        finished(ToolResult::error(
-            "The run was interrupted after a hook, before this call had any effect. Call it again.",
-        ))
-    } else {
-        Event::ToolReset {
-            call: call.to_owned(),
-        }
-    };
-    match intent {
-        Intent::Read | Intent::Checks | Intent::Child { .. } => again,
-        Intent::External => finished(ToolResult::error(
-            "The run was interrupted during this call, and its outcome is unknown. Check its effects before you repeat it.",
-        )),
-        Intent::Write { files, report } => match evidence {
-            Evidence::Files(now) if now.iter().eq(files.iter().map(|file| &file.after)) => {
+impl State {
+    /// Settles a call that was started and has no recorded result.
+    pub fn recover(&self, call: &str, intent: &Intent, evidence: Evidence) -> Event {
+        let finished = |result| self.result_event(call, result);
+        let is_unwanted = self
+            .calls
+            .iter()
+            .any(|open| open.call.id == call && open.unwanted);
+        let again = |memos: Vec<Memo>| {
+            let call = call.to_owned();
+            if !is_unwanted {
+                return Event::ToolReset { call };
+            }
+            let result = ToolResult {
+                memos,
+                ..ToolResult::error("Not finished: the user interrupted.")
+            };
+            Event::ToolFinished { call, result }
+        };
+        match (intent, evidence) {
+            (Intent::Child { .. }, Evidence::Child(spent)) => again(vec![Memo::Spent(spent)]),
+            (Intent::Read | Intent::Checks | Intent::Child { .. }, _)
+            | (Intent::Shell { .. }, Evidence::NeverStarted) => again(Vec::new()),
+            (Intent::Shell { .. }, evidence) => finished(result_after_crash(evidence)),
+            (Intent::External, _) => finished(ToolResult::error(
+                "The run was interrupted during this call, and its outcome is unknown. Check its \
+                 effects before you repeat it.",
+            )),
+            (Intent::Write { files, report }, Evidence::Files(now))
+                if now.iter().eq(files.iter().map(|file| &file.after)) =>
+            {
                 finished(ToolResult::ok(report))
             }
-            Evidence::Files(now) if now.iter().eq(files.iter().map(|file| &file.before)) => again,
-            _ => finished(ToolResult::error(
+            (Intent::Write { files, .. }, Evidence::Files(now))
+                if now.iter().eq(files.iter().map(|file| &file.before)) =>
+            {
+                again(Vec::new())
+            }
+            (Intent::Write { .. }, _) => finished(ToolResult::error(
                 "The run was interrupted during this edit, and the file has changed since. \
                  Read it before you edit it again.",
             )),
-        },
-        Intent::Shell { .. } => match evidence {
-            Evidence::NeverStarted => again,
-            evidence => finished(result_after_crash(evidence)),
-        },
+        }
     }
 }
 

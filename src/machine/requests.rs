@@ -94,7 +94,7 @@ impl State {
             _ if spent => fail(),
             _ => Effect::Wait {
                 until: after(wait_ms),
-                error: error.clone(),
+                why: error.message.clone(),
             },
         }
     }
@@ -124,7 +124,10 @@ impl State {
         self.spent.pay(usage, cost_usd);
         let open = |call: &ToolCall| OpenCall {
             call: call.clone(),
+            tool: call.name.clone(),
             stage: Stage::New,
+            orphaned: false,
+            unwanted: false,
         };
         self.calls = reply.calls.iter().map(open).collect();
         self.timeline.push(Message::Assistant(reply.clone()));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::gate::Gate;
 use crate::context;
 use crate::domain::*;
 
@@ -17,8 +18,11 @@ pub struct Timeline {
     pub compaction: Compaction,
     /// The gate's latest report.
     pub report: Option<Report>,
-    /// Whether `report` answers the model's latest claim.
-    pub(super) judged: bool,
+    pub(super) gate: Gate,
+    /// What the run did to files outside the checkpoints, and in which step.
+    pub(super) displaced: Vec<(u32, Displaced)>,
+    /// The checkpoints of earlier steps are gone.
+    pub(super) held_from: u32,
     pub test_changes_accepted: bool,
     /// The checks have to run in full, and even if nothing changed.
     pub verify_requested: bool,
@@ -36,8 +40,9 @@ pub struct Checkpoint {
     pub tree: TreeId,
     /// The last model turn whose changes it holds.
     pub step: u32,
-    /// What it adds to the one before was not the run's doing.
-    pub outside: bool,
+    /// Of what it adds to the one before.
+    pub cause: Cause,
+    pub modes: Arc<Modes>,
 }
 
 impl Timeline {
@@ -84,7 +89,9 @@ impl Timeline {
 
     pub(super) fn push(&mut self, message: Message) {
         self.step += u32::from(matches!(message, Message::Assistant(_)));
-        (self.judged, self.hooks_consulted, self.verify_requested) = (false, false, false);
+        self.gate = Gate::Idle;
+        self.hooks_consulted = false;
+        self.verify_requested = false;
         self.changed_this_turn &= !matches!(message, Message::User { .. });
         self.messages.push(Arc::new(message));
         self.view_bytes +=
@@ -96,43 +103,63 @@ impl Timeline {
         self.compaction = compaction;
     }
 
-    /// Returns whether the files differ from the last checkpoint.
-    pub(super) fn save(&mut self, tree: &TreeId, step: u32, outside: bool) -> bool {
-        let differs = self.tree() != Some(tree);
-        if differs {
-            let step = self
-                .checkpoints
-                .last()
-                .map_or(0, |last| step.max(last.step));
-            self.checkpoints.push(Checkpoint {
-                tree: tree.clone(),
-                step,
-                outside,
-            });
-            self.test_changes_accepted = false;
-            self.changed_this_turn |= !outside && self.checkpoints.len() > 1;
-        }
-        differs
+    pub fn modes(&self) -> Arc<Modes> {
+        self.checkpoints
+            .last()
+            .map(|point| point.modes.clone())
+            .unwrap_or_default()
     }
 
-    /// `tree` is that step's tree with the user's later edits kept.
-    pub(super) fn rewound(&self, step: u32, tree: &TreeId) -> Self {
+    /// A layer that changes nothing is dropped.
+    pub(super) fn save(&mut self, layer: &Layer, step: u32) {
+        let differs = self.tree() != Some(&layer.tree);
+        if !differs && layer.modes.is_empty() {
+            return;
+        }
+        let mut modes = self.modes();
+        if !layer.modes.is_empty() {
+            Arc::make_mut(&mut modes).change(&layer.modes);
+        }
+        let step = self
+            .checkpoints
+            .last()
+            .map_or(0, |last| step.max(last.step));
+        self.changed_this_turn |=
+            differs && layer.cause == Cause::Run && !self.checkpoints.is_empty();
+        self.test_changes_accepted &= !differs;
+        self.checkpoints.push(Checkpoint {
+            tree: layer.tree.clone(),
+            step,
+            cause: layer.cause,
+            modes,
+        });
+    }
+
+    pub(super) fn drop_checkpoints(&mut self) {
+        self.checkpoints.clear();
+        self.displaced.clear();
+        self.held_from = self.step;
+    }
+
+    /// The timeline as it was at the end of a step.
+    pub(super) fn until(&self, step: u32) -> Self {
         let mut rewound = Self {
+            messages: self.messages_until(step).to_vec(),
+            step,
             checkpoints: self.split_at(step).0.to_vec(),
+            displaced: self.displaced.clone(),
+            held_from: self.held_from,
             ..Self::default()
         };
-        (rewound.messages, rewound.step) = (self.messages_until(step).to_vec(), step);
-        let still_fits = self.compaction.reasoning_from <= rewound.messages.len();
-        let afresh = Compaction {
-            reasoning_from: rewound.messages.len(),
-            ..Compaction::default()
-        };
-        rewound.compact(if still_fits {
-            self.compaction.clone()
+        rewound.displaced.retain(|(at, _)| *at <= step);
+        if self.compaction.reasoning_from <= rewound.messages.len() {
+            rewound.compact(self.compaction.clone());
         } else {
-            afresh
-        });
-        rewound.save(tree, step, true);
+            rewound.compact(Compaction {
+                reasoning_from: rewound.messages.len(),
+                ..Compaction::default()
+            });
+        }
         rewound
     }
 }

@@ -1,6 +1,9 @@
 //! The one door through which a run's state changes.
 
-use super::{Disposal, Stage, State, phases};
+use super::gate::{Gate, Setup};
+use super::hooks::Round;
+use super::ownership::Actor;
+use super::{BatchBudget, Stage, State, phases};
 use crate::context;
 use crate::domain::*;
 
@@ -24,54 +27,56 @@ pub(super) fn require(holds: bool, rule: &str) -> Result<(), Illegal> {
     }
 }
 
+/// Whether the event follows a wait, or a time in which no process held the run.
+fn follows_idle_time(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::Waited
+            | Event::AskAnswered { .. }
+            | Event::Started
+            | Event::Recovered
+            | Event::SettingsChanged { .. }
+            | Event::MessageSent { .. }
+            | Event::Imported { .. }
+            | Event::Relocated { .. }
+            | Event::MoveStarted { .. }
+            | Event::Told { .. }
+    )
+}
+
 impl State {
     /// After an error the state is spoilt: drop it, and store nothing.
-    #[expect(clippy::disallowed_methods)]
     pub fn apply(&mut self, entry: &Entry) -> Result<(), Illegal> {
         require(
             entry.seq == self.seq + 1,
             "entries must be numbered without gaps",
         )?;
         let from = self.phase;
-        // These follow a wait, or a time in which no process held the run.
-        let idle = matches!(
-            entry.event,
-            Event::Waited
-                | Event::AskAnswered { .. }
-                | Event::Started
-                | Event::SettingsChanged { .. }
-                | Event::MessageSent { .. }
-                | Event::Imported { .. }
-                | Event::Relocated { .. }
-                | Event::MoveStarted { .. }
-                | Event::Told { .. }
-        );
-        if from.is_working() && !idle {
+        let event = &entry.event;
+        if from.is_working() && !follows_idle_time(event) {
             self.spent.work_ms += entry.at.saturating_sub(self.updated_at).max(0);
         }
-        (self.seq, self.updated_at) = (entry.seq, entry.at);
-        self.just_looked =
-            matches!(entry.event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
-        self.checking = match entry.event {
-            Event::CheckStarted {
-                trial: Trial::Current,
-                ..
-            } => true,
-            Event::Checkpointed { .. }
-            | Event::GateClosed { .. }
-            | Event::ToolFinished { .. }
-            | Event::Imported { .. } => false,
-            _ => self.checking,
-        };
-        self.change(&entry.event)?;
-        if self.calls.is_empty() {
-            std::mem::take(&mut self.queued)
-                .into_iter()
-                .for_each(|m| self.timeline.push(m));
+        self.seq = entry.seq;
+        self.updated_at = entry.at;
+        if !matches!(event, Event::Noted { .. }) {
+            self.just_looked =
+                matches!(event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
         }
-        self.phase = self.derive_phase(from == Phase::Queued && entry.event != Event::Started);
-        // Undoing a rollback brings back an outcome that was legal when it was reached.
-        if phases::is_legal(from, self.phase) || entry.event == Event::MoveFinished {
+        if !matches!(
+            event,
+            Event::HookStarted { .. } | Event::HookFinished { .. } | Event::Noted { .. }
+        ) {
+            self.hooks.end_is_news = false;
+        }
+        self.change(event)?;
+        if self.calls.is_empty() {
+            for message in std::mem::take(&mut self.queued) {
+                self.timeline.push(message);
+            }
+        }
+        self.phase = self.derive_phase(from == Phase::Queued && *event != Event::Started);
+        // An undo brings back an outcome that was legal when it was reached.
+        if phases::is_legal(from, self.phase) || *event == Event::MoveFinished {
             return Ok(());
         }
         Err(Illegal(format!(
@@ -93,41 +98,31 @@ impl State {
         }
     }
 
-    #[expect(clippy::disallowed_methods, clippy::too_many_lines)]
+    #[expect(clippy::too_many_lines, reason = "one arm for each event")]
     fn change(&mut self, event: &Event) -> Result<(), Illegal> {
         match event {
             Event::RunCreated { .. } => return require(false, "a run is created once"),
             Event::Forked {
                 messages, trees, ..
-            } => {
-                require(
-                    self.spent.steps == 0,
-                    "a fork comes before the run's own steps",
-                )?;
-                self.timeline = Default::default();
-                messages
-                    .iter()
-                    .for_each(|message| self.timeline.push((**message).clone()));
-                for tree in trees.iter().flat_map(|(base, tree)| [base, tree]) {
-                    self.timeline.save(tree, self.timeline.step, false);
-                }
-            }
+            } => self.take_past(messages, trees.as_ref())?,
             Event::Imported { place, settings } => self.arrive(place, settings),
             Event::Relocated { place } => self.run.place = place.clone(),
-            Event::SettingsChanged { settings } => {
-                if settings.models != self.run.settings.models {
-                    self.use_model(0);
-                }
-                if settings.permissions != self.run.settings.permissions {
-                    self.reconsider(|stage| matches!(stage, Stage::Asking(_)));
-                }
-                self.run.settings = (**settings).clone();
+            Event::SettingsChanged { settings } => self.take_settings(settings),
+            Event::ModeChanged { mode } => self.take_mode(*mode),
+            Event::PlanRequested { then } => {
+                self.take_mode(Mode::ReadOnly);
+                self.planning = Some(*then);
+                self.tell(context::plan_notice(*then));
             }
-            Event::ModeChanged { mode } => {
-                self.run.settings.permissions.mode = *mode;
-                self.reconsider(|stage| matches!(stage, Stage::Asking(_) | Stage::Allowed(_)));
+            Event::Started => self.take_start()?,
+            Event::Recovered => self.lose_owner(),
+            Event::BatchTallied { tokens, cost_usd } => {
+                self.batch = BatchBudget::Tallied {
+                    tokens: *tokens,
+                    cost_usd: *cost_usd,
+                };
             }
-            Event::Started => self.start()?,
+            Event::BatchLeft => self.batch = BatchBudget::Left,
             Event::Prepared { prompt, checks } => {
                 require(
                     self.prompt.is_none(),
@@ -137,40 +132,36 @@ impl State {
                 self.prompt = Some(prompt.clone().into());
                 self.checks.clone_from(checks);
             }
-            Event::MessageSent { text, images } => {
-                self.queued
-                    .extend(self.asides.drain(..).map(|text| Message::Notice { text }));
-                self.queued.push(Message::User {
-                    text: text.clone(),
-                    images: images.clone(),
-                });
-                self.sent_back.clear();
-                (self.streaks, self.objections) = (Default::default(), 0);
-                if self.is_conversation() {
-                    self.spent_before_turn = self.spent;
-                }
-                // A person who stopped the agent and says something else does not want the rest.
-                if self.is_conversation() && self.ending.is_some() {
-                    self.drop_calls("Not run: the user interrupted.");
-                }
-            }
-            Event::Told { text } if self.ending.is_some() => self.asides.push(text.clone()),
-            Event::Told { text } => self.queued.push(Message::Notice { text: text.clone() }),
+            Event::MessageSent { text, images } => self.take_message(text, images),
+            Event::Told { text } => self.tell(text.clone()),
             Event::VerifyRequested => {
                 require(self.calls.is_empty(), "the gate waits for open calls")?;
-                (self.timeline.verify_requested, self.timeline.judged) = (true, false);
+                self.timeline.verify_requested = true;
+                self.timeline.gate = Gate::Idle;
             }
             Event::HookStarted { event, command } => {
-                self.hook_in_flight = Some((*event, command.clone()));
+                self.hooks.start(*event, command);
+                if *event != HookPoint::RunEnd {
+                    self.watch(Actor::Run, Scope::Everything);
+                }
+            }
+            Event::HookFinished {
+                event,
+                passed,
+                said,
+            } => {
+                self.hooks.finish(*event, *passed, said);
+                if *event != HookPoint::RunEnd {
+                    self.ledger.pause(self.updated_at);
+                } else if !passed {
+                    self.notes.push(said.clone());
+                }
             }
             Event::HooksFinished { event, output } => self.take_hooks(*event, output.as_deref()),
             Event::LimitsLearned { limits } => {
-                self.run
-                    .settings
-                    .models
-                    .get_mut(self.model_index)
-                    .into_iter()
-                    .for_each(|model| model.limits = *limits);
+                if let Some(model) = self.run.settings.models.get_mut(self.model_index) {
+                    model.limits = *limits;
+                }
             }
             Event::Noted { text } => self.notes.push(text.clone()),
             Event::ModelReplied {
@@ -179,6 +170,9 @@ impl State {
                 cost_usd,
             } => {
                 require(self.phase == Phase::Thinking, "a reply needs a request")?;
+                self.hooks.forget(&[Round::Finish]);
+                self.ledger.seal();
+                self.batch.go_stale();
                 self.take_reply(reply, *usage, *cost_usd);
             }
             Event::ModelFailed { error } => {
@@ -189,10 +183,11 @@ impl State {
                 self.take_failure(error);
             }
             Event::ModelSwitched { .. } => self.use_model(self.model_index + 1),
-            Event::Waited => self
-                .failure
-                .iter_mut()
-                .for_each(|failure| failure.handled = true),
+            Event::Waited => {
+                if let Some(failure) = &mut self.failure {
+                    failure.handled = true;
+                }
+            }
             Event::Compacted {
                 compaction,
                 usage,
@@ -208,28 +203,50 @@ impl State {
             | Event::AskAnswered { call, .. }
             | Event::ToolStarted { call, .. }
             | Event::ToolReset { call }
+            | Event::ToolRan { call, .. }
             | Event::ToolFinished { call, .. } => self.advance_call(call, event)?,
-            Event::Checkpointed { tree } => self.take_checkpoint(tree),
-            Event::ByproductsFound { paths } => self.byproducts.extend_from_slice(paths),
-            Event::CheckStarted { decision, .. } => {
+            Event::Checkpointed {
+                tree,
+                layers,
+                displaced,
+                unclear,
+            } => {
+                self.take_checkpoint(tree, layers, displaced)?;
+                self.unclear.extend_from_slice(unclear);
+            }
+            Event::CheckpointsDropped => {
+                self.timeline.drop_checkpoints();
+                self.operations.clear();
+                self.unclear.clear();
+                self.ledger = Default::default();
+            }
+            Event::ChildFollowed { child, until } => {
+                _ = self.followed.insert(child.clone(), *until)
+            }
+            Event::ByproductsFound { paths } => self.ledger.byproducts.extend_from_slice(paths),
+            Event::CheckStarted {
+                decision, trial, ..
+            } => {
                 require(
                     decision.decision == Verdict::Allow,
                     "a check needs permission",
                 )?;
+                let actor = if *trial == Trial::Setup {
+                    Actor::Setup
+                } else {
+                    Actor::Check
+                };
+                self.watch(actor, Scope::Everything);
+                self.take_gate_event(event);
             }
-            Event::CheckFinished { trial, status, .. } => {
-                self.set_up |= *trial == Trial::Setup && *status == CheckStatus::Pass;
+            Event::CheckFinished { .. } => {
+                self.ledger.pause(self.updated_at);
+                self.take_gate_event(event);
             }
-            Event::GateClosed { report } => {
-                require(
-                    self.timeline.tree() == Some(&report.tree),
-                    "the gate judges the files",
-                )?;
-                let differs = self.timeline.base() != Some(&report.tree);
-                require(differs || !report.changed, "the starting tree is no change")?;
-                self.timeline.report = Some(report.clone());
-                self.timeline.judged = true;
+            Event::GateOpened { .. } | Event::CheckSettled { .. } | Event::TestsRead { .. } => {
+                self.take_gate_event(event);
             }
+            Event::GateClosed { report } => self.take_report(report)?,
             Event::SentBack { reason } => {
                 let report = self.timeline.report.as_ref();
                 let report = report.ok_or(Illegal("evidence needs a report".into()))?;
@@ -241,30 +258,99 @@ impl State {
             Event::ChangesListed {
                 files,
                 not_on_branch,
-            } => self.changes = (files.clone(), not_on_branch.clone()),
-            Event::TestChangesAccepted => self.timeline.test_changes_accepted = true,
-            Event::Ended { ending } => {
-                if let Ending::Finished { tree } = ending {
-                    let verdict = self.timeline.current_report().map(|r| self.verdict(r));
-                    let proven = verdict == Some(Ok(tree.clone())) && self.unsaved.is_none();
-                    require(proven, "only a pass on the current tree finishes a run")?;
-                }
-                // However the wait ends, the next step is to try again.
-                self.failure
-                    .take_if(|_| matches!(ending, Ending::WaitingQuota { .. }));
-                self.timeline.verify_requested = false;
-                self.ending = Some(ending.clone());
+                tip,
+            } => {
+                self.diff.clone_from(files);
+                self.not_on_branch.clone_from(not_on_branch);
+                self.tip = tip.clone().or(self.tip.take());
             }
-            Event::MoveStarted { plan } => self.pending_move = Some(plan.clone()),
-            Event::MoveAbandoned => self.pending_move = None,
+            Event::TestChangesAccepted => self.timeline.test_changes_accepted = true,
+            Event::Ended { ending } => self.take_ending(ending)?,
+            Event::MoveStarted { plan } => self.start_move(plan)?,
+            Event::MoveResumed { files } => self.resume_move(files)?,
+            Event::Committed { left_uncommitted } => {
+                self.left_uncommitted.clone_from(left_uncommitted)
+            }
+            Event::MoveAbandoned => self.abandon_move(),
             Event::MoveFinished => self.finish_move()?,
-            Event::Discarded => self.disposal = Some(Disposal::Discarded),
+            Event::Discarded => self.take_discard(),
         }
         Ok(())
     }
 
-    fn start(&mut self) -> Result<(), Illegal> {
-        require(self.pending_move.is_none(), "files are on the move")?;
+    fn take_past(
+        &mut self,
+        messages: &[std::sync::Arc<Message>],
+        trees: Option<&(TreeId, TreeId)>,
+    ) -> Result<(), Illegal> {
+        require(
+            self.spent.steps == 0,
+            "a fork comes before the run's own steps",
+        )?;
+        self.timeline = Default::default();
+        for message in messages {
+            self.timeline.push((**message).clone());
+        }
+        for tree in trees.iter().flat_map(|(base, tree)| [base, tree]) {
+            let layer = Layer {
+                tree: tree.clone(),
+                cause: Cause::Run,
+                modes: ModeChanges::new(),
+            };
+            self.timeline.save(&layer, self.timeline.step);
+        }
+        Ok(())
+    }
+
+    fn take_settings(&mut self, settings: &Settings) {
+        if settings.models != self.run.settings.models {
+            self.use_model(0);
+        }
+        if settings.permissions != self.run.settings.permissions {
+            self.reconsider(|stage| matches!(stage, Stage::Asking(_)));
+        }
+        if settings.permissions.mode != Mode::ReadOnly {
+            self.planning = None;
+        }
+        self.run.settings = settings.clone();
+    }
+
+    fn take_mode(&mut self, mode: Mode) {
+        self.run.settings.permissions.mode = mode;
+        self.planning = None;
+        self.reconsider(|stage| matches!(stage, Stage::Asking(_) | Stage::Allowed(_)));
+    }
+
+    fn tell(&mut self, text: String) {
+        if self.ending.is_some() {
+            self.asides.push(text);
+        } else {
+            self.queued.push(Message::Notice { text });
+        }
+    }
+
+    fn take_message(&mut self, text: &str, images: &[Image]) {
+        self.queued
+            .extend(self.asides.drain(..).map(|text| Message::Notice { text }));
+        self.queued.push(Message::User {
+            text: text.to_owned(),
+            images: images.to_vec(),
+        });
+        self.sent_back.clear();
+        self.streaks = Default::default();
+        self.hooks.objections = 0;
+        if !self.is_conversation() {
+            return;
+        }
+        self.spent_before_turn = self.spent;
+        // A person who stopped the agent and says something else does not want the rest.
+        if self.ending.is_some() {
+            self.drop_calls("Not run: the user interrupted.");
+        }
+    }
+
+    fn take_start(&mut self) -> Result<(), Illegal> {
+        require(self.pending.is_none(), "files are on the move")?;
         require(
             self.disposal.is_none(),
             "the run's changes were applied or discarded",
@@ -272,134 +358,185 @@ impl State {
         if !self.is_conversation() || self.ending.is_none() {
             self.jobs.clear();
         }
+        self.away = false;
+        self.hooks.cut_short();
+        self.batch.go_stale();
         match self.ending.take() {
             Some(Ending::Stopped { .. }) => self.streaks = Default::default(),
             // The first model's quota may be back, too.
             Some(Ending::WaitingQuota { .. }) => self.use_model(0),
             Some(Ending::Failed { .. }) => self.failure = None,
             Some(Ending::Finished { .. } | Ending::Unverified { .. }) => {
-                self.timeline.judged = false;
+                self.timeline.gate = Gate::Idle
             }
             _ => {}
         }
         Ok(())
     }
 
-    #[expect(clippy::disallowed_methods)]
+    /// No process goes on with whatever is in flight.
+    fn let_go(&mut self) {
+        self.away = true;
+        self.ledger.look_away();
+        self.hooks.cut_short();
+        for open in &mut self.calls {
+            open.orphaned = true;
+        }
+        if matches!(self.timeline.gate, Gate::Running(_)) {
+            self.timeline.gate = Gate::Idle;
+        }
+        if self.setup != Setup::Passed {
+            self.setup = Setup::Due;
+        }
+    }
+
+    fn lose_owner(&mut self) {
+        self.let_go();
+        self.jobs.clear();
+    }
+
+    fn take_ending(&mut self, ending: &Ending) -> Result<(), Illegal> {
+        if let Ending::Finished { tree } = ending {
+            let verdict = self
+                .timeline
+                .current_report()
+                .map(|report| self.verdict(report));
+            let proven = verdict == Some(Ok(tree.clone())) && self.ledger.watch.is_none();
+            require(proven, "only a pass on the current tree finishes a run")?;
+        }
+        // However the wait ends, the next step is to try again.
+        if matches!(ending, Ending::WaitingQuota { .. }) {
+            self.failure = None;
+        }
+        self.let_go();
+        // Background processes end with the run, but a conversation's outlast its turns.
+        if !self.is_conversation() {
+            self.jobs.clear();
+        }
+        self.hooks.forget(&[Round::End]);
+        self.hooks.end_is_news =
+            self.phase.is_working() && !matches!(ending, Ending::Interrupted | Ending::Cancelled);
+        self.timeline.verify_requested = false;
+        self.ending = Some(ending.clone());
+        Ok(())
+    }
+
+    fn take_report(&mut self, report: &Report) -> Result<(), Illegal> {
+        require(
+            self.timeline.tree() == Some(&report.tree),
+            "the gate judges the files",
+        )?;
+        let differs = self.timeline.base() != Some(&report.tree);
+        require(differs || !report.changed, "the starting tree is no change")?;
+        // Format 1 records no look after checks that changed nothing.
+        self.ledger.close();
+        self.close_gate();
+        self.timeline.report = Some(report.clone());
+        self.timeline.gate = Gate::Judged(report.clone());
+        Ok(())
+    }
+
     fn arrive(&mut self, place: &Place, settings: &Settings) {
-        (self.run.place, self.run.settings) = (place.clone(), settings.clone());
-        self.checks
-            .iter_mut()
-            .for_each(|check| check.trusted = false);
-        for open in self
-            .calls
-            .iter_mut()
-            .filter(|open| matches!(open.stage, Stage::Started(..)))
-        {
-            open.stage = Stage::Done(ToolResult::error(
-                "The run moved to another machine during this call; its outcome is unknown.",
-            ));
+        self.run.place = place.clone();
+        self.run.settings = settings.clone();
+        self.run.kind = RunKind::Task;
+        self.run.batch = None;
+        for check in &mut self.checks {
+            check.trusted = false;
         }
-        self.reconsider(|stage| !matches!(stage, Stage::Done(_)));
+        self.lose_owner();
+        for open in &mut self.calls {
+            open.stage = match std::mem::replace(&mut open.stage, Stage::New) {
+                Stage::Started(..) => Stage::Done(ToolResult::error(
+                    "The run moved to another machine during this call; its outcome is unknown.",
+                )),
+                Stage::Ran(_, result) | Stage::Done(result) => Stage::Done(result),
+                Stage::New | Stage::Asking(_) | Stage::Allowed(_) => Stage::New,
+            };
+        }
         self.deliver_results();
+        self.hooks.forget(&[Round::BeforeCall, Round::Finish]);
         self.use_model(0);
-        (self.run.kind, self.run.batch) = (RunKind::Task, None);
-        (self.set_up, self.pending_move, self.disposal) = (false, None, None);
+        self.setup = Setup::Due;
+        self.planning = None;
+        self.pending = None;
+        self.disposal = None;
+        self.operations.clear();
+        self.tip = None;
+        self.ledger = Default::default();
+        self.unclear.clear();
+        self.timeline.displaced.clear();
         // Only checks that ran here count here.
-        (self.timeline.report, self.timeline.test_changes_accepted) = (None, false);
-        self.ending = self
-            .ending
-            .take()
-            .filter(|ending| *ending == Ending::Cancelled)
-            .or(Some(Ending::Interrupted));
-        self.before_rollbacks.clear();
-        self.byproducts.clear();
-    }
-
-    #[expect(clippy::disallowed_methods)]
-    fn reconsider(&mut self, void: impl Fn(&Stage) -> bool) {
-        let open = self.calls.iter_mut().filter(|open| void(&open.stage));
-        open.for_each(|open| open.stage = Stage::New);
-    }
-
-    fn take_hooks(&mut self, point: HookPoint, output: Option<&str>) {
-        self.hook_in_flight = None;
-        self.start_hooks_ran = true;
-        self.timeline.hooks_consulted = point == HookPoint::PreFinish;
-        self.objections += u32::from(point == HookPoint::PreFinish && output.is_some());
-        match output {
-            Some(text) if self.objections > super::next::OBJECTIONS_MAX => {
-                self.notes.push(text.to_owned());
-            }
-            Some(text) => self.queued.push(Message::Notice {
-                text: text.to_owned(),
-            }),
-            None => {}
+        self.passes = None;
+        self.timeline.report = None;
+        self.timeline.gate = Gate::Idle;
+        self.timeline.test_changes_accepted = false;
+        if self.ending != Some(Ending::Cancelled) {
+            self.ending = Some(Ending::Interrupted);
         }
+    }
+
+    fn reconsider(&mut self, is_void: impl Fn(&Stage) -> bool) {
+        for open in &mut self.calls {
+            if is_void(&open.stage) {
+                open.stage = Stage::New;
+            }
+        }
+    }
+
+    /// From now until the next checkpoint, changes within `scope` are this actor's.
+    pub(super) fn watch(&mut self, actor: Actor, scope: Scope) {
         if self.keeps_checkpoints() {
-            self.unsaved = Some((Scope::Everything, self.timeline.step));
+            self.ledger
+                .begin(actor, scope, self.timeline.step, self.seq, self.updated_at);
         }
     }
 
-    fn take_checkpoint(&mut self, tree: &TreeId) {
-        let (step, outside) = match self.unsaved.take() {
-            Some((_, step)) => (step, false),
-            // In a worktree at work, only the run's own jobs and checks change files.
-            None => (
-                self.timeline.step,
-                self.run.place.in_place() || !self.phase.is_working(),
-            ),
-        };
-        let first = self.timeline.tree().is_none();
-        if self.timeline.save(tree, step, outside && !first) {
-            self.streaks.files_changed();
-            if self.phase == Phase::Finished {
-                self.ending = Some(Ending::Interrupted);
-            }
+    fn take_checkpoint(
+        &mut self,
+        tree: &TreeId,
+        layers: &[Layer],
+        displaced: &[Displaced],
+    ) -> Result<(), Illegal> {
+        require(
+            layers.last().is_none_or(|last| last.tree == *tree),
+            "the layers lead to the tree",
+        )?;
+        let watch = self.ledger.close();
+        let step = watch
+            .as_ref()
+            .map_or(self.timeline.step, |watch| watch.step);
+        let before = self.timeline.tree().cloned();
+        for layer in layers {
+            self.timeline.save(layer, step);
         }
-    }
-
-    fn finish_move(&mut self) -> Result<(), Illegal> {
-        let plan = self
-            .pending_move
-            .take()
-            .ok_or(Illegal("no move was started".into()))?;
-        let (timeline, ending) = match plan.goal {
-            Goal::Apply => {
-                self.disposal = Some(Disposal::Applied);
-                return Ok(());
-            }
-            Goal::Rollback { step } => {
-                require(step <= self.timeline.step, "a rollback goes back")?;
-                // Every call needs a result, also in a timeline that may be brought back.
-                self.drop_calls("Not run: the run was rolled back.");
-                let rewound = self.timeline.rewound(step, &plan.to);
-                let ending = self
-                    .ending
-                    .clone()
-                    .filter(|end| *end != Ending::WaitingApproval);
-                self.before_rollbacks
-                    .push((self.timeline.clone(), ending, plan.to.clone()));
-                self.rollbacks += 1;
-                (rewound, None)
-            }
-            Goal::UndoRollback => {
-                let before = self.before_rollbacks.pop();
-                let (mut timeline, ending, _) = before.ok_or(Illegal("nothing to undo".into()))?;
-                let edited = timeline.save(&plan.to, timeline.step, true);
-                self.calls.clear();
-                (timeline, ending.filter(|_| !edited))
-            }
-        };
-        self.timeline = timeline;
-        if self.phase != Phase::Cancelled {
-            self.ending = ending.or(Some(Ending::Interrupted));
+        // Without layers, this is format 1, or a sub-agent's look that found nothing of its own.
+        let is_ours = watch.is_some_and(|watch| watch.actor == Actor::Run)
+            || !self.run.place.in_place() && self.phase.is_working();
+        let cause = if is_ours { Cause::Run } else { Cause::User };
+        self.timeline.save(
+            &Layer {
+                tree: tree.clone(),
+                cause,
+                modes: ModeChanges::new(),
+            },
+            step,
+        );
+        for file in displaced {
+            self.ledger.displaced.insert(file.path.clone());
+            self.timeline.displaced.push((step, file.clone()));
         }
-        self.seen.clear();
-        self.asides.clear();
-        self.sent_back.clear();
-        (self.streaks, self.unsaved, self.failure) = (Default::default(), None, None);
-        self.epoch += 1;
+        if before.as_ref() == Some(tree) {
+            return Ok(());
+        }
+        self.streaks.files_changed();
+        if matches!(self.timeline.gate, Gate::Judged(_)) {
+            self.timeline.gate = Gate::Idle;
+        }
+        // What a run in place has finished stays so while the user works on.
+        if self.phase == Phase::Finished && !self.run.place.in_place() {
+            self.ending = Some(Ending::Interrupted);
+        }
         Ok(())
     }
 }

@@ -202,6 +202,9 @@ impl Findings<'_> {
             }
         }
         self.outputs(program, command);
+        if program == "git" && found.is_some_and(|(rule, _)| !rule.read_only) {
+            self.judge_git(&arguments);
+        }
         if found.is_none_or(|(rule, _)| !rule.read_only) {
             self.working_folder(program, command, &arguments);
         }

@@ -7,6 +7,7 @@ mod operands;
 mod paths;
 mod rules;
 mod shell;
+mod unsaved;
 mod user_rules;
 mod wrappers;
 
@@ -20,7 +21,7 @@ pub use paths::{CREDENTIAL_PATHS, is_secret_name, normalize};
 pub use rules::{approvable_names, built_in};
 pub use user_rules::{UserRule, hides};
 
-use crate::domain::{Decision, Permissions, Place, Reach};
+use crate::domain::{Decision, Permissions, Place, Reach, Staging};
 
 /// What a call asks for.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,8 +45,16 @@ pub trait Disk {
     /// The real path, with symlinks followed as far as it exists.
     fn resolve(&self, path: &Path) -> PathBuf;
     fn expand(&self, pattern: &Path) -> Vec<PathBuf>;
-    /// What no checkpoint holds, at or below a path in the workspace.
+    fn is_folder(&self, path: &Path) -> bool;
+    /// What is ignored, at or below a path in the workspace.
+    fn ignored(&self, path: &Path) -> Vec<PathBuf>;
+    /// What no checkpoint holds there, and is not the run's own.
     fn unsaved(&self, path: &Path) -> Vec<PathBuf>;
+    /// The part of that of which no copy is made before a command, either.
+    fn unprotected(&self, path: &Path) -> Vec<PathBuf>;
+    fn git_ignores(&self, path: &Path) -> bool;
+    /// What the user has staged.
+    fn staging(&self) -> Staging;
     /// Whether commands run behind a fence that enforces all of the sandbox's promises.
     fn contained(&self) -> bool;
 }

@@ -101,6 +101,9 @@ impl Findings<'_> {
                 });
             }
         }
+        if matches!(role, Operands::Copy | Operands::Move) && !into_folder {
+            self.judge_transfer(role, command, &files);
+        }
         if role == Operands::PatternThenRead && !self.table.disk.contained() {
             self.recursive_search(command, &files);
         }
@@ -128,11 +131,11 @@ impl Findings<'_> {
         };
         let here = [Word::literal(".")];
         for folder in if folders.is_empty() { &here } else { folders } {
-            let unsaved = self
+            let ignored = self
                 .table
                 .disk
-                .unsaved(&self.table.disk.resolve(&cwd.join(&folder.text)));
-            if let Some(secret) = unsaved.iter().find(|path| is_secret_name(path)) {
+                .ignored(&self.table.disk.resolve(&cwd.join(&folder.text)));
+            if let Some(secret) = ignored.iter().find(|path| is_secret_name(path)) {
                 self.judge_operand(secret, cwd, Access::Read);
             }
         }

@@ -188,8 +188,13 @@ impl Findings<'_> {
         self.changes = true;
         let from_scratch = !cwd.starts_with(&table.place.workdir) && self.is_scratch(cwd, cwd);
         let written = if from_scratch { &named } else { written };
-        if self.judge_write(written, &named, &real) && access == Access::Delete {
+        if !self.judge_write(written, &named, &real) {
+            return;
+        }
+        if access == Access::Delete {
             self.judge_delete(&real);
+        } else if !table.disk.is_folder(&real) {
+            self.judge_overwrite(&real);
         }
     }
 
@@ -252,18 +257,6 @@ impl Findings<'_> {
         }
     }
 
-    pub fn judge_unsaved(&mut self, folder: &Path, affected: impl Fn(&Path) -> bool) {
-        if let Some(path) = self
-            .table
-            .disk
-            .unsaved(folder)
-            .iter()
-            .find(|path| affected(path))
-        {
-            self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
-        }
-    }
-
     fn is_own(&self, real: &Path) -> bool {
         let (own, workdir) = (self.table.own, &self.table.place.workdir);
         // A worktree lies inside our state folder; in place, it may be the other way round.
@@ -284,7 +277,7 @@ impl Findings<'_> {
         outright && !self.is_own(real) && table.scratch.iter().any(within)
     }
 
-    fn shown(&self, real: &Path) -> String {
+    pub(super) fn shown(&self, real: &Path) -> String {
         real.strip_prefix(&self.table.place.workdir)
             .unwrap_or(real)
             .to_string_lossy()

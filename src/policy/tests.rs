@@ -24,6 +24,8 @@ struct Setup {
     permissions: Permissions,
     uncontained: bool,
     in_place: bool,
+    too_large_to_copy: bool,
+    staging: Staging,
 }
 
 impl Disk for Setup {
@@ -44,6 +46,32 @@ impl Disk for Setup {
             .map(|file| Path::new(WORK).join(file))
             .filter(|path| pattern.matches_path(path))
             .collect()
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        ["", "src", "data"]
+            .iter()
+            .any(|folder| path == Path::new(WORK).join(folder))
+    }
+
+    fn ignored(&self, path: &Path) -> Vec<PathBuf> {
+        self.unsaved(path)
+    }
+
+    fn unprotected(&self, path: &Path) -> Vec<PathBuf> {
+        if self.too_large_to_copy {
+            self.unsaved(path)
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn git_ignores(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn staging(&self) -> Staging {
+        self.staging.clone()
     }
 
     fn unsaved(&self, path: &Path) -> Vec<PathBuf> {
@@ -112,6 +140,86 @@ impl Setup {
 
 fn strings(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|text| text.to_string()).collect()
+}
+
+#[test]
+fn in_place_what_has_no_copy_is_not_overwritten_unasked() {
+    let commands = [
+        "echo > data/local.db",
+        "sed -i s/a/b/ data/local.db",
+        "cp a.txt data/local.db",
+        "cp src/local.db data",
+        "cp -r src/. data",
+        "mv data /tmp/data",
+        "sort -o data/local.db a.txt",
+        "git clean -fd",
+        "git reset --hard",
+    ];
+    let mut setup = Setup {
+        in_place: true,
+        ..Setup::default()
+    };
+    setup.expect(Allow, &commands);
+    setup.too_large_to_copy = true;
+    setup.expect(Ask, &commands);
+    setup.expect(
+        Allow,
+        &[
+            "mkdir -p data",
+            "cp a.txt data",
+            "echo > data/new.db",
+            "git clean -n",
+        ],
+    );
+    setup.in_place = false;
+    setup.expect(Allow, &commands);
+}
+
+#[test]
+fn in_place_the_users_index_and_merge_are_not_overwritten_unasked() {
+    let resets = [
+        "git reset --hard",
+        "git reset",
+        "git restore --staged .",
+        "git checkout -- a.txt",
+    ];
+    let file = vec![PathBuf::from("a.txt")];
+    for (staging, reset, add) in [
+        (Staging::default(), Allow, Allow),
+        (
+            Staging {
+                staged: file.clone(),
+                ..Staging::default()
+            },
+            Ask,
+            Allow,
+        ),
+        (
+            Staging {
+                only_staged: file,
+                ..Staging::default()
+            },
+            Ask,
+            Ask,
+        ),
+        (
+            Staging {
+                is_merging: true,
+                ..Staging::default()
+            },
+            Ask,
+            Ask,
+        ),
+    ] {
+        let setup = Setup {
+            in_place: true,
+            staging,
+            ..Setup::default()
+        };
+        setup.expect(reset, &resets);
+        setup.expect(add, &["git add -A"]);
+        setup.expect(Allow, &["git status", "git diff --cached"]);
+    }
 }
 
 #[test]

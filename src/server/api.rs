@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::guard::{Guard, admit};
 use super::openapi::{Route, document};
 use super::streams::{self, After};
-use super::supervisor::want;
+
 use crate::domain::*;
 use crate::engine::{Agent, Applied, Options, Task};
 use crate::store::{Filter, Store};
@@ -221,6 +221,12 @@ fn routes() -> Vec<Route> {
         )
         .body::<Application>(),
         Route::new::<Summary>("post", run("/discard"), "Drop its changes", post(discard)),
+        Route::new::<Summary>(
+            "post",
+            run("/undo"),
+            "Take back its latest apply, discard or rollback",
+            post(undo),
+        ),
     ]
 }
 
@@ -408,7 +414,6 @@ async fn show_receipt(agent: State<Agent>, id: Path<String>) -> Reply<Receipt> {
     }))
 }
 
-#[expect(clippy::semicolon_if_nothing_returned)]
 async fn message(
     State(agent): State<Agent>,
     Path(id): Path<String>,
@@ -416,22 +421,7 @@ async fn message(
 ) -> Reply<Summary> {
     let Words { text } = parse(&body)?;
     act(agent, id, move |agent, store, id| {
-        if agent.is_live(id) {
-            agent.post_message(
-                store,
-                (id, &agent.view(store, id)?.run.place.origin),
-                &text,
-                Vec::new(),
-            )?;
-        } else {
-            agent.open(id.as_str())?.send(&text, Vec::new())?
-        }
-        // A run that another process drives takes the message in by itself.
-        if agent.is_live(id) {
-            Ok(())
-        } else {
-            want(agent, store, id)
-        }
+        agent.send_and_wake(store, id, &text)
     })
     .await
 }
@@ -453,7 +443,7 @@ async fn approve(
         }
         run.approve()?;
         drop(run);
-        asked.map_or(Ok(()), |_| want(agent, store, id))
+        asked.map_or(Ok(()), |_| agent.want(store, id))
     })
     .await
 }
@@ -464,7 +454,7 @@ async fn deny(State(agent): State<Agent>, Path(id): Path<String>, body: Bytes) -
         agent
             .open(id.as_str())
             .and_then(|mut run| run.answer(Answer::Deny { note }))
-            .and_then(|()| want(agent, store, id))
+            .and_then(|()| agent.want(store, id))
     })
     .await
 }
@@ -490,7 +480,7 @@ async fn resume(State(agent): State<Agent>, Path(id): Path<String>, body: Bytes)
         run.require_open()?;
         run.adjust(&options, &run.state().run.place.origin.clone())?;
         drop(run);
-        want(agent, store, id)
+        agent.want(store, id)
     })
     .await
 }
@@ -509,5 +499,15 @@ async fn apply(State(agent): State<Agent>, Path(id): Path<String>, body: Bytes) 
 }
 
 async fn discard(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Summary> {
-    act(agent, id, |agent, _, id| agent.open(id.as_str())?.discard()).await
+    act(agent, id, |agent, _, id| {
+        agent.open(id.as_str())?.discard().map(drop)
+    })
+    .await
+}
+
+async fn undo(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Summary> {
+    act(agent, id, |agent, _, id| {
+        agent.open(id.as_str())?.undo().map(drop)
+    })
+    .await
 }

@@ -3,7 +3,7 @@
 mod api;
 mod guard;
 mod openapi;
-pub mod schedules;
+
 mod streams;
 mod supervisor;
 
@@ -29,7 +29,7 @@ pub fn serve(
     jobs: usize,
     listening: impl FnOnce(&str, Option<&str>),
 ) -> Result<()> {
-    let store = agent.store()?;
+    let mut store = agent.store()?;
     let claim = Claim::take(&agent.dirs.state.join("server"))?;
     let _claim = claim.ok_or_else(|| {
         Problem::failure(
@@ -45,7 +45,9 @@ pub fn serve(
     })?;
     let (address, given) = (listener.local_addr()?, agent.variables.get(TOKEN_VARIABLE));
     let token = given.map_or_else(random_token, |token| Ok(token.to_owned()))?;
-    let supervisor = supervisor::Supervisor::new(agent.clone(), Arc::new(Crew::new()?), jobs)?;
+    let crew = Arc::new(Crew::new()?);
+    store.interrupt = Some(crew.stop().clone());
+    let supervisor = supervisor::Supervisor::new(agent.clone(), crew, jobs)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()

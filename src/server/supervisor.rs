@@ -1,5 +1,4 @@
-//! Decides which runs to take up. It keeps nothing that matters in memory, so a new server goes on
-//! where a killed one stopped.
+//! Gives the runs that are due a thread each, up to a limit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,22 +8,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::schedules;
 use crate::domain::*;
-use crate::engine::{Agent, Crew, Silent};
+use crate::engine::{Agent, Crew, schedules};
 use crate::exec::Interrupt;
-use crate::store::{Filter, Store, Topic};
+use crate::store::Store;
 
 /// While anything is due later, the wall clock is read this often, as a sleep does not count suspend.
 const CLOCK_CHECK_MS: i64 = 30_000;
 /// For a run that another process holds, or that could not be driven.
 const RETRY_MS: i64 = 5_000;
-const WORKING: [Phase; 4] = [
-    Phase::Preparing,
-    Phase::Thinking,
-    Phase::Acting,
-    Phase::Verifying,
-];
 
 type Channel<T> = (Sender<T>, Receiver<T>);
 
@@ -36,13 +28,6 @@ pub struct Supervisor {
     workers: HashMap<RunId, JoinHandle<()>>,
     done: Channel<(RunId, bool)>,
     not_before: HashMap<RunId, Millis>,
-}
-
-/// Asks the server to take a run up, whatever kind it is.
-pub fn want(agent: &Agent, store: &Store, id: &RunId) -> Result<()> {
-    store.set_fact(Topic::Wanted, id.as_str(), id.clone())?;
-    agent.wake_server();
-    Ok(())
 }
 
 impl Supervisor {
@@ -102,33 +87,11 @@ impl Supervisor {
         let mut later: Vec<Millis> = schedules::fire_due(&self.agent, store)?
             .into_iter()
             .collect();
-        let queued = |statuses: &[Phase], limit| {
-            store.list(&Filter {
-                statuses,
-                kind: Some("queued"),
-                oldest_first: true,
-                limit,
-                ..Filter::default()
-            })
-        };
-        let mut ready: Vec<RunId> = store.facts(Topic::Wanted)?;
-        ready.extend(queued(&WORKING, None)?.into_iter().map(|row| row.id));
-        for row in queued(&[Phase::WaitingQuota, Phase::WaitingApproval], None)? {
-            let summary = row.summary()?;
-            match summary.resume_at.map(|at| at.as_millisecond()) {
-                Some(at) if at > now => later.push(at),
-                _ => ready.extend(summary.request.is_none().then_some(row.id)),
-            }
-        }
-        ready.extend(
-            queued(
-                &[Phase::Queued],
-                Some(self.jobs + self.not_before.len() + 8),
-            )?
-            .into_iter()
-            .map(|row| row.id),
-        );
-        for id in ready {
+        let due = self
+            .agent
+            .due(store, self.jobs + self.not_before.len() + 8)?;
+        later.extend(due.next_at);
+        for id in due.now {
             if self.workers.len() >= self.jobs
                 || self.workers.contains_key(&id)
                 || self.not_before.contains_key(&id)
@@ -157,7 +120,7 @@ impl Supervisor {
         );
         let worker = std::thread::spawn(move || {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                work(&agent, &crew, &own)
+                agent.take_up(&crew, &own)
             }));
             let driven = outcome.is_ok_and(|outcome| {
                 outcome
@@ -169,35 +132,4 @@ impl Supervisor {
         });
         self.workers.insert(id, worker);
     }
-}
-
-fn work(agent: &Agent, crew: &Crew, id: &RunId) -> Result<()> {
-    let (mut run, store) = (agent.open(id.as_str())?, agent.store()?);
-    let wanted = store.fact::<RunId>(Topic::Wanted, id.as_str())?.is_some();
-    let (phase, open) = (
-        run.state().phase,
-        run.state().disposal.is_none() && run.state().phase != Phase::Cancelled,
-    );
-    // A person may have stopped it since it was chosen.
-    let due = phase.is_working()
-        || matches!(
-            phase,
-            Phase::Queued | Phase::WaitingQuota | Phase::WaitingApproval
-        );
-    let summary = (open && (wanted || due))
-        .then(|| crew.drive(&mut run, &mut Silent, Duration::ZERO))
-        .transpose()?;
-    // Only our own shutdown is made up for at the next start.
-    let cut_short = crew.stop().check().is_err()
-        && summary
-            .as_ref()
-            .is_some_and(|summary| summary.status == Phase::Interrupted);
-    let unread = summary.is_some_and(|summary| summary.status != Phase::Interrupted)
-        && !store.inbox(id)?.is_empty();
-    if wanted || cut_short {
-        store.change_fact(Topic::Wanted, id.as_str(), |slot| {
-            *slot = (cut_short || unread).then(|| id.clone());
-        })?;
-    }
-    Ok(())
 }

@@ -15,6 +15,7 @@ pub struct Filter<'a> {
     pub statuses: &'a [Phase],
     /// Any but sub-agents, if not given.
     pub kind: Option<&'a str>,
+    pub id: Option<&'a RunId>,
     pub dir: Option<&'a Path>,
     pub batch: Option<&'a str>,
     pub due_by: Option<Millis>,
@@ -58,6 +59,15 @@ pub(super) fn update(transaction: &Transaction, summary: &Summary) -> Result<()>
 }
 
 impl Store {
+    pub fn row(&self, id: &RunId) -> Result<Option<Row>> {
+        Ok(self
+            .list(&Filter {
+                id: Some(id),
+                ..Filter::default()
+            })?
+            .pop())
+    }
+
     pub fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
         let statuses = filter
             .statuses
@@ -73,6 +83,7 @@ impl Store {
             filter
                 .dir
                 .map(|dir| ("dir = ?", text(&dir.to_string_lossy()))),
+            filter.id.map(|id| ("id = ?", text(id.as_str()))),
             filter.batch.map(|batch| ("batch = ?", text(batch))),
             filter.due_by.map(|now| ("resume_at <= ?", now.into())),
         ];
@@ -130,13 +141,13 @@ impl Store {
         RunId::try_from(found.swap_remove(0)).map_err(anyhow::Error::msg)
     }
 
-    /// The tokens and dollars that a batch's runs have spent together.
-    pub fn batch_spent(&self, batch: &str) -> Result<(u64, f64)> {
+    /// The tokens and dollars that the other runs of a batch have spent.
+    pub fn batch_spent(&self, batch: &str, without: &RunId) -> Result<(u64, f64)> {
         let connection = self.connection.borrow();
-        let mut query = connection
-            .prepare_cached("SELECT total(tokens), total(cost_usd) FROM runs WHERE batch = ?")?;
-        Ok(query.query_row([batch], |row| {
-            Ok((row.get::<_, f64>(0)? as u64, row.get(1)?))
-        })?)
+        let mut query = connection.prepare_cached(
+            "SELECT total(tokens), total(cost_usd) FROM runs WHERE batch = ? AND id != ?",
+        )?;
+        let totals = |row: &rusqlite::Row| Ok((row.get::<_, f64>(0)? as u64, row.get(1)?));
+        Ok(query.query_row([batch, without.as_str()], totals)?)
     }
 }

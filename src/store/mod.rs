@@ -6,67 +6,124 @@ mod index;
 mod open;
 
 use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, params};
 
 pub use claim::Claim;
 pub use facts::Topic;
 pub use index::{Filter, Row};
 pub use open::FORMAT_VERSION;
 
-use crate::domain::{Entry, Event, Problem, RunId, Summary};
+use crate::domain::{Entry, Event, Halt, Problem, RunId, Summary};
+use crate::exec::Interrupt;
+use open::LOCK_PATIENCE;
+
+/// How long a write waits for another's before it says so, and can be stopped.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
+const WAIT_SLICE: Duration = Duration::from_millis(100);
+
+/// Tells a person why nothing is happening.
+pub type Notice = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Store {
     connection: RefCell<Connection>,
+    /// Whether a commit that skips its sync is safe from a crash of the process, and harms no other.
+    has_log: bool,
+    pub notice: Option<Notice>,
+    /// Ends a long wait for another process.
+    pub interrupt: Option<Interrupt>,
+}
+
+/// What a commit has to survive.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Survives {
+    /// The next commit that survives a power cut takes it along.
+    Kill,
+    PowerCut,
+}
+
+/// One commit's worth of a run's journal.
+pub struct Appendix<'a> {
+    pub run: &'a RunId,
+    pub entries: &'a [Entry],
+    /// For the index. A run's first entries need it.
+    pub summary: Option<&'a Summary>,
+    /// The last inbox item among the entries.
+    pub delivered: Option<i64>,
+    pub survives: Survives,
 }
 
 impl Store {
     fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        let mut connection = self.connection.borrow_mut();
-        // Taking the write lock first means waiting for it; upgrading later would fail at once.
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let connection = self.connection.borrow();
+        connection.busy_timeout(WAIT_SLICE)?;
+        let transaction = self.begin(&connection);
+        connection.busy_timeout(LOCK_PATIENCE)?;
+        let transaction = transaction?;
         let value = work(&transaction)?;
         transaction.commit()?;
         Ok(value)
     }
 
-    /// A run's first entries need its `summary`. `delivered` is the last inbox item among them.
-    pub fn append(
-        &self,
-        run: &RunId,
-        entries: &[Entry],
-        summary: Option<&Summary>,
-        delivered: Option<i64>,
-    ) -> Result<()> {
-        let appended = self.write(|transaction| {
-            summary
-                .map(|summary| index::update(transaction, summary))
-                .transpose()?;
-            let mut insert = transaction.prepare_cached(
-                "INSERT INTO events VALUES ((SELECT key FROM runs WHERE id = ?), ?, ?)",
-            )?;
-            for entry in entries {
-                insert.execute(params![
-                    run.as_str(),
-                    entry.seq as i64,
-                    serde_json::to_string(entry)?
-                ])?;
+    /// Only a process that is suspended inside a write keeps others waiting for long.
+    fn begin<'a>(&self, connection: &'a Connection) -> Result<Transaction<'a>> {
+        let started = Instant::now();
+        let mut notice = self.notice.as_ref();
+        loop {
+            // Taking the write lock first means waiting for it; upgrading later would fail at once.
+            let begun = Transaction::new_unchecked(connection, TransactionBehavior::Immediate);
+            let code = begun
+                .as_ref()
+                .err()
+                .and_then(rusqlite::Error::sqlite_error_code);
+            if code != Some(ErrorCode::DatabaseBusy) || started.elapsed() > LOCK_PATIENCE {
+                return begun.with_context(|| {
+                    format!("cannot write to {}", connection.path().unwrap_or_default())
+                });
             }
-            if let Some(last) = delivered {
-                transaction.execute(
-                    "DELETE FROM inbox WHERE run = ? AND key <= ?",
-                    params![run.as_str(), last],
-                )?;
+            if started.elapsed() < QUIET_WAIT {
+                continue;
             }
-            Ok(())
-        });
-        appended.map_err(|error| {
-            let hint = format!(
-                "nothing is lost: free some disk space if it is full, then `codeagent resume {run}`"
-            );
-            Problem::failure(format!("cannot save the run: {error}"), hint)
-        })
+            if let Some(notice) = notice.take() {
+                notice(
+                    "waiting for the database, which another process has locked; if that one is suspended, continue or end it",
+                );
+            }
+            if let Some(interrupt) = &self.interrupt {
+                interrupt.check()?;
+            }
+        }
+    }
+
+    fn set_synchronous(&self, level: &str) -> Result<()> {
+        Ok(self
+            .connection
+            .borrow()
+            .pragma_update(None, "synchronous", level)?)
+    }
+
+    pub fn append(&self, appendix: &Appendix) -> Result<()> {
+        let skips_sync = appendix.survives == Survives::Kill && self.has_log;
+        if skips_sync {
+            self.set_synchronous("NORMAL")?;
+        }
+        let appended = self.write(|transaction| insert(transaction, appendix));
+        if skips_sync {
+            self.set_synchronous("FULL")?;
+        }
+        let run = appendix.run;
+        match appended {
+            Err(error) if !error.is::<Halt>() => Err(Problem::failure(
+                format!("cannot save the run: {error:#}"),
+                format!(
+                    "nothing is lost: free some disk space if it is full, then `codeagent resume {run}`"
+                ),
+            )),
+            other => other,
+        }
     }
 
     /// The entries after number `after`.
@@ -94,6 +151,16 @@ impl Store {
         })
     }
 
+    /// The runs for which something has been left.
+    pub fn runs_with_mail(&self) -> Result<Vec<RunId>> {
+        let connection = self.connection.borrow();
+        let mut query = connection.prepare_cached("SELECT DISTINCT run FROM inbox")?;
+        let ids = query.query_and_then([], |row| {
+            RunId::try_from(row.get::<_, String>(0)?).map_err(anyhow::Error::msg)
+        })?;
+        ids.collect()
+    }
+
     pub fn inbox(&self, run: &RunId) -> Result<Vec<(i64, Event)>> {
         let connection = self.connection.borrow();
         let mut query =
@@ -107,4 +174,27 @@ impl Store {
             })?
             .collect()
     }
+}
+
+fn insert(transaction: &Transaction, appendix: &Appendix) -> Result<()> {
+    let run = appendix.run.as_str();
+    if let Some(summary) = appendix.summary {
+        index::update(transaction, summary)?;
+    }
+    let mut insert = transaction
+        .prepare_cached("INSERT INTO events VALUES ((SELECT key FROM runs WHERE id = ?), ?, ?)")?;
+    for entry in appendix.entries {
+        insert.execute(params![
+            run,
+            entry.seq as i64,
+            serde_json::to_string(entry)?
+        ])?;
+    }
+    if let Some(last) = appendix.delivered {
+        transaction.execute(
+            "DELETE FROM inbox WHERE run = ? AND key <= ?",
+            params![run, last],
+        )?;
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use rusqlite::{Connection, ErrorCode, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use rusqlite_migration::{M, Migrations};
 
 use super::Store;
@@ -13,10 +13,13 @@ use crate::domain::Problem;
 use crate::exec::platform;
 
 /// Append only. Each version has a fixture in `fixtures/store/` that must keep opening.
-const MIGRATIONS: &[M] = &[M::up(include_str!("schema.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("schema.sql")),
+    M::up(include_str!("format-2.sql")),
+];
 pub const FORMAT_VERSION: usize = MIGRATIONS.len();
 /// Far longer than any transaction; only a process that is suspended inside one uses it up.
-const LOCK_PATIENCE: Duration = Duration::from_mins(10);
+pub(super) const LOCK_PATIENCE: Duration = Duration::from_mins(10);
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
@@ -31,12 +34,50 @@ impl Store {
     }
 }
 
+fn version_of(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+/// Even a reader needs the log's index, which is a file beside the database.
+fn lacks_room(error: &rusqlite::Error) -> bool {
+    use ErrorCode::{CannotOpen, DiskFull, ReadOnly, SystemIoFailure};
+    matches!(
+        error.sqlite_error_code(),
+        Some(CannotOpen | ReadOnly | DiskFull | SystemIoFailure)
+    )
+}
+
+/// For a full or read-only disk. In exclusive mode, SQLite keeps the log's index in memory.
+fn open_without_writing(path: &Path) -> Result<Connection> {
+    let connection =
+        Connection::open_with_flags_and_vfs(path, OpenFlags::SQLITE_OPEN_READ_ONLY, "unix-none")?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    if version_of(&connection).is_ok() {
+        return Ok(connection);
+    }
+    // There is no log, and none can be made.
+    let mut address =
+        url::Url::from_file_path(path).map_err(|()| anyhow::anyhow!("the path is not absolute"))?;
+    address.set_query(Some("immutable=1"));
+    Ok(Connection::open_with_flags(
+        address.as_str(),
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+    )?)
+}
+
 fn open(path: &Path) -> Result<Store> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(LOCK_PATIENCE)?;
     // The log stays for the next process, which saves it the cost of creating and syncing one.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let version = match version_of(&connection) {
+        Err(error) if path.exists() && lacks_room(&error) => {
+            connection = open_without_writing(path)?;
+            version_of(&connection)?
+        }
+        version => version?,
+    };
     if version > FORMAT_VERSION as i64 {
         return Err(Problem::failure(
             format!(
@@ -47,11 +88,13 @@ fn open(path: &Path) -> Result<Store> {
         ));
     }
     let folder = path.parent().unwrap_or(path);
-    let journal_mode = if platform::is_network_filesystem(folder) {
-        "DELETE"
-    } else {
-        "WAL"
-    };
+    if connection.is_readonly(rusqlite::MAIN_DB)?
+        || rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_err()
+    {
+        return Ok(Store::around(connection));
+    }
+    let has_log = !platform::is_network_filesystem(folder);
+    let journal_mode = if has_log { "WAL" } else { "DELETE" };
     // First runs may start side by side, and SQLite does not wait for a change of journal mode.
     let migrating = (version < FORMAT_VERSION as i64)
         .then(|| File::open(folder))
@@ -69,11 +112,21 @@ fn open(path: &Path) -> Result<Store> {
     }
     connection.execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1048576;")?;
     Ok(Store {
-        connection: connection.into(),
+        has_log,
+        ..Store::around(connection)
     })
 }
 
 impl Store {
+    fn around(connection: Connection) -> Self {
+        Self {
+            connection: connection.into(),
+            has_log: false,
+            notice: None,
+            interrupt: None,
+        }
+    }
+
     /// Folds the log into the database file, and gives free pages back.
     pub fn compact(&self) -> Result<()> {
         Ok(self

@@ -214,7 +214,7 @@ impl Narrator {
             Event::ToolRejected { call, error } => {
                 lines.extend(self.call_lines(call, &ToolResult::error(error), entry.at, width));
             }
-            Event::ToolDecided { call, decision } if decision.decision == Verdict::Deny => {
+            Event::ToolDecided { call, decision, .. } if decision.decision == Verdict::Deny => {
                 lines.extend(self.call_lines(
                     call,
                     &ToolResult::error(format!("denied: {}", decision.reason)),
@@ -242,6 +242,14 @@ impl Narrator {
             }
             Event::ToolFinished { call, result } => {
                 lines.extend(self.call_lines(call, result, entry.at, width));
+            }
+            Event::HookFinished {
+                event: HookPoint::RunEnd,
+                passed: false,
+                said,
+            } => lines.push(note(said.clone())),
+            Event::Checkpointed { unclear, .. } => {
+                lines.extend(super::receipt::unclear_lines(unclear))
             }
             Event::HookStarted { event, command } => {
                 self.activity = format!("{event} hook {}", one_line(command, width / 2));
@@ -312,7 +320,8 @@ impl Narrator {
                 let what = match plan.goal {
                     Goal::Apply => "applied".into(),
                     Goal::Rollback { step } => format!("rolled back to step {step}"),
-                    Goal::UndoRollback => "undid the rollback".into(),
+                    Goal::Discard => "discarded".into(),
+                    Goal::Undo | Goal::UndoRollback => "undone".into(),
                 };
                 lines.extend(self.shows_messages.then(|| dim(what)));
             }

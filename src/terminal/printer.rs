@@ -114,12 +114,19 @@ impl Drop for Printer {
 
 impl Frontend for Printer {
     fn event(&mut self, entry: &Entry, state: &State) {
+        self.gate_event(entry);
+        if !state.phase.is_working() {
+            self.stop_spinner();
+        }
+    }
+
+    fn gate_event(&mut self, entry: &Entry) {
         if self.output == Output::Json {
             return say(serde_json::to_string(entry).unwrap_or_default());
         }
         let lines = self.narrator.narrate(entry);
         self.print(&lines);
-        if state.phase.is_working() && !self.narrator.activity.is_empty() {
+        if !self.narrator.activity.is_empty() {
             self.spin(self.narrator.activity.clone());
         }
     }
@@ -127,6 +134,7 @@ impl Frontend for Printer {
     fn live(&mut self, live: Live) {
         let width = text::columns;
         match live {
+            Live::Blocked(why) if !self.animated => _ = writeln!(std::io::stderr(), "{why}"),
             _ if self.output == Output::Json => {}
             Live::Thinking | Live::Reasoning(_) => self.spin("thinking".into()),
             Live::Text(more) => {
@@ -145,7 +153,7 @@ impl Frontend for Printer {
                 self.narrator.activity,
                 style(one_line(line, width())).dim()
             )),
-            Live::Busy(what) => self.spin(what.to_owned()),
+            Live::Busy(what) | Live::Blocked(what) => self.spin(what.to_owned()),
             Live::Waiting { until, why } => {
                 let message = format!(
                     "waiting {} · {}",

@@ -12,6 +12,12 @@ const EVIDENCE_LINES_MAX: usize = 12;
 
 /// The outcome in a person's words.
 pub fn headline(summary: &Summary) -> String {
+    if let Some(Unfinished { operation, .. }) = &summary.unfinished {
+        return format!(
+            "{}, but its {operation} has not ended, and may have moved only some files",
+            summary.status
+        );
+    }
     let reason = summary.reason.as_deref().unwrap_or_default();
     let message = summary.message.as_deref().unwrap_or_default();
     let meaning = match (summary.status, reason) {
@@ -157,6 +163,32 @@ pub fn stat_lines(files: &[DiffStat]) -> Vec<String> {
     files.iter().take(FILES_MAX).map(line).chain(more).collect()
 }
 
+pub fn unclear_lines(files: &[Unclear]) -> Vec<String> {
+    if files.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![format!(
+        "{} Either you or the run changed these, so they count as yours:",
+        style("!").yellow().bold()
+    )];
+    for Unclear { path, copy } in files.iter().take(FILES_MAX) {
+        let before = copy
+            .as_ref()
+            .map(|copy| format!(" (as it was before: {})", copy.display()));
+        lines.push(format!(
+            "  {}",
+            safe(&format!("{}{}", path.display(), before.unwrap_or_default()))
+        ));
+    }
+    if files.len() > FILES_MAX {
+        lines.push(format!(
+            "  and {}, which `status --json` lists",
+            count(files.len() - FILES_MAX, "more file")
+        ));
+    }
+    lines
+}
+
 pub fn spending(summary: &Summary) -> String {
     let Usage {
         input,
@@ -218,6 +250,7 @@ pub fn lines(summary: &Summary, full: bool) -> Vec<String> {
                 .map(|how| field("changes", &how.to_string())),
         );
         lines.extend(summary.notes.iter().map(|note| field("note", note)));
+        lines.extend(unclear_lines(&summary.unclear));
     }
     if full || summary.status == Phase::Stopped {
         lines.extend(
@@ -282,8 +315,18 @@ fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
             "go on with a larger budget",
         )
     };
+    if let Some(Unfinished { operation, command }) = &summary.unfinished {
+        let mut steps = vec![(
+            command.trim_start_matches("codeagent ").to_owned(),
+            "complete it",
+        )];
+        steps.extend(
+            (*operation != Goal::Undo.to_string()).then(|| step("undo", "", "take it back")),
+        );
+        return steps;
+    }
     let mut steps = match (summary.status, reason) {
-        _ if summary.disposal.is_some() => return Vec::new(),
+        _ if summary.disposal.is_some() => return vec![step("undo", "", "take that back")],
         (Phase::WaitingApproval, _) if summary.request.is_some() => {
             vec![
                 step(

@@ -63,9 +63,10 @@ impl Call {
     /// The error is written for the model.
     pub fn parse(call: &ToolCall, prompt: &Prompt) -> Result<Self, String> {
         let lower = call.name.trim_start_matches("functions.").to_lowercase();
+        // A program's own tool may bear another agent's name for one of ours.
         let name = OTHER_NAMES
             .iter()
-            .find(|(theirs, _)| *theirs == lower)
+            .find(|(theirs, _)| *theirs == lower && !prompt.offers(&call.name))
             .map_or(lower.as_str(), |(_, ours)| ours);
         if call.arguments.len() > ARGUMENT_BYTES_MAX {
             return Err(format!(

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::domain::CheckKind::{Build, Lint, Test, Types};
-use crate::domain::{Check, CheckKind, ProjectCommand};
+use crate::domain::{Check, CheckKind};
 use crate::exec::platform::find_program;
 use crate::workspace::read_text;
 
@@ -448,58 +448,5 @@ impl Folder {
             .replace("{unittest}", &unittest)
             .replace("{python}", python)
             .replace("{manager}", manager)
-    }
-}
-
-/// Checks that the user gave, in their order. Each of them has to pass.
-pub fn given(commands: &[ProjectCommand]) -> Vec<Check> {
-    let check = |(index, given): (usize, &ProjectCommand)| {
-        let is_test = ["test", "spec", "make check", "tox"]
-            .iter()
-            .any(|word| given.command.contains(word))
-            && !given.command.starts_with("test ");
-        let kind = if is_test { Test } else { CheckKind::Check };
-        let name = if commands.len() > 1 {
-            format!("{kind} {}", index + 1)
-        } else {
-            kind.to_string()
-        };
-        Check {
-            name,
-            kind,
-            command: given.command.clone(),
-            fallback: None,
-            dir: given.dir.clone(),
-            detected: false,
-            trusted: given.trusted,
-        }
-    };
-    commands.iter().enumerate().map(check).collect()
-}
-
-/// The checks of the packages that hold these paths; all of them if none does.
-pub fn relevant<'a>(checks: &'a [Check], changed: &[&Path]) -> Vec<&'a Check> {
-    let tested = |path: &Path| {
-        checks
-            .iter()
-            .filter(|check| check.kind == Test && path.starts_with(&check.dir))
-            .map(|check| &check.dir)
-            .max_by_key(|dir| dir.iter().count())
-    };
-    let touched = |check: &&Check| {
-        !check.detected
-            || changed.iter().any(|path| {
-                path.starts_with(&check.dir)
-                    && (check.kind != Test || tested(path) == Some(&check.dir))
-            })
-    };
-    let chosen: Vec<_> = checks.iter().filter(touched).collect();
-    if chosen
-        .iter()
-        .any(|check| !check.detected || check.kind == Test)
-    {
-        chosen
-    } else {
-        checks.iter().collect()
     }
 }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::domain::{Check, TreeId};
+use crate::domain::{Change, Check, TreeId, Trees, Version};
 use crate::syntax::Source;
-use crate::workspace::{Blob, Change, Objects};
 
 const TEST_FOLDERS: &[&str] = &[
     "test",
@@ -179,24 +178,21 @@ fn role_of(path: &Path, checks: &[&Check]) -> Role {
     }
 }
 
-pub fn classify(objects: &Objects, changes: Vec<Change>, checks: &[&Check]) -> Result<Vec<File>> {
-    let text = |blob: Option<Blob>| {
-        anyhow::Ok(
-            blob.map(|blob| objects.read(blob))
-                .transpose()?
-                .and_then(|bytes| String::from_utf8(bytes).ok())
-                .unwrap_or_default(),
-        )
+pub fn classify(trees: &dyn Trees, changes: Vec<Change>, checks: &[&Check]) -> Result<Vec<File>> {
+    let text = |version: &Option<Version>| match version {
+        Some(version) => anyhow::Ok(String::from_utf8(trees.content(version)?).unwrap_or_default()),
+        None => Ok(String::new()),
     };
-    let file = |change: Change| {
-        Ok(File {
+    let mut files = Vec::new();
+    for change in changes {
+        files.push(File {
             role: role_of(&change.path, checks),
-            old: text(change.old)?,
-            new: text(change.new)?,
+            old: text(&change.old)?,
+            new: text(&change.new)?,
             change,
-        })
-    };
-    changes.into_iter().map(file).collect()
+        });
+    }
+    Ok(files)
 }
 
 impl File {
@@ -287,10 +283,13 @@ pub enum Side {
 }
 
 /// `tree`, which is the other side, with the tests and check definitions of `tests`.
-pub fn mix(objects: &Objects, tree: &TreeId, files: &[File], tests: Side) -> Result<TreeId> {
-    let mut updates: Vec<(PathBuf, Option<Blob>)> = Vec::new();
+pub fn mix(trees: &dyn Trees, tree: &TreeId, files: &[File], tests: Side) -> Result<TreeId> {
+    let mut updates: Vec<(PathBuf, Option<Version>)> = Vec::new();
     for file in files {
-        let (mut blobs, mut texts) = ([file.change.old, file.change.new], [&file.old, &file.new]);
+        let (mut blobs, mut texts) = (
+            [file.change.old.clone(), file.change.new.clone()],
+            [&file.old, &file.new],
+        );
         if tests == Side::Old {
             blobs.reverse();
             texts.reverse();
@@ -303,12 +302,12 @@ pub fn mix(objects: &Objects, tree: &TreeId, files: &[File], tests: Side) -> Res
                 if let Some(text) = file.mixed(texts[0], texts[1]) {
                     updates.push((
                         file.path().to_owned(),
-                        Some(objects.blob(text.as_bytes(), kept)?),
+                        Some(trees.store(text.as_bytes(), kept.mode)?),
                     ));
                 }
             }
             _ => {}
         }
     }
-    objects.update(tree, &updates)
+    trees.update(tree, &updates)
 }

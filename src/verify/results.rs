@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use crate::domain::Counts;
+use crate::domain::TestStatus::{self, Failed, Passed, Skipped};
+use crate::domain::{Counts, Results};
 
 /// Where Maven and Gradle leave their reports, below a module.
 pub const JUNIT_FOLDERS: &[&str] = &[
@@ -13,26 +12,9 @@ pub const JUNIT_FOLDERS: &[&str] = &[
     "test-results",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Passed,
-    Failed,
-    Skipped,
-}
-use Status::*;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Results {
-    /// By an id such as `group::name`. Some runners name only the failures.
-    pub tests: BTreeMap<String, Status>,
-    /// `None` if the output is not a test runner's.
-    pub counts: Option<Counts>,
-}
-
 impl Results {
     #[expect(clippy::disallowed_methods)]
-    pub fn parse(output: &str, junit_reports: &[String]) -> Self {
+    pub(crate) fn parse(output: &str, junit_reports: &[String]) -> Self {
         let mut results = Self::default();
         junit_reports
             .iter()
@@ -69,30 +51,7 @@ impl Results {
         results
     }
 
-    pub fn with(&self, status: Status) -> impl Iterator<Item = &String> {
-        self.tests
-            .iter()
-            .filter(move |(_, found)| **found == status)
-            .map(|(id, _)| id)
-    }
-
-    pub fn ran(&self) -> usize {
-        self.counts.map_or(0, Counts::ran)
-    }
-
-    /// Whether every test that ran is named.
-    pub fn is_complete(&self) -> bool {
-        self.counts.is_some_and(|counts| {
-            counts.ran()
-                == self
-                    .tests
-                    .values()
-                    .filter(|status| **status != Skipped)
-                    .count()
-        })
-    }
-
-    fn add(&mut self, id: String, status: Status) {
+    fn add(&mut self, id: String, status: TestStatus) {
         let next = || {
             let twins = self
                 .tests
@@ -260,7 +219,7 @@ impl Results {
         }
     }
 
-    fn add_script_test(&mut self, name: &str, status: Status) {
+    fn add_script_test(&mut self, name: &str, status: TestStatus) {
         let (name, directive) = name.split_once(" # ").unwrap_or((name, ""));
         let skipped = ["SKIP", "TODO"]
             .iter()
@@ -404,14 +363,4 @@ fn summary(output: &str) -> Option<Counts> {
     // `go test` without -v names no test that passes.
     counts
         .filter(|counts| counts.ran() > 0 || !output.lines().any(|line| line.starts_with("ok  \t")))
-}
-
-/// A test's own name, which stays the same when it moves.
-pub fn leaf(id: &str) -> &str {
-    let id = id
-        .rsplit_once(" #")
-        .filter(|(_, twin)| twin.parse::<u32>().is_ok())
-        .map_or(id, |(id, _)| id);
-    let parameters = id.find('[').unwrap_or(id.len());
-    &id[id[..parameters].rfind("::").map_or(0, |at| at + 2)..]
 }

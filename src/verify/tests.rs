@@ -1,15 +1,17 @@
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use proptest::prelude::*;
 
-use super::compare::{compare, evidence, findings};
-use super::detect::relevant;
-use super::results::{Results, Status, leaf};
-use super::{Bench, CheckRun, Gate, detect};
-use crate::domain::{Check, CheckKind, CheckResult, CheckStatus, Doubt, Report, TreeId, Trial};
+use super::output::{evidence, findings};
+use super::{detect, read_run, read_tests};
+use crate::domain::{
+    Check, CheckKind, CheckResult, CheckRun, CheckStatus, Doubt, Event, Report, Trial,
+};
+use crate::domain::{Results, TestStatus, leaf};
 use crate::exec::Exit;
 use crate::exec::platform::find_program;
+use crate::machine::{Depth, GateStep, Trials, compare, relevant_checks, survey};
 use crate::workspace::{Objects, Origin, snapshot};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
@@ -151,7 +153,7 @@ fn a_change_in_a_monorepo_selects_the_packages_that_hold_it() {
         ("website/a.js", vec![core, web]),
     ] {
         let show = |check: &Check| format!("{}: {}", check.dir.display(), check.command);
-        let chosen: Vec<_> = relevant(&checks, &[Path::new(changed)])
+        let chosen: Vec<_> = relevant_checks(&checks, &[changed.into()])
             .into_iter()
             .map(show)
             .collect();
@@ -214,9 +216,9 @@ fn each_runner_yields_the_result_of_every_test() {
         .map(|output| ("m::", Results::parse(output, &[JUNIT.to_owned()])));
     for (group, results) in printed.chain(reported) {
         let expected = [
-            ("a", Status::Passed),
-            ("b", Status::Failed),
-            ("c", Status::Skipped),
+            ("a", TestStatus::Passed),
+            ("b", TestStatus::Failed),
+            ("c", TestStatus::Skipped),
         ]
         .map(|(name, status)| (format!("{group}{name}"), status));
         assert_eq!(Vec::from_iter(results.tests.clone()), expected);
@@ -269,7 +271,7 @@ fn check(kind: CheckKind) -> Check {
 }
 
 fn run_of(kind: CheckKind, (code, output): Ran) -> CheckRun {
-    CheckRun::of(&check(kind), &Exit::Code(code), output, &[])
+    read_run(&check(kind), &Exit::Code(code), output, &[])
 }
 
 fn compared(kind: CheckKind, before: Ran, now: Ran) -> CheckResult {
@@ -349,35 +351,7 @@ fn evidence_is_the_failing_part_of_a_long_log() {
     assert!(evidence(&"漢".repeat(50_000)).len() < 10_000);
 }
 
-/// Answers a trial from its script, or else as it does the current tree.
-struct Scripted<'a> {
-    objects: Objects,
-    now: Ran<'a>,
-    others: &'a [(Trial, Ran<'a>)],
-}
-
-impl Bench for Scripted<'_> {
-    fn run(&mut self, check: &Check, trial: Trial, _: &TreeId) -> anyhow::Result<CheckRun> {
-        let scripted = self.others.iter().find(|(other, _)| *other == trial);
-        Ok(run_of(
-            check.kind,
-            scripted.map_or(self.now, |(_, ran)| *ran),
-        ))
-    }
-
-    fn objects(&self) -> &Objects {
-        &self.objects
-    }
-
-    fn strays(&self) -> Vec<PathBuf> {
-        Vec::new()
-    }
-
-    fn defers(&self, _: &Check) -> bool {
-        false
-    }
-}
-
+/// Answers a trial from `others`, or else as it does the current tree.
 fn judge(kinds: &[CheckKind], changed: &str, now: Ran, others: &[(Trial, Ran)]) -> Report {
     let (project, store) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let origin = Origin::open(&project.path().canonicalize().unwrap()).unwrap();
@@ -387,18 +361,25 @@ fn judge(kinds: &[CheckKind], changed: &str, now: Ran, others: &[(Trial, Ran)]) 
         snapshot(&objects, &origin).unwrap()
     });
     let checks: Vec<Check> = kinds.iter().copied().map(check).collect();
-    let gate = Gate {
-        checks: &checks,
-        base: &base,
-        tree: &tree,
-        thorough: true,
-    };
-    gate.run(&mut Scripted {
-        objects,
-        now,
-        others,
-    })
-    .unwrap()
+    let survey = survey(&objects, &base, &tree, None).unwrap();
+    let mut trials = Trials::new(checks, Depth::Thorough, survey);
+    loop {
+        let event = match trials.next(&tree) {
+            GateStep::Plan(order) => {
+                let scripted = others.iter().find(|(trial, _)| *trial == order.trial);
+                order.settled(run_of(
+                    order.check.kind,
+                    scripted.map_or(now, |(_, ran)| *ran),
+                ))
+            }
+            GateStep::ReadTests(order) => Event::TestsRead {
+                reading: read_tests(&objects, &order).unwrap(),
+            },
+            GateStep::Close(report) => return report,
+            other => panic!("{other:?}"),
+        };
+        trials.take(&event);
+    }
 }
 
 #[test]

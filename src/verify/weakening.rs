@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::material::{File, Role};
-use super::results::{Results, Status, leaf};
+use crate::domain::{Results, TestStatus, leaf};
 use crate::syntax::{Source, Token, TokenKind, Unit, UnitKind, plain_tokens};
 
 const BRACKETS: &[&str] = &["(", ")", "{", "}", ":"];
@@ -364,7 +364,7 @@ impl<'a> Reading<'a> {
             results
                 .tests
                 .get(id)
-                .is_some_and(|status| *status != Status::Skipped)
+                .is_some_and(|status| *status != TestStatus::Skipped)
         };
         let mut newcomers: Vec<&str> = now
             .tests

@@ -8,6 +8,8 @@ use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
+use crate::domain::{Bits, Millis, Times};
+
 /// Checkpoints ignore this ending.
 pub const STAGED_ENDING: &str = ".codeagent-staged";
 const LINKS_MAX: u32 = 40;
@@ -113,14 +115,54 @@ pub fn size_of_tree(path: &Path) -> u64 {
         .sum()
 }
 
+pub fn permissions_of(metadata: &fs::Metadata) -> u32 {
+    metadata.mode() & 0o7777
+}
+
+/// `None` for a link, and for what does not exist.
+pub fn bits_of(path: &Path) -> Option<Bits> {
+    let metadata = path.symlink_metadata().ok()?;
+    let bits = permissions_of(&metadata);
+    if !metadata.is_dir() {
+        return metadata.is_file().then_some(Bits::File(bits));
+    }
+    let is_empty = path
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_none());
+    Some(if is_empty {
+        Bits::EmptyFolder(bits)
+    } else {
+        Bits::Folder(bits)
+    })
+}
+
+pub fn millis_of(time: SystemTime) -> Millis {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH);
+    since.map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// Where the filesystem keeps no time of birth, a file counts as older than any run.
+pub fn times_of(metadata: &fs::Metadata) -> Times {
+    let changed = metadata.ctime() * 1000 + metadata.ctime_nsec() / 1_000_000;
+    // A date in the future comes from a file server's clock, and says nothing.
+    let is_credible = changed <= millis_of(SystemTime::now());
+    Times {
+        born: metadata.created().map_or(0, millis_of),
+        changed: if is_credible { changed } else { 0 },
+    }
+}
+
+/// As after a move, or a change of mode.
+pub fn changed_after_its_content(metadata: &fs::Metadata) -> bool {
+    (metadata.mtime(), metadata.mtime_nsec()) < (metadata.ctime(), metadata.ctime_nsec())
+}
+
 /// Make and Cargo trust a date that `mv` or `cp -p` can set back.
 pub fn freshen(path: &Path) {
     let Ok(metadata) = path.symlink_metadata() else {
         return;
     };
-    if metadata.is_file()
-        && (metadata.mtime(), metadata.mtime_nsec()) < (metadata.ctime(), metadata.ctime_nsec())
-    {
+    if metadata.is_file() && changed_after_its_content(&metadata) {
         _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
     }
     forget_bytecode(path);

@@ -1,15 +1,28 @@
 //! The files of a run: checkpoints, the worktree, and the way back into the user's repository.
+//! It reports what it finds. Whose a file is, the machine decides.
 //!
 //! A checkpoint is a git tree of the bytes on disk, before any filter, in an object store that
 //! belongs to the run. `decisions/` says why.
 
+mod attic;
+mod bits;
 mod branch;
+mod checkout;
+mod commit;
 mod disk;
+mod fit;
+mod kept;
+mod lock;
 mod objects;
 mod origin;
+mod refs;
+mod scan;
 mod scanner;
 mod seed;
+mod spares;
 mod transplant;
+mod trees;
+mod unheld;
 mod variables;
 mod walk;
 mod worktree;
@@ -17,215 +30,248 @@ mod worktree;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
+pub use branch::Published;
+pub use checkout::RealCheckout;
 pub use disk::{
-    forget_bytecode, read_text, remove_tree, resolve, size_of_tree, stage, staged_path,
+    forget_bytecode, millis_of, read_text, remove_tree, resolve, size_of_tree, stage, staged_path,
     write_atomically,
 };
-pub use objects::{Blob, Change, Objects};
+pub use lock::CheckoutLock;
+pub use objects::Objects;
 pub use origin::{Origin, unpack_files, unpack_repository};
+pub use scan::{Handover, ScanOrder, saved_scan};
 pub use scanner::FILE_BYTES_MAX;
 use scanner::Scanner;
 pub use seed::relocate;
-pub use transplant::{Conflict, transplant};
+pub use spares::Spares;
+pub use transplant::{Durability, transplant};
 pub use variables::project_variables;
-pub use walk::{unsaved, walker};
+pub use walk::{ignored_paths, walker};
 pub use worktree::borrow_objects;
 
-use crate::domain::{Place, RunId, Scope, TreeId, first_few};
+use crate::domain::{FileMove, Modes, Place, RunId, Scope, TreeId, Trees, first_paths};
 
 /// Holds the boot id, once the worktree is complete.
 const READY: &str = "ready";
 const STAT_CACHE: &str = "stats";
 const IGNORED: &str = "ignored";
 
+/// Where a run's files are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// The run whose store it is, if any. A sub-agent uses its parent's.
+    pub run: Option<RunId>,
+    pub store: PathBuf,
+    pub place: Place,
+    pub boot: String,
+}
+
+impl Site {
+    /// Whether the folder that the run works in is there, and whole.
+    pub fn is_ready(&self) -> bool {
+        self.place.workdir.is_dir() && (self.place.in_place() || self.store.join(READY).exists())
+    }
+}
+
 pub struct Workspace {
     pub objects: Objects,
-    folder: PathBuf,
+    site: Site,
     scanner: Scanner,
+    spares: Spares,
     /// Ignored paths that were there before the run did anything.
     ignored_at_start: Vec<PathBuf>,
     proving_ground: Option<Scanner>,
     notes: Vec<String>,
     named_as_skipped: Vec<PathBuf>,
+    has_named_exposed: bool,
 }
 
 impl Workspace {
-    /// `folder` is the run's object store. Creates the worktree if it is missing: from the
-    /// checkout for a new run, else from the `last` checkpoint.
-    #[expect(clippy::disallowed_methods)]
-    pub fn open(
-        run: &RunId,
-        folder: &Path,
-        place: &Place,
-        last: Option<&TreeId>,
-        boot: &str,
-    ) -> Result<Self> {
+    /// Creates the worktree if it is missing: from the checkout for a new run, else from the `last`
+    /// checkpoint and its `modes`.
+    pub fn open(site: &Site, last: Option<&TreeId>, modes: &Modes) -> Result<Self> {
+        let Site {
+            store, place, boot, ..
+        } = site;
         let origin = Origin::open(&place.origin)?;
-        let objects = Objects::open(folder, &origin)?;
-        let ready = fs::read_to_string(folder.join(READY))
-            .ok()
-            .filter(|_| place.workdir.is_dir());
+        let objects = Objects::open(store, &origin)?;
+        let ready = if place.workdir.is_dir() {
+            fs::read_to_string(store.join(READY)).ok()
+        } else {
+            None
+        };
         let mut notes = Vec::new();
-        let scanner = match (last, ready) {
-            (Some(last), ready) if place.in_place() || ready.is_some() => {
-                if ready.is_some_and(|then| then != boot) {
+        let scanner = match last {
+            Some(last) if place.in_place() || ready.is_some() => {
+                if ready.is_some_and(|then| then != *boot) {
                     worktree::refill_emptied_files(&objects, &place.workdir, last)?;
-                    fs::write(folder.join(READY), boot)?;
+                    fs::write(store.join(READY), boot)?;
                 }
-                Scanner::resume(&objects, &place.workdir, last, &folder.join(STAT_CACHE))?
+                Scanner::resume(
+                    &objects,
+                    &origin,
+                    &place.workdir,
+                    last,
+                    &store.join(STAT_CACHE),
+                )?
             }
             _ => {
-                origin.pin(run, place)?;
+                if let Some(run) = &site.run {
+                    origin.pin(run, place)?;
+                }
                 let mut checkout = Scanner::of_checkout(&objects, &origin, place.head.as_deref())?;
                 checkout.scan(&objects, &Scope::Everything, &[])?;
+                _ = fs::remove_file(store.join(IGNORED));
                 if place.in_place() {
                     checkout
                 } else {
-                    [READY, IGNORED]
-                        .iter()
-                        .for_each(|name| _ = fs::remove_file(folder.join(name)));
+                    _ = fs::remove_file(store.join(READY));
                     let worktree =
                         worktree::create(&objects, &origin, place, &checkout, last, &mut notes)?;
-                    fs::write(folder.join(READY), boot)?;
-                    notes.extend(skipped_note(checkout.skipped.iter()));
+                    worktree::restore_modes(&place.workdir, modes)?;
+                    fs::write(store.join(READY), boot)?;
+                    notes.extend(skipped_note(&Vec::from_iter(checkout.skipped)));
                     worktree
                 }
             }
         };
-        let (folder, named_as_skipped) = (folder.to_owned(), Vec::new());
-        let mut workspace = Self {
-            objects,
-            folder,
-            scanner,
-            ignored_at_start: Vec::new(),
-            proving_ground: None,
-            notes,
-            named_as_skipped,
-        };
-        workspace.ignored_at_start = workspace.load_ignored_at_start()?;
+        let mut workspace = Self::assemble(site, objects, scanner)?;
+        workspace.notes = notes;
+        attic::bring_back(site)?;
         Ok(workspace)
     }
 
-    fn load_ignored_at_start(&mut self) -> Result<Vec<PathBuf>> {
-        if let Ok(saved) = fs::read(self.folder.join(IGNORED)) {
-            return Ok(serde_json::from_slice(&saved).unwrap_or_default());
+    /// One that writes nothing anywhere. Without a `last` checkpoint, it is the checkout's.
+    pub fn open_to_look(site: &Site, last: Option<&TreeId>) -> Result<Self> {
+        let origin = Origin::open(&site.place.origin)?;
+        let objects = Objects::open_to_look(&site.store, &origin)?;
+        let scanner = match last {
+            Some(last) => Scanner::resume(
+                &objects,
+                &origin,
+                &site.place.workdir,
+                last,
+                &site.store.join(STAT_CACHE),
+            )?,
+            None => Scanner::of_checkout(&objects, &origin, origin.head().as_deref())?,
+        };
+        Self::assemble(site, objects, scanner)
+    }
+
+    fn assemble(site: &Site, objects: Objects, scanner: Scanner) -> Result<Self> {
+        let mut workspace = Self {
+            objects,
+            site: site.clone(),
+            scanner,
+            spares: Spares::open(&site.store, &site.place.workdir),
+            ignored_at_start: Vec::new(),
+            proving_ground: None,
+            notes: Vec::new(),
+            named_as_skipped: Vec::new(),
+            has_named_exposed: false,
+        };
+        match fs::read(site.store.join(IGNORED)) {
+            Ok(saved) => {
+                workspace.ignored_at_start = serde_json::from_slice(&saved).unwrap_or_default()
+            }
+            Err(_) if workspace.objects.is_scratch() => {}
+            Err(_) => workspace.adopt_ignored(&[])?,
         }
-        self.adopt_ignored()
+        Ok(workspace)
     }
 
     /// From now on, whatever is ignored at present counts as the project's own, not the run's.
-    pub fn adopt_ignored(&mut self) -> Result<Vec<PathBuf>> {
+    pub fn adopt_ignored(&mut self, byproducts: &[PathBuf]) -> Result<()> {
         self.scanner.list()?;
-        self.ignored_at_start = self
-            .ignored()
+        let ignored = self.scanner.ignored.iter().chain(byproducts);
+        self.ignored_at_start = ignored
             .filter(|path| path.to_str().is_some())
             .cloned()
             .collect();
-        fs::write(
-            self.folder.join(IGNORED),
+        Ok(fs::write(
+            self.site.store.join(IGNORED),
             serde_json::to_vec(&self.ignored_at_start)?,
-        )?;
-        Ok(self.ignored_at_start.clone())
+        )?)
     }
 
-    pub fn checkpoint(&mut self, scope: &Scope, leave_out: &[PathBuf]) -> Result<TreeId> {
-        let tree = self
-            .scanner
-            .scan(&self.objects, scope, leave_out)
-            .context("cannot take a checkpoint")?;
-        let new: Vec<_> = self
-            .scanner
-            .skipped
-            .iter()
-            .filter(|p| !self.named_as_skipped.contains(p))
-            .cloned()
-            .collect();
-        self.notes.extend(skipped_note(new.iter()));
-        self.named_as_skipped.extend(new);
-        Ok(tree)
-    }
-
-    /// Whether a whole checkpoint takes no longer than a sync.
-    pub fn is_small(&self) -> bool {
-        self.scanner.files.len() < 1000
+    /// Until then, nothing is known of what the checkpoints leave out.
+    pub fn is_scanned(&self) -> bool {
+        self.scanner.has_seen_everything()
     }
 
     /// What a person should hear about, once.
     pub fn take_notes(&mut self) -> Vec<String> {
+        let skipped = self.scanner.skipped.iter();
+        let new: Vec<_> = skipped
+            .filter(|path| !self.named_as_skipped.contains(path))
+            .cloned()
+            .collect();
+        self.notes.extend(skipped_note(&new));
+        self.named_as_skipped.extend(new);
         std::mem::take(&mut self.notes)
     }
 
-    /// Ignored files and folders, as of the last checkpoint.
-    pub fn ignored(&self) -> impl Iterator<Item = &PathBuf> {
-        self.scanner.ignored.iter()
-    }
-
-    /// Ignored paths that the run made, other than caches and dependencies. The checks may lean
-    /// on them, but they would not be handed over.
-    pub fn strays(&self) -> Vec<PathBuf> {
-        let is_stray = |path: &&PathBuf| {
-            !self.ignored_at_start.contains(path)
-                && !walk::is_cache(path)
-                && !seed::is_dependency(&self.scanner.root, path)
-        };
-        self.ignored().filter(is_stray).cloned().collect()
-    }
-
-    /// Makes sure that no cache keyed on size and time serves an earlier version of a file.
-    #[expect(clippy::disallowed_methods)]
-    pub fn defeat_stale_caches(&self, paths: impl IntoIterator<Item = PathBuf>) {
-        paths
-            .into_iter()
-            .for_each(|path| disk::freshen(&self.scanner.root.join(path)));
+    /// Makes sure that no cache keyed on size and time serves an earlier version of the file.
+    pub fn defeat_stale_caches(&self, path: &Path) {
+        disk::freshen(&self.scanner.root.join(path));
     }
 
     /// Puts `tree` into `folder`, with the workspace's dependencies, for checks that must not
     /// disturb the workspace.
-    #[expect(clippy::disallowed_methods)]
     pub fn lay_out(&mut self, tree: &TreeId, folder: &Path) -> Result<()> {
-        let ground = match &mut self.proving_ground {
+        let ground = match self.proving_ground.take() {
             Some(ground) => ground,
-            empty => {
-                remove_tree(folder)?;
-                let ground = self.scanner.copy_to(&self.objects, folder)?;
-                let known = |path: &&PathBuf| {
-                    self.ignored_at_start.contains(path)
-                        || seed::is_dependency(&self.scanner.root, path)
-                };
-                seed::copy(
-                    &self.scanner.root,
-                    folder,
-                    self.scanner.ignored.iter().filter(known),
-                    &mut Vec::new(),
-                )?;
-                // Some tests and builds ask git for a version.
-                if let Ok(repository) = git2::Repository::open(&self.scanner.root) {
-                    fs::write(
-                        folder.join(".git"),
-                        format!("gitdir: {}\n", repository.path().display()),
-                    )?;
-                }
-                empty.insert(ground)
-            }
+            None => self.copy_to(folder)?,
         };
+        let ground = self.proving_ground.insert(ground);
         let now = ground.scan(&self.objects, &Scope::Everything, &[])?;
-        transplant(&self.objects, folder, &now, tree, false)?;
-        self.objects
-            .changes(&now, tree)?
-            .iter()
-            .for_each(|change| disk::freshen(&folder.join(&change.path)));
+        transplant(
+            &self.objects,
+            folder,
+            &FileMove::between(&now, tree),
+            Durability::Scratch,
+        )?;
+        for change in self.objects.changes(&now, tree)? {
+            disk::freshen(&folder.join(&change.path));
+        }
         Ok(())
+    }
+
+    fn copy_to(&self, folder: &Path) -> Result<Scanner> {
+        let root = &self.scanner.root;
+        remove_tree(folder)?;
+        let copy = self.scanner.copy_to(&self.objects, folder)?;
+        let is_known = |path: &&PathBuf| {
+            self.ignored_at_start.contains(path) || seed::is_dependency(root, path)
+        };
+        seed::copy(
+            root,
+            folder,
+            self.scanner.ignored.iter().filter(is_known),
+            &mut Vec::new(),
+        )?;
+        // Some tests and builds ask git for a version.
+        if let Ok(repository) = git2::Repository::open(root) {
+            fs::write(
+                folder.join(".git"),
+                format!("gitdir: {}\n", repository.path().display()),
+            )?;
+        }
+        Ok(copy)
     }
 }
 
 impl Drop for Workspace {
     /// Both only save time or space, so a failure is no loss.
     fn drop(&mut self) {
-        _ = self
-            .scanner
-            .save_stats(&self.objects, &self.folder.join(STAT_CACHE));
+        if !self.objects.is_scratch() && self.scanner.root.exists() {
+            _ = self
+                .scanner
+                .save_stats(&self.objects, &self.site.store.join(STAT_CACHE));
+        }
         if let Some(ground) = &self.proving_ground {
             _ = remove_tree(&ground.root);
         }
@@ -238,23 +284,22 @@ pub fn snapshot(objects: &Objects, origin: &Origin) -> Result<TreeId> {
     Scanner::of_checkout(objects, origin, head.as_deref())?.scan(objects, &Scope::Everything, &[])
 }
 
-/// Removes what a build can make again. Returns the bytes freed.
-pub fn remove_build_output(workdir: &Path) -> Result<u64> {
-    let mut freed = 0;
-    for path in unsaved(workdir, workdir)
-        .into_iter()
-        .filter(|path| path.join("CACHEDIR.TAG").is_file() && !path.join("pyvenv.cfg").exists())
-    {
-        freed += disk::size_of_tree(&path);
-        remove_tree(&path)?;
+/// Removes what a build can make again.
+pub fn remove_build_output(workdir: &Path) -> Result<()> {
+    for path in ignored_paths(workdir, workdir) {
+        if path.join("CACHEDIR.TAG").is_file() && !path.join("pyvenv.cfg").exists() {
+            remove_tree(&path)?;
+        }
     }
-    Ok(freed)
+    Ok(())
 }
 
-fn skipped_note<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Option<String> {
-    let names: Vec<_> = paths.map(|path| path.to_string_lossy()).collect();
+fn skipped_note(paths: &[PathBuf]) -> Option<String> {
     let megabytes = FILE_BYTES_MAX >> 20;
-    (!names.is_empty()).then(|| {
-        format!("Checkpoints leave out what is over {megabytes} MB or unreadable, so it cannot be undone or applied: {}", first_few(&names, 5))
+    (!paths.is_empty()).then(|| {
+        format!(
+            "Checkpoints leave out what is over {megabytes} MB or unreadable, so no diff or apply has it: {}",
+            first_paths(paths, 5)
+        )
     })
 }

@@ -1,4 +1,4 @@
-//! A run's own object store, and arithmetic on the trees in it.
+//! A run's own object store.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -13,16 +13,11 @@ use git2::{
     DiffFormat, DiffOptions, ObjectFormat, ObjectType, Oid, Repository, Tree, TreeWalkMode,
 };
 
-use super::transplant::Conflict;
 use super::walk::{ALWAYS_IGNORED, CACHES};
 use super::{Origin, disk};
-use crate::domain::{DiffStat, Problem, TreeId};
+use crate::domain::{BlobId, Problem, TreeId, Trees, Version};
 
-pub const FILE: u32 = 0o100_644;
-pub const EXECUTABLE: u32 = 0o100_755;
-pub const SYMLINK: u32 = 0o120_000;
-pub const SUBMODULE: u32 = 0o160_000;
-const FOLDER: u32 = 0o040_000;
+pub const FOLDER: u32 = 0o040_000;
 /// Untracked secrets stay out of checkpoints, and so out of exports.
 const SECRET_PATTERNS: &str =
     ".env.*\n!.env.example\n!.env.sample\n!.env.template\n!.env.dist\nid_rsa\nid_ed25519\n";
@@ -33,17 +28,21 @@ pub struct Blob {
     pub(super) mode: u32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub path: PathBuf,
-    pub old: Option<Blob>,
-    pub new: Option<Blob>,
+impl From<Blob> for Version {
+    fn from(blob: Blob) -> Self {
+        let id = BlobId::try_from(blob.id.to_string()).expect("a git hash is hexadecimal");
+        Self {
+            id,
+            mode: blob.mode,
+        }
+    }
 }
 
 pub struct Objects {
+    pub(super) folder: PathBuf,
     /// Sees only our own objects. Git skips writing one that it can borrow, and a borrowed one
-    /// that no commit holds may be pruned.
-    writer: Repository,
+    /// that no commit holds may be pruned. `None` if new objects go to memory only.
+    writer: Option<Repository>,
     /// Sees the user's too.
     pub(super) reader: Repository,
     unsynced: RefCell<Vec<Oid>>,
@@ -117,41 +116,87 @@ pub(super) fn excludes(origin: &Origin) -> String {
     )
 }
 
+fn is_complete(folder: &Path) -> bool {
+    folder
+        .join("info/exclude")
+        .metadata()
+        .is_ok_and(|file| file.len() > 0)
+}
+
+fn require_complete(folder: &Path) -> Result<()> {
+    if folder.join("objects").exists() {
+        return Ok(());
+    }
+    Err(Problem::failure(
+        "the run's checkpoints are gone",
+        "`gc` removes them 30 days after a run was applied or discarded, or came to rest in place",
+    ))
+}
+
 impl Objects {
+    /// For a run that has checkpoints.
+    pub fn open_existing(folder: &Path, origin: &Origin) -> Result<Self> {
+        require_complete(folder)?;
+        Self::open(folder, origin)
+    }
+
     pub fn open(folder: &Path, origin: &Origin) -> Result<Self> {
-        static RELAX: std::sync::Once = std::sync::Once::new();
-        // SAFETY: it sets one flag, before this process first writes a tree.
-        RELAX.call_once(|| unsafe { git2::opts::strict_object_creation(false) });
         // Also after a power cut, which can leave these small files empty.
-        if folder
-            .join("info/exclude")
-            .metadata()
-            .map_or(true, |metadata| metadata.len() == 0)
-        {
+        if !is_complete(folder) {
             create_git_folder(folder, origin.format(), "none", "bare = true\n")?;
             fs::write(folder.join("info/exclude"), excludes(origin))?;
         }
-        let (writer, reader) = (
-            Repository::open_bare(folder)?,
-            Repository::open_bare(folder)?,
-        );
-        for borrowed in origin.object_folders().iter().take(1) {
-            reader.odb()?.add_disk_alternate(
-                borrowed
-                    .to_str()
-                    .context("the repository's path is not UTF-8")?,
-            )?;
+        let mut objects = Self::read_only(folder, origin)?;
+        objects.writer = Some(Repository::open_bare(folder)?);
+        Ok(objects)
+    }
+
+    /// Whatever is written to it is forgotten.
+    pub fn open_to_look(folder: &Path, origin: &Origin) -> Result<Self> {
+        /// Above the stores on disk.
+        const PRIORITY: i32 = 1000;
+        require_complete(folder)?;
+        let objects = Self::read_only(folder, origin)?;
+        objects.reader.odb()?.add_new_mempack_backend(PRIORITY)?;
+        Ok(objects)
+    }
+
+    fn read_only(folder: &Path, origin: &Origin) -> Result<Self> {
+        static RELAX: std::sync::Once = std::sync::Once::new();
+        // SAFETY: it sets one flag, before this process first writes a tree.
+        RELAX.call_once(|| unsafe { git2::opts::strict_object_creation(false) });
+        let reader = Repository::open_bare(folder)?;
+        if let Some(borrowed) = origin.object_folders().first() {
+            let borrowed = borrowed
+                .to_str()
+                .context("the repository's path is not UTF-8")?;
+            reader.odb()?.add_disk_alternate(borrowed)?;
         }
         Ok(Self {
-            writer,
+            folder: folder.to_owned(),
+            writer: None,
             reader,
             unsynced: RefCell::default(),
         })
     }
 
+    pub(super) fn writer(&self) -> &Repository {
+        self.writer.as_ref().unwrap_or(&self.reader)
+    }
+
+    pub(super) fn is_scratch(&self) -> bool {
+        self.writer.is_none()
+    }
+
+    /// Tells this store's temporary files from another's.
+    pub(super) fn label(&self) -> String {
+        let digest = crate::domain::Digest::of(self.folder.as_os_str().as_bytes());
+        digest.as_str()[..8].to_owned()
+    }
+
     /// A handle that answers which paths below `root` are ignored.
     pub(super) fn ignore_rules(&self, root: &Path) -> Result<Repository> {
-        let mut rules = Repository::open_bare(self.writer.path())?;
+        let mut rules = Repository::open_bare(self.writer().path())?;
         rules
             .set_workdir(root, false)
             .with_context(|| format!("{} is gone", root.display()))?;
@@ -159,18 +204,14 @@ impl Objects {
     }
 
     pub(super) fn format(&self) -> ObjectFormat {
-        self.writer.object_format()
+        self.writer().object_format()
     }
 
     pub(super) fn tree(&self, id: &TreeId) -> Result<Tree<'_>> {
         self.reader.find_tree(Oid::from_str_ext(id.as_str(), self.format())?).map_err(|error| {
-            let hint = "`gc` removes the checkpoints of applied and discarded runs; otherwise the repository may have moved, and this command has to run in its new place";
+            let hint = "`gc` removes checkpoints after 30 days; otherwise the repository may have moved, and this command has to run in its new place";
             Problem::failure(format!("checkpoint {id} cannot be read: {}", error.message()), hint)
         })
-    }
-
-    pub(super) fn empty_tree(&self) -> Result<TreeId> {
-        Ok(tree_id(self.writer.treebuilder(None)?.write()?))
     }
 
     pub(super) fn hash(&self, content: &[u8]) -> Result<Oid> {
@@ -182,16 +223,16 @@ impl Objects {
     }
 
     pub(super) fn write(&self, content: &[u8]) -> Result<Oid> {
-        let id = self.writer.odb()?.write(ObjectType::Blob, content)?;
+        let id = self.writer().odb()?.write(ObjectType::Blob, content)?;
         self.unsynced.borrow_mut().push(id);
         Ok(id)
     }
 
-    /// A blob with new content and the mode of `like`.
-    pub fn blob(&self, content: &[u8], like: Blob) -> Result<Blob> {
+    pub(super) fn blob(&self, version: &Version) -> Result<Blob> {
+        let id = Oid::from_str_ext(version.id.as_str(), self.format())?;
         Ok(Blob {
-            id: self.write(content)?,
-            mode: like.mode,
+            id,
+            mode: version.mode,
         })
     }
 
@@ -200,8 +241,8 @@ impl Objects {
     }
 
     /// Puts what was written since the last call beyond the reach of a power cut.
-    pub(super) fn sync(&self) -> Result<()> {
-        let objects = self.writer.path().join("objects");
+    pub fn sync(&self) -> Result<()> {
+        let objects = self.writer().path().join("objects");
         let sync = |id: &Oid| {
             let name = id.to_string();
             // One that is in a pack has no file of its own.
@@ -244,7 +285,7 @@ impl Objects {
         Ok(())
     }
 
-    fn diff(&self, from: &TreeId, to: &TreeId) -> Result<git2::Diff<'_>> {
+    pub(super) fn diff(&self, from: &TreeId, to: &TreeId) -> Result<git2::Diff<'_>> {
         let mut options = DiffOptions::new();
         options.include_typechange(true).show_binary(true);
         Ok(self.reader.diff_tree_to_tree(
@@ -252,21 +293,6 @@ impl Objects {
             Some(&self.tree(to)?),
             Some(&mut options),
         )?)
-    }
-
-    pub fn changes(&self, from: &TreeId, to: &TreeId) -> Result<Vec<Change>> {
-        let blob = |file: git2::DiffFile| {
-            (!file.id().is_zero()).then(|| Blob {
-                id: file.id(),
-                mode: file.mode().into(),
-            })
-        };
-        let change = |delta: git2::DiffDelta| Change {
-            path: path_of(delta.new_file().path_bytes().unwrap_or_default()),
-            old: blob(delta.old_file()),
-            new: blob(delta.new_file()),
-        };
-        Ok(self.diff(from, to)?.deltas().map(change).collect())
     }
 
     /// A patch that `git apply` takes.
@@ -281,26 +307,12 @@ impl Objects {
         Ok(patch)
     }
 
-    pub fn stat(&self, from: &TreeId, to: &TreeId) -> Result<Vec<DiffStat>> {
-        let diff = self.diff(from, to)?;
-        let stat = |(index, delta): (usize, git2::DiffDelta)| {
-            let lines = git2::Patch::from_diff(&diff, index)?
-                .map(|patch| patch.line_stats())
-                .transpose()?;
-            let (_, added, removed) = lines.unwrap_or_default();
-            let path = String::from_utf8_lossy(delta.new_file().path_bytes().unwrap_or_default())
-                .into_owned();
-            Ok(DiffStat {
-                path,
-                added,
-                removed,
-            })
-        };
-        diff.deltas().enumerate().map(stat).collect()
-    }
-
     /// `tree` with these paths set or removed.
-    pub fn update(&self, tree: &TreeId, changes: &[(PathBuf, Option<Blob>)]) -> Result<TreeId> {
+    pub(super) fn with_blobs(
+        &self,
+        tree: &TreeId,
+        changes: &[(PathBuf, Option<Blob>)],
+    ) -> Result<TreeId> {
         if changes.is_empty() {
             return Ok(tree.clone());
         }
@@ -309,52 +321,13 @@ impl Objects {
             .map(|(path, blob)| (path.as_os_str().as_bytes(), *blob))
             .collect();
         let updated = rebuild(
-            &self.writer,
+            self.writer(),
             &self.reader,
             Some(&self.tree(tree)?),
             &changes,
             &mut self.unsynced.borrow_mut(),
         )?;
-        updated.map_or_else(|| self.empty_tree(), |id| Ok(tree_id(id)))
-    }
-
-    /// `ours` with the changes from `ancestor` to `theirs`. A conflict is a [`Conflict`] error.
-    pub fn merge(&self, ancestor: &TreeId, ours: &TreeId, theirs: &TreeId) -> Result<TreeId> {
-        if ancestor == ours || ancestor == theirs {
-            return Ok(if ancestor == ours { theirs } else { ours }.clone());
-        }
-        let merged = self.reader.merge_trees(
-            &self.tree(ancestor)?,
-            &self.tree(ours)?,
-            &self.tree(theirs)?,
-            None,
-        )?;
-        if merged.has_conflicts() {
-            let conflicts = merged
-                .conflicts()?
-                .flatten()
-                .filter_map(|c| c.our.or(c.their).or(c.ancestor));
-            return Err(Conflict(conflicts.map(|entry| path_of(&entry.path)).collect()).into());
-        }
-        let diff = self.reader.diff_tree_to_index(
-            Some(&self.tree(ours)?),
-            Some(&merged),
-            Some(DiffOptions::new().include_typechange(true)),
-        )?;
-        let mut changes = Vec::new();
-        for file in diff.deltas().map(|delta| delta.new_file()) {
-            let blob = (!file.id().is_zero()).then(|| Blob {
-                id: file.id(),
-                mode: file.mode().into(),
-            });
-            let own = blob
-                .map(|blob| self.blob(&self.read(blob)?, blob))
-                .transpose()?;
-            changes.push((path_of(file.path_bytes().unwrap_or_default()), own));
-        }
-        let tree = self.update(ours, &changes)?;
-        self.sync()?;
-        Ok(tree)
+        updated.map_or_else(|| self.empty(), |id| Ok(tree_id(id)))
     }
 
     /// Everything in these trees, borrowed objects included.
@@ -368,7 +341,7 @@ impl Objects {
     }
 
     pub fn unpack(&self, pack: &[u8]) -> Result<()> {
-        let database = self.writer.odb()?;
+        let database = self.writer().odb()?;
         let mut writer = database.packwriter()?;
         writer.write_all(pack)?;
         writer.commit().map_err(|error| {

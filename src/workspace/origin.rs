@@ -1,13 +1,13 @@
 //! The user's checkout, and its repository if it has one.
 
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use git2::{ErrorCode, Oid, Repository};
+use git2::{Oid, Repository};
 
-use crate::domain::{Place, Problem, RunId};
+use crate::domain::{Problem, TreeId};
 
 pub struct Origin {
     pub root: PathBuf,
@@ -96,45 +96,18 @@ impl Origin {
             .is_some_and(|(repository, id)| repository.find_commit(id).is_ok())
     }
 
-    /// Whether this is the repository in which the run was started.
-    pub fn knows(&self, run: &RunId) -> bool {
-        self.repository
-            .as_ref()
-            .is_some_and(|repository| repository.find_reference(&pin_name(run)).is_ok())
-    }
-
-    /// Checkpoints borrow the objects of the starting commit, so `git gc` must keep those.
-    pub(super) fn pin(&self, run: &RunId, place: &Place) -> Result<()> {
-        place.head.as_ref().map_or(Ok(()), |head| {
-            self.set_reference(&pin_name(run), self.oid(head)?)
-        })
-    }
-
-    pub fn unpin(&self, run: &RunId) -> Result<()> {
-        self.delete_reference(&pin_name(run))
-    }
-
-    pub(super) fn set_reference(&self, name: &str, target: Oid) -> Result<()> {
-        let Some(repository) = &self.repository else {
-            return Ok(());
-        };
-        patiently(|| {
-            repository
-                .reference(name, target, true, "codeagent")
-                .map(drop)
-        })
-        .with_context(|| format!("cannot write {name}"))
-    }
-
-    pub(super) fn delete_reference(&self, name: &str) -> Result<()> {
-        match self
+    pub fn tree_of(&self, commit: &str) -> Option<TreeId> {
+        let commit = self
             .repository
-            .as_ref()
-            .and_then(|repository| repository.find_reference(name).ok())
-        {
-            Some(mut reference) => Ok(patiently(|| reference.delete())?),
-            None => Ok(()),
-        }
+            .as_ref()?
+            .find_commit(self.oid(commit).ok()?)
+            .ok()?;
+        Some(super::objects::tree_id(commit.tree_id()))
+    }
+
+    pub fn ignores(&self, path: &Path) -> bool {
+        let repository = self.repository.as_ref();
+        repository.is_some_and(|repository| repository.is_path_ignored(path).unwrap_or(false))
     }
 
     /// The git program, for what libgit2 lacks: filters, hooks and signing.
@@ -153,7 +126,7 @@ impl Origin {
     }
 }
 
-pub(super) fn output_of(command: &mut Command) -> Result<String> {
+pub(super) fn bytes_of(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.output().context("cannot run git")?;
     let said = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
     ensure!(
@@ -162,7 +135,21 @@ pub(super) fn output_of(command: &mut Command) -> Result<String> {
         said(&output.stderr),
         said(&output.stdout)
     );
-    Ok(said(&output.stdout))
+    Ok(output.stdout)
+}
+
+pub(super) fn output_of(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8_lossy(&bytes_of(command)?)
+        .trim()
+        .to_owned())
+}
+
+/// For a command's standard input.
+pub(super) fn input(content: &[u8]) -> Result<std::fs::File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 /// Names under which built-in projects keep files that tools would otherwise act on.
@@ -214,21 +201,4 @@ pub fn unpack_repository(
     Ok(repository
         .commit(Some("HEAD"), &author, &author, "Start", &tree, &[])
         .map(drop)?)
-}
-
-fn pin_name(run: &RunId) -> String {
-    format!("refs/codeagent/pins/{run}")
-}
-
-/// Other runs write refs at the same time.
-fn patiently(mut write: impl FnMut() -> Result<(), git2::Error>) -> Result<(), git2::Error> {
-    for _ in 0..200 {
-        match write() {
-            Err(error) if matches!(error.code(), ErrorCode::Locked | ErrorCode::NotFound) => {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-            other => return other,
-        }
-    }
-    write()
 }

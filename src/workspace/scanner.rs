@@ -11,10 +11,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use git2::{AttrCheckFlags, Index, IndexEntry, IndexTime, Repository};
 
-use super::disk::in_parallel;
-use super::objects::{Blob, EXECUTABLE, FILE, Objects, SUBMODULE, SYMLINK, path_of, tree_id};
+use super::bits::BitsTable;
+use super::disk::{bits_of, in_parallel, permissions_of};
+use super::objects::{Blob, Objects, path_of, tree_id};
 use super::{Origin, walk};
-use crate::domain::{Problem, Scope, TreeId};
+use crate::domain::{
+    Bits, EXECUTABLE, FILE, Millis, Modes, Problem, SUBMODULE, SYMLINK, Scope, TreeId, Trees,
+};
 
 pub const FILE_BYTES_MAX: u64 = 100 << 20;
 const NEW_BYTES_MAX: u64 = 2 << 30;
@@ -24,7 +27,7 @@ const CLOCK_TICK: Duration = Duration::from_millis(12);
 const COARSE_CLOCK_TICK: Duration = Duration::from_secs(2);
 
 /// As much of a file's stats as git's index keeps.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Stat {
     modified: (i32, u32),
     changed: (i32, u32),
@@ -33,12 +36,24 @@ pub struct Stat {
 }
 
 impl Stat {
-    fn of(metadata: &Metadata) -> Self {
+    pub fn of(metadata: &Metadata) -> Self {
         Self {
             modified: (metadata.mtime() as i32, metadata.mtime_nsec() as u32),
             changed: (metadata.ctime() as i32, metadata.ctime_nsec() as u32),
             inode: metadata.ino() as u32,
             size: metadata.len() as u32,
+        }
+    }
+
+    pub fn changed_ms(self) -> Millis {
+        Millis::from(self.changed.0) * 1000 + Millis::from(self.changed.1) / 1_000_000
+    }
+
+    /// Without the part that also moves when another link to the file goes.
+    pub fn of_content(self) -> Self {
+        Self {
+            changed: (0, 0),
+            ..self
         }
     }
 
@@ -53,7 +68,7 @@ impl Stat {
     }
 
     /// `None` if the file changed too shortly before `now` for its stats to vouch for it.
-    fn settled(self, now: SystemTime) -> Option<Self> {
+    pub fn settled(self, now: SystemTime) -> Option<Self> {
         let (seconds, nanoseconds) = self.changed;
         let tick = if nanoseconds == 0 {
             COARSE_CLOCK_TICK
@@ -103,6 +118,10 @@ pub struct Scanner {
     pub ignored: BTreeSet<PathBuf>,
     /// Too large or unreadable. A tracked one keeps its last content in the tree.
     pub skipped: BTreeSet<PathBuf>,
+    /// Their `.git`. The files beside it count like any other.
+    pub nested_repositories: BTreeSet<PathBuf>,
+    /// Of the files and folders, once a scan has looked at all of them.
+    bits: Option<BitsTable>,
     /// The stats at which each folder was last listed.
     folders: HashMap<PathBuf, Option<Stat>>,
     /// Found by listing or in the user's index, and not read yet.
@@ -159,6 +178,8 @@ impl Scanner {
             files,
             ignored,
             skipped,
+            nested_repositories: BTreeSet::new(),
+            bits: None,
             folders,
             pending,
             left_out,
@@ -167,12 +188,23 @@ impl Scanner {
         })
     }
 
-    #[expect(clippy::disallowed_methods)]
-    pub fn resume(objects: &Objects, root: &Path, tree: &TreeId, stats: &Path) -> Result<Self> {
+    pub fn resume(
+        objects: &Objects,
+        origin: &Origin,
+        root: &Path,
+        tree: &TreeId,
+        stats: &Path,
+    ) -> Result<Self> {
         let mut scanner = Self::at(objects, root, tree)?;
-        Index::open_ext(stats, objects.format())
-            .iter()
-            .for_each(|index| scanner.adopt_stats(index, |_| true));
+        if let Some(repository) = &origin.repository
+            && origin.root == root
+            && let Ok(index) = repository.index()
+        {
+            scanner.adopt_users_stats(repository, &index)?;
+        }
+        if let Ok(index) = Index::open_ext(stats, objects.format()) {
+            scanner.adopt_stats(&index, |_| true);
+        }
         Ok(scanner)
     }
 
@@ -180,52 +212,57 @@ impl Scanner {
     /// neither read nor stored again.
     pub fn of_checkout(objects: &Objects, origin: &Origin, head: Option<&str>) -> Result<Self> {
         let Some(repository) = &origin.repository else {
-            return Self::at(objects, &origin.root, &objects.empty_tree()?);
+            return Self::at(objects, &origin.root, &objects.empty()?);
         };
         let tree = match head.filter(|head| origin.has_commit(head)) {
             Some(head) => tree_id(repository.find_commit(origin.oid(head)?)?.tree_id()),
-            None => objects.empty_tree()?,
+            None => objects.empty()?,
         };
         let mut scanner = Self::at(objects, &origin.root, &tree)?;
         // libgit2 reads neither a split nor a sparse index. Every file is hashed then.
         if let Ok(index) = repository.index() {
-            let written = index
-                .path()
-                .and_then(|path| path.metadata().ok()?.modified().ok())
-                .unwrap_or(UNIX_EPOCH);
-            let has_attributes = scanner
-                .files
-                .keys()
-                .any(|path| path.ends_with(".gitattributes"));
-            let may_filter = has_attributes
-                && repository
-                    .config()?
-                    .entries(Some("^filter\\."))?
-                    .next()
-                    .is_some();
-            let database = repository.odb()?;
-            scanner.adopt_stats(&index, |entry| {
-                // With line endings or a filter in between, the blob is not the file.
-                let filtered = || {
-                    repository
-                        .get_attr(&path_of(&entry.path), "filter", AttrCheckFlags::default())
-                        .is_ok_and(|f| f.is_some())
-                };
-                let racy = UNIX_EPOCH
-                    + Duration::new(
-                        entry.mtime.seconds().max(0) as u64,
-                        entry.mtime.nanoseconds(),
-                    )
-                    >= written;
-                !racy
-                    && database
-                        .read_header(entry.id)
-                        .is_ok_and(|(size, _)| size == entry.file_size as usize)
-                    && !(may_filter && filtered())
-            });
+            scanner.adopt_users_stats(repository, &index)?;
             scanner.expect_tracked(&index, Path::new(""));
         }
         Ok(scanner)
+    }
+
+    fn adopt_users_stats(&mut self, repository: &Repository, index: &Index) -> Result<()> {
+        let written = index
+            .path()
+            .and_then(|path| path.metadata().ok()?.modified().ok())
+            .unwrap_or(UNIX_EPOCH);
+        let has_attributes = self
+            .files
+            .keys()
+            .any(|path| path.ends_with(".gitattributes"));
+        let may_filter = has_attributes
+            && repository
+                .config()?
+                .entries(Some("^filter\\."))?
+                .next()
+                .is_some();
+        let database = repository.odb()?;
+        self.adopt_stats(index, |entry| {
+            // With line endings or a filter in between, the blob is not the file.
+            let filtered = || {
+                repository
+                    .get_attr(&path_of(&entry.path), "filter", AttrCheckFlags::default())
+                    .is_ok_and(|f| f.is_some())
+            };
+            let racy = UNIX_EPOCH
+                + Duration::new(
+                    entry.mtime.seconds().max(0) as u64,
+                    entry.mtime.nanoseconds(),
+                )
+                >= written;
+            !racy
+                && database
+                    .read_header(entry.id)
+                    .is_ok_and(|(size, _)| size == entry.file_size as usize)
+                && !(may_filter && filtered())
+        });
+        Ok(())
     }
 
     fn adopt_stats(&mut self, index: &Index, trusted: impl Fn(&IndexEntry) -> bool) {
@@ -258,12 +295,33 @@ impl Scanner {
     }
 
     #[expect(clippy::disallowed_methods)]
+    /// Whether the tree has the file as it is on disk.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.files.contains_key(path) && !self.skipped.contains(path)
+    }
+
+    pub fn has_seen_everything(&self) -> bool {
+        self.bits.is_some()
+    }
+
+    /// `usual` is what an earlier table took for usual.
+    pub fn modes(&mut self, usual: Option<u32>) -> Modes {
+        self.bits.get_or_insert_default().modes(usual)
+    }
+
+    fn note_bits(&mut self, path: &Path, bits: Option<Bits>) {
+        if let Some(table) = &mut self.bits {
+            table.set(path, bits);
+        }
+    }
+
     pub fn save_stats(&self, objects: &Objects, path: &Path) -> Result<()> {
         // Below this, reading the files again costs less than writing the cache.
         if self.unsaved_stats < 200 {
             return Ok(());
         }
         _ = fs::remove_file(path);
+        _ = fs::remove_file(path.with_extension("lock"));
         let mut index = Index::open_ext(path, objects.format())?;
         let mut files: Vec<_> = self
             .files
@@ -290,7 +348,7 @@ impl Scanner {
         }
         let mut changes = Vec::new();
         let paths = match scope {
-            Scope::Paths(paths) if !paths.iter().any(|path| path.ends_with(".gitignore")) => {
+            Scope::Paths(paths) if self.bits.is_some() => {
                 let counts = |path: &&PathBuf| {
                     path.is_relative() && (self.files.contains_key(*path) || !self.is_ignored(path))
                 };
@@ -304,6 +362,11 @@ impl Scanner {
             let after = self
                 .read(objects, &path, now)
                 .with_context(|| path.display().to_string())?;
+            if before.is_some() != after.is_some() && matches!(scope, Scope::Paths(_)) {
+                for folder in path.ancestors().skip(1) {
+                    self.note_bits(folder, bits_of(&self.root.join(folder)));
+                }
+            }
             if before != after.map(|file| file.blob) {
                 changes.push((path.clone(), after.map(|file| file.blob), after));
             } else if let Some(file) = after {
@@ -314,7 +377,7 @@ impl Scanner {
             .iter()
             .map(|(path, blob, _)| (path.clone(), *blob))
             .collect();
-        let tree = objects.update(&self.tree, &updates)?;
+        let tree = objects.with_blobs(&self.tree, &updates)?;
         objects.sync()?;
         // Only now, so that a failed scan is never taken for a saved one.
         for (path, _, file) in changes {
@@ -331,24 +394,37 @@ impl Scanner {
     /// The paths that may differ from the tree.
     fn suspects(&mut self, objects: &Objects) -> Result<Vec<PathBuf>> {
         let files: Vec<_> = self.files.iter().collect();
-        let (root, left_out) = (&self.root, &self.left_out);
-        let differs = |(path, file): &(&PathBuf, &Tracked)| {
-            let now = root.join(path).symlink_metadata().ok();
-            let same = now.is_some_and(|now| {
-                Some(Stat::of(&now)) == file.stat && mode_of(&now) == Some(file.blob.mode)
-            });
-            (!same || left_out.contains(path)).then(|| (*path).clone())
+        let root = &self.root;
+        let unchanged = |(path, file): &(&PathBuf, &Tracked)| {
+            let now = root.join(path).symlink_metadata().ok()?;
+            let same = Some(Stat::of(&now)) == file.stat && mode_of(&now) == Some(file.blob.mode);
+            same.then(|| permissions_of(&now))
         };
-        let mut suspects: Vec<PathBuf> =
-            in_parallel(&files, differs).into_iter().flatten().collect();
+        let found = in_parallel(&files, unchanged);
+        // Later on, a change of mode shows in the stats.
+        let is_first = self.bits.is_none();
+        let table = self.bits.get_or_insert_default();
+        let mut suspects = Vec::new();
+        for ((path, file), bits) in files.into_iter().zip(found) {
+            match bits {
+                Some(bits) if !self.left_out.contains(path) => {
+                    if is_first && file.blob.mode != SYMLINK {
+                        table.set(path, Some(Bits::File(bits)));
+                    }
+                }
+                _ => suspects.push(path.clone()),
+            }
+        }
         let rules_changed = |path: &PathBuf| {
             let content = || objects.hash(&fs::read(self.root.join(path)).ok()?).ok();
             path.ends_with(".gitignore") && content() != Some(self.files[path].blob.id)
         };
-        if suspects.iter().any(rules_changed) {
+        if is_first || suspects.iter().any(rules_changed) {
             self.forget_listings();
         }
         self.list()?;
+        self.skipped
+            .retain(|path| self.root.join(path).symlink_metadata().is_ok());
         self.pending.retain(|path| {
             !self.files.contains_key(path) && self.root.join(path).symlink_metadata().is_ok()
         });
@@ -367,6 +443,10 @@ impl Scanner {
     fn forget_listings(&mut self) {
         self.folders = HashMap::from([(PathBuf::new(), None)]);
         self.ignored.clear();
+        self.nested_repositories.clear();
+        if let Some(table) = &mut self.bits {
+            table.forget_folders();
+        }
     }
 
     /// Lists the folders whose entries may have changed, to find new files.
@@ -382,12 +462,17 @@ impl Scanner {
                 .map(|m| Stat::of(&m))
             else {
                 self.folders.remove(&folder);
+                self.forget_entries_of(&folder);
+                if let Some(table) = &mut self.bits {
+                    table.forget_folder(&folder);
+                }
                 continue;
             };
             if self.folders.insert(folder.clone(), stat.settled(now)) == Some(Some(stat)) {
                 continue;
             }
-            self.ignored.retain(|path| path.parent() != Some(&folder));
+            self.forget_entries_of(&folder);
+            self.note_bits(&folder, bits_of(&absolute));
             for entry in absolute.read_dir().into_iter().flatten().flatten() {
                 let path = folder.join(entry.file_name());
                 let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -396,7 +481,11 @@ impl Scanner {
                 } else {
                     self.files.contains_key(&path)
                 };
-                if known || entry.file_name().eq_ignore_ascii_case(".git") {
+                let is_git = entry.file_name().eq_ignore_ascii_case(".git");
+                if is_git && !folder.as_os_str().is_empty() {
+                    self.nested_repositories.insert(path.clone());
+                }
+                if known || is_git {
                     continue;
                 }
                 if self.is_ignored(&path)
@@ -415,6 +504,11 @@ impl Scanner {
             }
         }
         Ok(())
+    }
+
+    fn forget_entries_of(&mut self, folder: &Path) {
+        self.ignored.retain(|path| path.parent() != Some(folder));
+        self.nested_repositories.remove(&folder.join(".git"));
     }
 
     fn is_ignored(&self, path: &Path) -> bool {
@@ -459,11 +553,13 @@ impl Scanner {
                 content_of(&absolute, mode)?,
                 mode,
                 Stat::of(&metadata).settled(now),
+                permissions_of(&metadata),
             ))
         });
         self.skipped.remove(path);
         match found {
-            Ok((content, mode, stat)) => {
+            Ok((content, mode, stat, bits)) => {
+                self.note_bits(path, (mode != SYMLINK).then_some(Bits::File(bits)));
                 self.unsaved_stats += 1;
                 let unchanged = known
                     .map(|file| file.blob.id)
@@ -478,6 +574,9 @@ impl Scanner {
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
                 self.pending.remove(path);
+                if let Some(table) = &mut self.bits {
+                    table.forget_file(path);
+                }
                 Ok(None)
             }
             Err(error)

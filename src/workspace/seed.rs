@@ -60,6 +60,11 @@ pub fn is_dependency(root: &Path, path: &Path) -> bool {
         || is_cargo_target(&absolute)
 }
 
+/// A folder that a package manager or a build fills, and that no one edits by hand.
+pub fn is_installed(root: &Path, path: &Path) -> bool {
+    path.ends_with("node_modules") || is_cargo_target(&root.join(path))
+}
+
 /// Which of the ignored paths, or of the files below them, a worktree gets.
 #[expect(clippy::disallowed_methods)]
 pub fn wanted<'a>(root: &Path, ignored: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {

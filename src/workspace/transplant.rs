@@ -1,179 +1,324 @@
-//! Takes a folder from one tree to another: all of it or nothing, and safe to repeat after a crash.
+//! Takes a folder from one tree to another. It is safe to repeat after a crash.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::disk::{STAGED_ENDING, remove_tree};
-use super::objects::{Blob, Change, EXECUTABLE, Objects, SYMLINK, path_of};
-use super::scanner::{content_of, mode_of};
-use crate::domain::{TreeId, first_few};
+use super::disk::{STAGED_ENDING, forget_bytecode, remove_tree};
+use super::objects::{Objects, path_of};
+use super::scanner::{Stat, mode_of};
+use crate::domain::*;
 
-/// Files that were changed on both sides.
-#[derive(Debug)]
-pub struct Conflict(pub Vec<PathBuf>);
-
-impl std::fmt::Display for Conflict {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let names: Vec<_> = self.0.iter().map(|path| path.to_string_lossy()).collect();
-        write!(out, "conflicting changes in {}", first_few(&names, 20))
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    Synced,
+    /// For a copy that can be made again.
+    Scratch,
 }
 
-impl std::error::Error for Conflict {}
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Tree,
+    /// A kept copy, whose version has the file's whole mode.
+    Kept,
+}
 
-/// A file that is neither as `from` nor as `to` has it is a [`Conflict`], and nothing changes.
-#[expect(clippy::disallowed_methods)]
+struct Step {
+    change: Change,
+    source: Source,
+    /// As the file was when its content was compared.
+    stat: Option<Stat>,
+}
+
+/// An error before the first file has changed is [`Untouched`].
 pub fn transplant(
     objects: &Objects,
     root: &Path,
-    from: &TreeId,
-    to: &TreeId,
-    durable: bool,
+    files: &FileMove,
+    durability: Durability,
 ) -> Result<()> {
-    let changes = outstanding(objects, root, objects.changes(from, to)?)?;
-    let staging = root.join(STAGED_ENDING);
-    remove_tree(&staging)?;
-    if changes.is_empty() {
-        return Ok(());
-    }
-    fs::create_dir_all(&staging)?;
-    // Whatever needs disk space comes before the first file changes.
-    let staged = changes.iter().enumerate().try_for_each(|(index, change)| {
-        let Some(blob) = change.new else {
-            return Ok(());
-        };
-        stage(
-            objects,
-            blob,
-            &root.join(&change.path),
-            &staging.join(index.to_string()),
-            durable,
-        )
-        .with_context(|| format!("cannot write {}", change.path.display()))
-    });
-    let moved = staged.and_then(|()| swap(root, &staging, &changes));
+    let staging = root.join(format!(".{}{STAGED_ENDING}", objects.label()));
+    let steps = prepare(objects, root, &staging, files, durability);
+    let moved = match steps {
+        Ok(steps) => {
+            swap(root, &staging, &steps, durability).and_then(|()| set_bits(root, &files.bits))
+        }
+        Err(error) => Err(Untouched(error).into()),
+    };
     remove_tree(&staging)?;
     moved
 }
 
-/// The changes that have yet to be made.
-fn outstanding(objects: &Objects, root: &Path, changes: Vec<Change>) -> Result<Vec<Change>> {
-    let leaving: std::collections::HashSet<PathBuf> = changes
+/// Whatever can fail for want of space or because of a conflict.
+fn prepare(
+    objects: &Objects,
+    root: &Path,
+    staging: &Path,
+    files: &FileMove,
+    durability: Durability,
+) -> Result<Vec<Step>> {
+    let held = objects.changes(&files.from, &files.to)?;
+    let held = held.into_iter().map(|change| (change, Source::Tree));
+    let kept = files
+        .unheld
         .iter()
-        .filter(|c| c.new.is_none())
-        .map(|c| c.path.clone())
+        .map(|change| (change.clone(), Source::Kept));
+    let steps = outstanding(objects, root, held.chain(kept).collect())?;
+    remove_tree(staging)?;
+    if steps.is_empty() {
+        return Ok(steps);
+    }
+    fs::create_dir_all(staging)?;
+    // Should we die, the folder must not show up in the user's next commit.
+    fs::write(staging.join(".gitignore"), "*\n")?;
+    let bits: HashMap<&PathBuf, Option<Bits>> = files
+        .bits
+        .iter()
+        .map(|bits| (&bits.path, bits.to))
         .collect();
-    let (mut outstanding, mut conflicts) = (Vec::new(), Vec::new());
-    for change in changes {
-        // An imported tree can name any path.
-        let plain = |part: Component| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    for (index, step) in steps.iter().enumerate() {
+        let path = &step.change.path;
+        let Some(version) = &step.change.new else {
+            continue;
+        };
+        let staged = staging.join(index.to_string());
+        let wanted = match (step.source, bits.get(path)) {
+            (Source::Kept, _) => Some(version.mode & 0o7777),
+            (Source::Tree, Some(Some(Bits::File(bits)))) => Some(*bits),
+            (Source::Tree, _) => None,
+        };
+        let file = stage(objects, step, version, &staged)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        let Some(file) = file else { continue };
+        let existing = root
+            .join(path)
+            .symlink_metadata()
+            .ok()
+            .filter(fs::Metadata::is_file);
+        if let Some(existing) = &existing {
+            // Only root may give a file away.
+            use std::os::unix::fs::MetadataExt;
+            _ = std::os::unix::fs::fchown(&file, Some(existing.uid()), Some(existing.gid()));
+        }
+        let now = existing
+            .map_or_else(|| file.metadata(), Ok)?
+            .permissions()
+            .mode()
+            & 0o7777;
+        file.set_permissions(fs::Permissions::from_mode(
+            wanted.unwrap_or(with_git_mode(now, version.mode)),
+        ))?;
+        if durability == Durability::Synced {
+            file.sync_data()?;
+        }
+    }
+    Ok(steps)
+}
+
+/// Git knows only the executable bit; the file keeps its other permissions.
+fn with_git_mode(bits: u32, mode: u32) -> u32 {
+    match (bits & 0o100 != 0, mode == EXECUTABLE) {
+        (false, true) => Modes::with_execute(bits),
+        (true, false) => bits & !0o111,
+        _ => bits,
+    }
+}
+
+/// The changes that have yet to be made. A file that is as neither side has it is a conflict.
+fn outstanding(
+    objects: &Objects,
+    root: &Path,
+    changes: Vec<(Change, Source)>,
+) -> Result<Vec<Step>> {
+    let leaving = changes.iter().filter(|(change, _)| change.new.is_none());
+    let leaving: HashSet<PathBuf> = leaving.map(|(change, _)| change.path.clone()).collect();
+    let mut steps = Vec::new();
+    let mut conflicts = Vec::new();
+    for (change, source) in changes {
+        // An imported tree can name any path. Only a nested repository's own files may be git's.
+        let is_plain = |(depth, part): (usize, Component)| match part {
+            Component::Normal(name) => {
+                !name.eq_ignore_ascii_case(".git") || source == Source::Kept && depth > 0
+            }
+            _ => false,
+        };
         ensure!(
-            change.path.components().all(plain),
+            change.path.components().enumerate().all(is_plain),
             "refusing the path {}",
             change.path.display()
         );
         let path = root.join(&change.path);
-        let not_a_folder = |above: &&Path| {
-            root.join(above)
-                .symlink_metadata()
-                .is_ok_and(|m| !m.is_dir())
+        let obstacle = obstacle_above(root, &change.path);
+        let metadata = if obstacle.is_none() {
+            path.symlink_metadata().ok()
+        } else {
+            None
         };
-        let obstacle = change.path.ancestors().skip(1).filter(not_a_folder).last();
-        let metadata = path.symlink_metadata().ok().filter(|_| obstacle.is_none());
-        let found = match metadata.as_ref().and_then(mode_of) {
-            Some(mode) => Some(Blob {
-                id: objects.hash(&content_of(&path, mode)?)?,
-                mode,
-            }),
-            None => None,
-        };
+        let mut found = None;
+        if let Some(metadata) = &metadata
+            && let Some(mode) = mode_of(metadata)
+        {
+            found = objects.identify(&path)?;
+            if let (Some(found), Source::Tree) = (&mut found, source) {
+                found.mode = mode;
+            }
+        }
         if found == change.new {
             continue;
         }
-        let stays = |entry: &walkdir::DirEntry| {
-            let inner = entry.path().strip_prefix(root).unwrap_or(entry.path());
-            !entry.file_type().is_dir()
-                && !leaving.contains(inner)
-                && !inner.ancestors().any(super::walk::is_cache)
+        let is_blocked = match (&metadata, obstacle) {
+            (_, Some(above)) => !leaving.contains(above),
+            (Some(metadata), _) if metadata.is_dir() => holds_others(root, &path, &leaving),
+            (Some(_), _) => found.is_none(),
+            (None, None) => false,
         };
-        let folder_in_the_way = metadata.is_some_and(|m| m.is_dir())
-            && walkdir::WalkDir::new(&path)
-                .into_iter()
-                .flatten()
-                .any(|entry| stays(&entry));
-        if found != change.old
-            || folder_in_the_way
-            || obstacle.is_some_and(|above| !leaving.contains(above))
-        {
+        if found != change.old || is_blocked {
             conflicts.push(change.path);
         } else {
-            outstanding.push(change);
+            let stat = metadata
+                .filter(|found| !found.is_dir())
+                .as_ref()
+                .map(Stat::of);
+            steps.push(Step {
+                change,
+                source,
+                stat,
+            });
         }
     }
-    if conflicts.is_empty() {
-        Ok(outstanding)
-    } else {
-        Err(Conflict(conflicts).into())
-    }
+    ensure!(
+        conflicts.is_empty(),
+        "conflicting changes in {}",
+        first_paths(&conflicts, 20)
+    );
+    Ok(steps)
 }
 
-fn stage(objects: &Objects, blob: Blob, target: &Path, staged: &Path, durable: bool) -> Result<()> {
-    let content = objects.read(blob)?;
-    if blob.mode == SYMLINK {
-        return Ok(symlink(path_of(&content), staged)?);
+/// The topmost file or link that stands where the path needs a folder.
+pub(super) fn obstacle_above<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
+    let is_no_folder = |above: &&Path| {
+        let found = root.join(above).symlink_metadata();
+        !above.as_os_str().is_empty() && found.is_ok_and(|found| !found.is_dir())
+    };
+    path.ancestors().skip(1).filter(is_no_folder).last()
+}
+
+fn holds_others(root: &Path, folder: &Path, leaving: &HashSet<PathBuf>) -> bool {
+    walkdir::WalkDir::new(folder).into_iter().any(|entry| {
+        let Ok(entry) = entry else { return true };
+        let inner = entry.path().strip_prefix(root).unwrap_or(entry.path());
+        !entry.file_type().is_dir()
+            && !leaving.contains(inner)
+            && !inner.ancestors().any(super::walk::is_cache)
+    })
+}
+
+/// `None` for a link.
+fn stage(objects: &Objects, step: &Step, version: &Version, staged: &Path) -> Result<Option<File>> {
+    let copy = objects.copy_path(version);
+    if version.mode == SYMLINK {
+        let target = if step.source == Source::Kept {
+            fs::read(copy)?
+        } else {
+            objects.content(version)?
+        };
+        symlink(path_of(&target), staged)?;
+        return Ok(None);
     }
     let mut file = File::create_new(staged)?;
-    // Git knows only the executable bit; the file keeps its other permissions.
-    let existing = target.symlink_metadata().ok().filter(fs::Metadata::is_file);
-    let mode = existing
-        .map_or_else(|| file.metadata(), Ok)?
-        .permissions()
-        .mode()
-        & 0o666;
-    let executable = if blob.mode == EXECUTABLE {
-        (mode & 0o444) >> 2
-    } else {
-        0
-    };
-    file.set_permissions(fs::Permissions::from_mode(mode | executable))?;
-    file.write_all(&content)?;
-    if durable {
-        file.sync_data()?;
+    match step.source {
+        Source::Tree => file.write_all(&objects.content(version)?)?,
+        Source::Kept => _ = std::io::copy(&mut File::open(copy)?, &mut file)?,
+    }
+    Ok(Some(file))
+}
+
+fn swap(root: &Path, staging: &Path, steps: &[Step], durability: Durability) -> Result<()> {
+    let mut order: Vec<(usize, &Step)> = steps.iter().enumerate().collect();
+    // Deletions come first, as they may make room for a folder.
+    order.sort_by_key(|(_, step)| step.change.new.is_some());
+    for (index, step) in order {
+        let name = step.change.path.display();
+        let path = root.join(&step.change.path);
+        let now = path.symlink_metadata().ok();
+        let is_folder = now.as_ref().is_some_and(fs::Metadata::is_dir);
+        if !is_folder
+            && step.stat.map(Stat::of_content) != now.as_ref().map(Stat::of).map(Stat::of_content)
+        {
+            bail!("{name} was edited just now");
+        }
+        if step.change.new.is_none() {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {name}"))?;
+        } else {
+            if is_folder {
+                remove_tree(&path)?;
+            }
+            fs::create_dir_all(path.parent().unwrap_or(root))?;
+            fs::rename(staging.join(index.to_string()), &path)
+                .with_context(|| format!("cannot replace {name}"))?;
+        }
+        forget_bytecode(&path);
+    }
+    for step in steps.iter().filter(|step| step.change.new.is_none()) {
+        for folder in step.change.path.ancestors().skip(1) {
+            if folder.as_os_str().is_empty() || fs::remove_dir(root.join(folder)).is_err() {
+                break;
+            }
+        }
+    }
+    if durability == Durability::Synced {
+        let folders: BTreeSet<&Path> = steps
+            .iter()
+            .flat_map(|step| step.change.path.ancestors().skip(1))
+            .collect();
+        for folder in folders {
+            _ = File::open(root.join(folder)).and_then(|folder| folder.sync_all());
+        }
     }
     Ok(())
 }
 
-fn swap(root: &Path, staging: &Path, changes: &[Change]) -> Result<()> {
-    for change in changes.iter().filter(|change| change.new.is_none()) {
-        fs::remove_file(root.join(&change.path))?;
-        let folders = change
-            .path
-            .ancestors()
-            .skip(1)
-            .filter(|folder| !folder.as_os_str().is_empty());
-        _ = folders
-            .map(|folder| fs::remove_dir(root.join(folder)))
-            .find(Result::is_err);
-    }
-    for (index, change) in changes
-        .iter()
-        .enumerate()
-        .filter(|(_, change)| change.new.is_some())
+/// Makes and removes empty folders, and sets modes. Inner paths come first.
+pub(super) fn set_bits(root: &Path, moves: &[BitsMove]) -> Result<()> {
+    let mut moves: Vec<&BitsMove> = moves.iter().collect();
+    moves.sort_by(|a, b| b.path.cmp(&a.path));
+    for BitsMove {
+        path: inner,
+        from,
+        to,
+    } in moves
     {
-        let path = root.join(&change.path);
-        if path
-            .symlink_metadata()
-            .is_ok_and(|metadata| metadata.is_dir())
-        {
-            remove_tree(&path)?;
+        let is_plain = inner
+            .components()
+            .all(|part| matches!(part, Component::Normal(name) if name != ".git"));
+        if !is_plain || inner.as_os_str().is_empty() || obstacle_above(root, inner).is_some() {
+            continue;
         }
-        fs::create_dir_all(path.parent().unwrap_or(root))?;
-        fs::rename(staging.join(index.to_string()), &path)
-            .with_context(|| format!("cannot replace {}", path.display()))?;
+        let path = root.join(inner);
+        match (from, to) {
+            (_, Some(Bits::EmptyFolder(_))) => _ = fs::create_dir_all(&path),
+            // This fails unless it is empty.
+            (Some(Bits::EmptyFolder(_) | Bits::Folder(_)), None | Some(Bits::Folder(_))) => {
+                _ = fs::remove_dir(&path)
+            }
+            _ => {}
+        }
+        let (Some(to), Ok(found)) = (to, path.symlink_metadata()) else {
+            continue;
+        };
+        let fits = if matches!(to, Bits::File(_)) {
+            found.is_file()
+        } else {
+            found.is_dir()
+        };
+        if fits && found.permissions().mode() & 0o7777 != to.permissions() {
+            fs::set_permissions(&path, fs::Permissions::from_mode(to.permissions()))
+                .with_context(|| format!("cannot set the mode of {}", inner.display()))?;
+        }
     }
     Ok(())
 }

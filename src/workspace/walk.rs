@@ -54,8 +54,8 @@ pub fn walker(root: &Path) -> WalkBuilder {
     builder
 }
 
-/// What checkpoints leave out, at or below `target`: the topmost such paths, caches aside.
-pub fn unsaved(root: &Path, target: &Path) -> Vec<PathBuf> {
+/// The topmost ignored paths at or below `target`, caches aside, for a search that has no scanner.
+pub fn ignored_paths(root: &Path, target: &Path) -> Vec<PathBuf> {
     if target.symlink_metadata().is_err() || target.ancestors().any(is_cache) {
         return Vec::new();
     }

@@ -8,10 +8,13 @@ use std::path::Path;
 use anyhow::Result;
 use git2::{ConfigLevel, Index, IndexEntryExtendedFlag, IndexEntryFlag, Repository};
 
-use super::objects::{self, Objects, SUBMODULE, SYMLINK, tree_id};
+use super::objects::{self, Objects, tree_id};
 use super::scanner::{Scanner, index_entry};
-use super::{Origin, remove_tree, seed, transplant};
-use crate::domain::{Place, Scope, TreeId, first_few};
+use super::transplant::set_bits;
+use super::{Durability, Origin, remove_tree, seed, transplant};
+use crate::domain::{
+    BitsMove, FileMove, Modes, Place, SUBMODULE, SYMLINK, Scope, TreeId, first_few,
+};
 
 /// The repository's settings that make sense in a copy.
 const CARRIED_SETTINGS: &str = "^(remote|user|url|filter|lfs|diff|credential|http)\\.|^core\\.(autocrlf|eol|ignorecase|precomposeunicode|sshcommand)$";
@@ -31,7 +34,12 @@ pub fn create(
     let mut worktree = checkout.copy_to(objects, root)?;
     if let Some(wanted) = wanted {
         let now = worktree.scan(objects, &Scope::Everything, &[])?;
-        transplant(objects, root, &now, wanted, false)?;
+        transplant(
+            objects,
+            root,
+            &FileMove::between(&now, wanted),
+            Durability::Scratch,
+        )?;
         worktree = Scanner::at(objects, root, wanted)?;
     }
     fs::create_dir_all(place.cwd())?;
@@ -44,6 +52,19 @@ pub fn create(
         create_git_folder(objects, origin, repository, place, &worktree, notes)?;
     }
     Ok(worktree)
+}
+
+/// For a worktree that is made again from a checkpoint.
+pub fn restore_modes(root: &Path, modes: &Modes) -> Result<()> {
+    let mut moves = Vec::new();
+    for (path, bits) in &modes.0 {
+        moves.push(BitsMove {
+            path: path.clone(),
+            from: None,
+            to: Some(*bits),
+        });
+    }
+    set_bits(root, &moves)
 }
 
 fn create_git_folder(

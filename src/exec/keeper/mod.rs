@@ -22,6 +22,7 @@ use super::interrupt::readable;
 use super::job::*;
 use super::{Interrupt, platform};
 use crate::domain::SandboxKind;
+use crate::workspace::CheckoutLock;
 use capture::Capture;
 use host::Host;
 
@@ -168,7 +169,10 @@ impl<'a> Keeper<'a> {
     fn serve(&mut self) -> Result<()> {
         while let Some(request) = self.next_request() {
             let response = match request {
-                Request::Run(job) => self.run(&job).map(Response::Done),
+                Request::Run(job) => {
+                    self.see_through(&job);
+                    continue;
+                }
                 Request::Serve { job, output } => {
                     self.start_server(&job, &output).map(|()| Response::Missing)
                 }
@@ -183,6 +187,26 @@ impl<'a> Keeper<'a> {
             _ = send(*self.socket.get_ref(), &response);
         }
         Ok(())
+    }
+
+    fn see_through(&mut self, job: &Job) {
+        let handover = job.handover.as_deref();
+        let lock = handover.map(|handover| CheckoutLock::for_command(&handover.lock));
+        let response = match self.run(job) {
+            Ok(outcome) => Response::Done(outcome),
+            Err(error) => Response::Refused(format!("{error:#}")),
+        };
+        if !self.agent_gone {
+            // The agent has the checkout to itself until it has looked.
+            drop(lock);
+            if send(*self.socket.get_ref(), &response).is_ok() {
+                return;
+            }
+        }
+        // Without this look, only the files' dates tell the command's changes from later ones.
+        if let Some(handover) = handover {
+            _ = handover.scan();
+        }
     }
 
     fn next_request(&mut self) -> Option<Request> {

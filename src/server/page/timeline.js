@@ -104,7 +104,8 @@ export class Timeline {
       case "move_started":
         if (entry.goal === "apply") this.move = "Applied to your checkout";
         else if (entry.goal === "rollback") this.move = `Rolled back to step ${entry.step}`;
-        else this.move = "Undid the rollback";
+        else if (entry.goal === "discard") this.move = "Discarded";
+        else this.move = "Undone";
         this.step = entry.step ?? this.step;
         return undefined;
       case "move_finished":

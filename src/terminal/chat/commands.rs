@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::session::{PLAN_NOTICE, Session, View, dim};
+use super::session::{Session, View, dim};
 use crate::domain::*;
 use crate::store::Filter;
 use crate::terminal::receipt::{self, stat_lines};
@@ -159,15 +159,7 @@ impl Session {
     }
 
     fn plan(&mut self, task: &str, view: &mut dyn View) -> Result<()> {
-        self.planning = self
-            .planning
-            .or(Some(self.talk.mode()).filter(|mode| *mode != Mode::ReadOnly))
-            .or(Some(Mode::WorkspaceWrite));
-        self.talk.set_mode(Mode::ReadOnly)?;
-        self.talk.tell(format!(
-            "{PLAN_NOTICE}{}",
-            self.planning.unwrap_or_default()
-        ))?;
+        self.talk.plan()?;
         view.print(dim("Planning: nothing changes until you accept a plan."));
         if task.is_empty() {
             Ok(())
@@ -195,39 +187,27 @@ impl Session {
     }
 
     fn rewind(&mut self, choose: bool, view: &mut dyn View) -> Result<Vec<String>> {
-        let run = self.run()?;
-        let (mut step, mut turns) = (0, Vec::new());
-        for message in &run.state().timeline.messages {
-            match &**message {
-                Message::Assistant(_) => step += 1,
-                Message::User { text, .. } => turns.push((step, one_line(text, 70))),
-                _ => {}
-            }
+        self.run()?;
+        let mut turns = self.talk.turns();
+        for (_, text) in &mut turns {
+            *text = one_line(text, 70);
         }
-        turns.reverse();
-        let chosen = if choose {
-            view.pick(
-                "Go back to before which message?",
-                turns.iter().map(|(_, text)| text.clone()).collect(),
-            )
-        } else {
-            Some(0)
-        };
+        let mut chosen = Some(0);
+        if choose {
+            let choices = turns.iter().map(|(_, text)| text.clone()).collect();
+            chosen = view.pick("Go back to before which message?", choices);
+        }
         let Some((step, text)) = chosen.and_then(|index| turns.get(index)) else {
             return Ok(Vec::new());
         };
-        let files = run.rollback(*step)?;
-        let said = dim(format!(
+        let moved = self.talk.rewind(*step)?;
+        let mut lines = dim(format!(
             "Went back to before “{text}”; that changed {}.",
-            count(files.len(), "file")
+            count(moved.files.len(), "file")
         ));
-        // The first message is the run's task, which no rollback removes.
-        if *step == 0 && run.state().run.place.in_place() {
-            self.talk.run = None;
-        } else if *step == 0 {
-            run.tell("The user took that first request back.")?;
-        }
-        Ok([said, stat_lines(&files)].concat())
+        lines.extend(stat_lines(&moved.files));
+        lines.extend(moved.notes.iter().flat_map(dim));
+        Ok(lines)
     }
 
     fn resume(&mut self, view: &mut dyn View) -> Result<()> {

@@ -169,13 +169,21 @@ impl Frontend for Relay {
         self.print(lines);
     }
 
+    fn gate_event(&mut self, entry: &Entry) {
+        let lines = self.narrator.narrate(entry);
+        if matches!(entry.event, Event::CheckStarted { .. }) {
+            self.doing(&format!("checking: {}", self.narrator.activity));
+        }
+        self.print(lines);
+    }
+
     fn live(&mut self, live: Live) {
         let end_of = |text: &str| {
             text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].to_owned()
         };
         match live {
             Live::Thinking => self.doing("thinking"),
-            Live::Busy(what) => self.doing(what),
+            Live::Busy(what) | Live::Blocked(what) => self.doing(what),
             Live::Text(more) => {
                 let lines = self.narrator.stream(more);
                 self.show(Activity {

@@ -8,7 +8,7 @@ use console::style;
 use super::{Init, Start};
 use crate::config::{self, Config, Skill};
 use crate::domain::*;
-use crate::engine::{Agent, Conversation, Frontend, Run, Task, attach, mode_notice};
+use crate::engine::{Agent, Conversation, Frontend, Run, Task, attach};
 use crate::exec::Interrupt;
 use crate::machine::State;
 use crate::terminal::narrator::user_lines;
@@ -19,8 +19,6 @@ use crate::terminal::{Narrator, receipt};
 const REPLAYED_ENTRIES_MAX: u64 = 400;
 
 pub const PLAN_QUESTION: &str = "Go ahead with this plan?";
-/// The mode follows. From this notice a later process learns that a plan is wanted.
-pub const PLAN_NOTICE: &str = "Propose a plan. If the user accepts it, the mode will be ";
 
 pub enum Order {
     Greet,
@@ -76,8 +74,6 @@ pub struct Session {
     pub(super) talk: Conversation,
     pub(super) config: Config,
     pub(super) init: Init,
-    /// While planning: the mode to go back to.
-    pub(super) planning: Option<Mode>,
     pub(super) done: bool,
 }
 
@@ -90,31 +86,6 @@ pub fn queued_line(text: &str) -> Vec<String> {
         "queued: {}",
         crate::terminal::text::one_line(text, 200)
     ))
-}
-
-/// The mode that a conversation returns to when its plan is accepted, while it is planning.
-fn mode_after_plan(state: &State) -> Option<Mode> {
-    let mode = state
-        .timeline
-        .messages
-        .iter()
-        .rev()
-        .find_map(|message| match &**message {
-            Message::Notice { text } => match text.strip_prefix(PLAN_NOTICE) {
-                Some(mode) => Some(clap::ValueEnum::from_str(mode, false).ok()),
-                None => [Mode::Ask, Mode::WorkspaceWrite]
-                    .map(mode_notice)
-                    .contains(&text.as_str())
-                    .then_some(None),
-            },
-            _ => None,
-        });
-    mode.flatten().filter(|_| state.read_only())
-}
-
-/// The first message is the run's task, which no rollback removes.
-fn is_taken_back(state: &State) -> bool {
-    state.rollbacks > 0 && state.timeline.messages.len() == 1
 }
 
 impl Session {
@@ -139,7 +110,7 @@ impl Session {
             talk,
             config,
             init,
-            planning: None,
+
             done: false,
         })
     }
@@ -179,7 +150,7 @@ impl Session {
             Order::Greet => self.greet(view),
             Order::Input(text) => self.take(text.trim(), view),
             Order::Continue => self.work(view),
-            Order::SetMode(mode) => self.talk.set_mode(mode).map(|()| self.planning = None),
+            Order::SetMode(mode) => self.talk.set_mode(mode),
         };
         if let Err(error) = outcome {
             let hint = error
@@ -279,12 +250,9 @@ impl Session {
         let unfinished =
             state.timeline.claim().is_none() || state.phase.is_working() || !queued.is_empty();
         view.print([lines, queued].concat());
-        let (planning, taken_back) = (mode_after_plan(state), is_taken_back(state));
-        let asks = state.question().is_some() || planning.is_some() && !unfinished;
-        self.talk
-            .run
-            .take_if(|run| taken_back && run.state().run.place.in_place());
-        self.planning = planning;
+        let asks = state.question().is_some() || state.planning.is_some() && !unfinished;
+        let taken_back = self.talk.is_taken_back();
+        self.talk.start_over_if_taken_back();
         if asks {
             return self.work(view);
         }
@@ -301,7 +269,7 @@ impl Session {
             let unfinished = |run: &Run| {
                 !run.state().is_done()
                     && run.state().phase != Phase::Unverified
-                    && !is_taken_back(run.state())
+                    && !self.talk.is_taken_back()
             };
             let queued = |run: &Run| {
                 self.talk
@@ -376,9 +344,9 @@ impl Session {
         view.begin(run.interrupt(), Some(run.state()));
         let summary = run.drive_waiting(view.frontend(), std::time::Duration::MAX)?;
         self.report(&summary, view);
-        let Some(mode) = self.planning.filter(|_| summary.status == Phase::Answered) else {
+        if self.talk.planning().is_none() || summary.status != Phase::Answered {
             return Ok(());
-        };
+        }
         if view.pick(
             PLAN_QUESTION,
             vec!["Yes, make the changes".into(), "No, keep planning".into()],
@@ -386,8 +354,7 @@ impl Session {
         {
             return Ok(());
         }
-        self.planning = None;
-        self.talk.set_mode(mode)?;
+        self.talk.accept_plan()?;
         self.say("Go ahead with the plan.", view)
     }
 

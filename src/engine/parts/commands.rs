@@ -1,0 +1,176 @@
+//! Processes, through the keeper.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Shared;
+use super::fence::Fencing;
+use crate::domain::*;
+use crate::engine::{Frontend, Live};
+use crate::exec::{Environment, Job, JobAction, Keeper, KeeperSetup, Outcome, Tier};
+use crate::tools::clean_output;
+
+/// Numbers for jobs that no journal entry names. Those of shell calls are entry numbers.
+const UNRECORDED_JOBS: u64 = 1 << 40;
+const MACHINE_NOTE: &str = "sandbox-note";
+
+#[derive(Default)]
+pub struct Commands {
+    keeper: Option<Keeper>,
+    next_job: u64,
+    pub(super) fencing: Fencing,
+    /// For the person, with the next events.
+    pub(super) notes: Vec<String>,
+}
+
+pub fn keeper_setup(agent: &crate::engine::Agent, run: &RunSpec) -> KeeperSetup {
+    KeeperSetup {
+        run: run.id.clone(),
+        logs: agent.dirs.logs(&run.id),
+        folder: agent.dirs.run(&run.id).join("keeper"),
+        sandbox: run.settings.sandbox.clone(),
+    }
+}
+
+fn environment(shared: &Shared) -> Environment {
+    let names = shared.config.key_variables();
+    let variables = &shared.agent.variables;
+    let keys: Vec<&str> = names
+        .iter()
+        .filter_map(|name| variables.get(name))
+        .filter(|key| key.len() >= 8)
+        .collect();
+    let is_a_key = |name: &str, value: &str| {
+        names.iter().any(|key| key == name) || keys.iter().any(|key| value.contains(key))
+    };
+    let all = variables
+        .0
+        .iter()
+        .map(|(name, value)| (name.into(), value.into()));
+    Environment::new(all, &shared.run.settings.sandbox.pass_env, is_a_key)
+}
+
+impl Commands {
+    fn keeper(&mut self, shared: &Shared) -> Result<&mut Keeper> {
+        let keeper = match self.keeper.take() {
+            Some(keeper) => keeper,
+            None => self.start_keeper(shared)?,
+        };
+        Ok(self.keeper.insert(keeper))
+    }
+
+    fn start_keeper(&mut self, shared: &Shared) -> Result<Keeper> {
+        let setup = keeper_setup(&shared.agent, &shared.run);
+        Keeper::outlive(&setup, &shared.interrupt, &mut || {})?;
+        if setup.sandbox.kind != SandboxKind::Off {
+            std::fs::create_dir_all(shared.proving_ground())?;
+            std::fs::create_dir_all(shared.own_cache())?;
+        }
+        let keeper = Keeper::start(&shared.agent.keeper, &setup, &environment(shared))?;
+        // Once for the machine, and again only if it changes.
+        let said = shared.agent.dirs.state.join(MACHINE_NOTE);
+        if let Some(text) = keeper.tier.warning()
+            && std::fs::read_to_string(&said).ok().as_ref() != Some(&text)
+        {
+            std::fs::write(said, &text)?;
+            self.notes.push(text);
+        }
+        Ok(keeper)
+    }
+
+    pub fn tier(&mut self, shared: &Shared) -> Result<Tier> {
+        if shared.run.settings.sandbox.kind == SandboxKind::Off {
+            return Ok(Tier::Off);
+        }
+        Ok(self.keeper(shared)?.tier.clone())
+    }
+
+    /// Whether the keeper that is running contains its commands in full.
+    pub(super) fn is_sealed(&self) -> bool {
+        self.keeper
+            .as_ref()
+            .is_some_and(|keeper| keeper.tier == Tier::Full)
+    }
+
+    pub fn take_notes(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notes)
+    }
+
+    /// After a look at the files.
+    pub(super) fn take_note_of(&mut self, secret_files: Option<Vec<PathBuf>>, was_set_up: bool) {
+        self.fencing.secret_files = secret_files;
+        if was_set_up {
+            self.fencing.variables = None;
+        }
+    }
+
+    /// A job in the sandbox, at the root of a copy of the project.
+    pub fn job(
+        &mut self,
+        shared: &Shared,
+        script: &str,
+        root: &Path,
+        grants: &BTreeSet<Grant>,
+    ) -> Job {
+        self.next_job += 1;
+        let mut env = self.fencing.variables_for(shared, root);
+        if grants.is_superset(&[Grant::Network, Grant::Secrets].into()) {
+            env.extend(environment(shared).withheld);
+        }
+        Job {
+            id: UNRECORDED_JOBS + self.next_job,
+            script: script.to_owned(),
+            cwd: root.to_owned(),
+            env,
+            timeout_ms: shared.run.settings.limits.command_timeout.as_millis() as u64,
+            fence: Some(self.fencing.fence(shared, grants)),
+            output_bytes: shared.output_bytes(),
+            ..Job::default()
+        }
+    }
+
+    pub fn run(
+        &mut self,
+        shared: &Shared,
+        job: Job,
+        progress: &mut dyn Frontend,
+    ) -> Result<Outcome> {
+        let mut show = |line: &str| progress.live(Live::Output(&clean_output(line)));
+        let outcome = self.keeper(shared)?.run(job, &shared.interrupt, &mut show);
+        if outcome.as_ref().is_err_and(Keeper::is_gone) {
+            self.keeper = None;
+        }
+        outcome
+    }
+
+    /// Returns the server's input and its output.
+    pub(super) fn serve(&mut self, shared: &Shared, job: Job) -> Result<(File, File)> {
+        self.keeper(shared)?.serve(job, &shared.interrupt)
+    }
+
+    /// `None` if there is no such job.
+    pub(super) fn attend(
+        &mut self,
+        shared: &Shared,
+        job: u64,
+        action: JobAction,
+    ) -> Result<Option<Outcome>> {
+        self.keeper(shared)?
+            .background(job, action, shared.output_bytes(), &shared.interrupt)
+    }
+
+    /// Waits until no earlier keeper is at work.
+    pub(super) fn outlive(&mut self, shared: &Shared, progress: &mut dyn Frontend) -> Result<()> {
+        self.keeper = None;
+        let mut waiting =
+            || progress.live(Live::Busy("waiting for the command that is still running"));
+        Keeper::outlive(
+            &keeper_setup(&shared.agent, &shared.run),
+            &shared.interrupt,
+            &mut waiting,
+        )
+    }
+}

@@ -1,0 +1,297 @@
+//! What a sandboxed command may reach.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Shared;
+use crate::domain::{Grant, Mode, RunSpec, SandboxKind};
+use crate::engine::Agent;
+use crate::exec::{Access, Fence};
+use crate::policy::{CREDENTIAL_PATHS, is_secret_name};
+use crate::workspace::{Origin, ignored_paths, project_variables};
+
+/// Download and build caches: the variable that moves each, and its usual place below the home
+/// folder. One that does not exist is moved into our own cache.
+const CACHES: &[(&str, &str)] = &[
+    ("GOCACHE", ".cache/go-build"),
+    ("GOMODCACHE", "go/pkg/mod"),
+    ("UV_CACHE_DIR", ".cache/uv"),
+    ("PIP_CACHE_DIR", ".cache/pip"),
+    ("npm_config_cache", ".npm"),
+    ("YARN_CACHE_FOLDER", ".cache/yarn"),
+    ("BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
+    ("CCACHE_DIR", ".cache/ccache"),
+    ("SCCACHE_DIR", ".cache/sccache"),
+    ("GOPLSCACHE", ".cache/gopls"),
+];
+/// Caches that stay where they are. Their tools' own settings and programs lie beside them.
+const FIXED_CACHES: &[&str] = &[
+    ".m2/repository",
+    ".gradle/caches",
+    ".gradle/daemon",
+    ".gradle/native",
+    ".gradle/.tmp",
+    ".gradle/workers",
+    ".gradle/notifications",
+    ".gradle/wrapper",
+    ".local/share/pnpm/store",
+    ".cache/pnpm",
+    ".cache/node",
+    ".cache/deno",
+    ".cache/pypoetry/cache",
+    ".cache/golangci-lint",
+    "go/pkg/sumdb",
+    "Library/Caches",
+];
+const CARGO_CACHES: &[&str] = &[
+    "registry",
+    "git",
+    ".package-cache",
+    ".package-cache-mutate",
+    ".global-cache",
+];
+
+/// What fences are built from, once it has been looked up.
+#[derive(Default)]
+pub struct Fencing {
+    /// The folders of the project's packages.
+    pub packages: Option<Vec<PathBuf>>,
+    /// For commands in the workspace itself.
+    pub variables: Option<Vec<(String, String)>>,
+    /// Those that no checkpoint holds.
+    pub secret_files: Option<Vec<PathBuf>>,
+    git: Option<GitFolders>,
+}
+
+#[derive(Clone, Default)]
+struct GitFolders {
+    own: Vec<PathBuf>,
+    objects: Vec<PathBuf>,
+}
+
+/// Each movable cache's variable, and its folder if the user has one.
+fn caches(agent: &Agent) -> Vec<(&'static str, Option<PathBuf>)> {
+    let mut caches = Vec::new();
+    for (variable, place) in CACHES {
+        let shared = place
+            .strip_prefix(".cache/")
+            .zip(agent.variables.get("XDG_CACHE_HOME"));
+        let folder = match (agent.variables.get(variable), shared) {
+            (Some(own), _) => PathBuf::from(own),
+            (None, Some((name, caches))) => Path::new(caches).join(name),
+            (None, None) => agent.dirs.home.join(place),
+        };
+        caches.push((*variable, folder.is_dir().then_some(folder)));
+    }
+    caches
+}
+
+impl Fencing {
+    /// For commands in the copy of the project at `root`.
+    pub fn variables_for(&mut self, shared: &Shared, root: &Path) -> Vec<(String, String)> {
+        let place = &shared.run.place;
+        let is_workdir = root == place.workdir;
+        if is_workdir && let Some(known) = &self.variables {
+            return known.clone();
+        }
+        let detected = self.packages.get_or_insert_with(|| {
+            crate::verify::detect(root)
+                .checks
+                .into_iter()
+                .map(|check| check.dir)
+                .collect()
+        });
+        let mut packages = BTreeSet::from([PathBuf::new(), place.subdir.clone()]);
+        packages.extend(detected.iter().cloned());
+        let inherited = |name: &str| shared.agent.variables.get(name).map(str::to_owned);
+        let mut variables =
+            project_variables(&place.origin, root, &Vec::from_iter(packages), inherited);
+        match shared.run.settings.sandbox.kind {
+            // The image has its own programs.
+            SandboxKind::Docker => variables.retain(|(name, _)| name == "PYTHONPATH"),
+            SandboxKind::Os => {
+                for (variable, _) in caches(&shared.agent)
+                    .iter()
+                    .filter(|(_, folder)| folder.is_none())
+                {
+                    let folder = shared.own_cache().join(variable.to_lowercase());
+                    variables.push(((*variable).to_owned(), folder.display().to_string()));
+                }
+            }
+            SandboxKind::Off => {}
+        }
+        if is_workdir {
+            self.variables = Some(variables.clone());
+        }
+        variables
+    }
+
+    pub fn fence(&mut self, shared: &Shared, grants: &BTreeSet<Grant>) -> Fence {
+        let RunSpec {
+            settings, place, ..
+        } = &shared.run;
+        if settings.sandbox.kind == SandboxKind::Off {
+            return Fence::default();
+        }
+        let network = grants.contains(&Grant::Network);
+        let mut paths = machine_paths(shared, network);
+        paths.extend(self.workspace_paths(shared, grants));
+        let mut hidden = Vec::new();
+        for path in &settings.sandbox.hidden {
+            let inner = path.strip_prefix(&place.origin);
+            hidden.push(inner.map_or(path.clone(), |inner| place.workdir.join(inner)));
+        }
+        if !grants.contains(&Grant::Secrets) {
+            hidden.extend(
+                CREDENTIAL_PATHS
+                    .iter()
+                    .map(|path| shared.agent.dirs.home.join(path)),
+            );
+            hidden.extend(["/etc/shadow", "/etc/gshadow", "/run/secrets"].map(PathBuf::from));
+            // In a worktree, a secret file is there only because `.worktreeinclude` asks for it.
+            if place.in_place() {
+                hidden.extend(self.find_secret_files(&place.workdir));
+            }
+        }
+        paths.extend(hidden.into_iter().map(|path| (path, Access::Hide)));
+        if network
+            && grants.contains(&Grant::Secrets)
+            && let Some(socket) = shared.agent.variables.get("SSH_AUTH_SOCK")
+        {
+            paths.push((socket.into(), Access::Scratch));
+        }
+        Fence { paths, network }
+    }
+
+    fn find_secret_files(&mut self, root: &Path) -> Vec<PathBuf> {
+        let known = self.secret_files.get_or_insert_with(|| {
+            let mut ignored = ignored_paths(root, root);
+            ignored.retain(|path| is_secret_name(path));
+            ignored
+        });
+        known
+            .iter()
+            .map(|path| root.join(path))
+            .filter(|path| path.is_file())
+            .collect()
+    }
+
+    fn workspace_paths(
+        &mut self,
+        shared: &Shared,
+        grants: &BTreeSet<Grant>,
+    ) -> Vec<(PathBuf, Access)> {
+        let place = &shared.run.place;
+        let git = self
+            .git
+            .get_or_insert_with(|| match Origin::open(&place.origin) {
+                Ok(origin) => GitFolders {
+                    own: origin.git_folders(),
+                    objects: origin.object_folders(),
+                },
+                Err(_) => GitFolders::default(),
+            });
+        let read_only = shared.run.settings.permissions.mode == Mode::ReadOnly;
+        let own = if read_only {
+            Access::Read
+        } else {
+            Access::Write
+        };
+        let mut paths = vec![(place.workdir.clone(), own)];
+        let dot_git = place.workdir.join(".git");
+        let mut folders = git.own.clone();
+        let mut access = if grants.contains(&Grant::Git) {
+            own
+        } else {
+            Access::Read
+        };
+        if !place.in_place() {
+            // Out of sight, the checkout cannot stand in for the worktree through an editable install.
+            let holds_home = shared.agent.dirs.home.starts_with(&place.origin);
+            paths.push((
+                place.origin.clone(),
+                if holds_home {
+                    Access::Guard
+                } else {
+                    Access::Hide
+                },
+            ));
+            for folder in git
+                .own
+                .iter()
+                .filter(|folder| !folder.starts_with(&place.origin))
+            {
+                paths.push((folder.clone(), Access::Guard));
+            }
+            paths.extend(
+                git.objects
+                    .iter()
+                    .map(|folder| (folder.clone(), Access::Read)),
+            );
+            folders = vec![dot_git.clone()];
+            access = own;
+        }
+        if !folders.contains(&dot_git) {
+            paths.push((dot_git, Access::Read));
+        }
+        for folder in folders {
+            paths.push((folder.clone(), access));
+            if access == Access::Write {
+                // Whoever changes these runs code the next time that the user runs git.
+                for name in ["config", "config.worktree", "hooks", "objects/info"] {
+                    paths.push((folder.join(name), Access::Read));
+                }
+            }
+        }
+        paths.extend(
+            shared
+                .hook_scripts()
+                .into_iter()
+                .map(|path| (path, Access::Read)),
+        );
+        paths.push((place.workdir.join(".codeagent"), Access::Read));
+        paths
+    }
+}
+
+fn machine_paths(shared: &Shared, network: bool) -> Vec<(PathBuf, Access)> {
+    let Agent {
+        dirs, variables, ..
+    } = &shared.agent;
+    let temporary = shared.temporary_folders();
+    let cargo = variables
+        .get("CARGO_HOME")
+        .map_or(dirs.home.join(".cargo"), PathBuf::from);
+    if network && cargo.is_dir() {
+        for name in ["registry", "git"] {
+            _ = std::fs::create_dir_all(cargo.join(name));
+        }
+    }
+    let mut scratch = temporary.clone();
+    scratch.extend(
+        caches(&shared.agent)
+            .into_iter()
+            .filter_map(|(_, folder)| folder),
+    );
+    scratch.extend(FIXED_CACHES.iter().map(|place| dirs.home.join(place)));
+    scratch.extend(CARGO_CACHES.iter().map(|name| cargo.join(name)));
+    scratch.push(shared.own_cache());
+    let mut paths: Vec<_> = scratch
+        .into_iter()
+        .map(|path| (path, Access::Scratch))
+        .collect();
+    if !temporary.contains(&dirs.home) {
+        paths.push((dirs.home.clone(), Access::Guard));
+    }
+    paths.extend([
+        (dirs.config.clone(), Access::Guard),
+        (dirs.settings(), Access::Hide),
+        (dirs.state.clone(), Access::Hide),
+        (dirs.config.join("skills"), Access::Guard),
+        (shared.logs(), Access::Read),
+        (shared.proving_ground(), Access::Write),
+    ]);
+    let writable = &shared.run.settings.sandbox.writable;
+    paths.extend(writable.iter().map(|path| (path.clone(), Access::Write)));
+    paths
+}

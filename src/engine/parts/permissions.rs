@@ -1,0 +1,249 @@
+//! Puts a request to the permission table, and answers the table's questions about the disk.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{Commands, Files, Shared};
+use crate::domain::*;
+use crate::exec::Tier;
+use crate::machine::{Ledger, State};
+use crate::policy::{Disk, Request, Table};
+use crate::workspace::{self, Objects, Origin, Workspace};
+
+const EXPANDED_MAX: usize = 100_000;
+
+pub struct Judge<'a> {
+    pub shared: &'a Shared,
+    commands: &'a mut Commands,
+    /// Without a run that keeps checkpoints, everything in the checkout is the user's.
+    run: Option<(&'a mut Files, &'a State)>,
+    checkout: Option<(Workspace, tempfile::TempDir)>,
+    /// The first question that could not be answered.
+    failure: Option<anyhow::Error>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn without_a_run(shared: &'a Shared, commands: &'a mut Commands) -> Self {
+        Self {
+            shared,
+            commands,
+            run: None,
+            checkout: None,
+            failure: None,
+        }
+    }
+
+    pub fn of_run(
+        shared: &'a Shared,
+        commands: &'a mut Commands,
+        files: &'a mut Files,
+        state: &'a State,
+    ) -> Self {
+        let run = state.timeline.tree().map(|_| (files, state));
+        Self {
+            run,
+            ..Self::without_a_run(shared, commands)
+        }
+    }
+
+    /// `place` may differ from the run's own, for a check or a decision that is only explained.
+    pub fn decide(
+        &mut self,
+        permissions: &Permissions,
+        place: &Place,
+        tool: &str,
+        request: &Request,
+    ) -> Result<Decision> {
+        let shared = self.shared;
+        let dirs = &shared.agent.dirs;
+        let sandbox = &shared.run.settings.sandbox;
+        let scratch = [shared.temporary_folders(), sandbox.writable.clone()].concat();
+        let scripts = shared.hook_scripts();
+        let mut own = [
+            vec![dirs.state.clone(), dirs.config.clone()],
+            scripts.clone(),
+        ]
+        .concat();
+        own.extend(
+            sandbox
+                .hidden
+                .iter()
+                .filter(|path| !path.starts_with(&place.origin))
+                .cloned(),
+        );
+        let mut readable = [vec![shared.logs()], scripts].concat();
+        let may_read_a_skill = match request {
+            Request::Read(path) => path.is_absolute() && !path.starts_with(&place.workdir),
+            Request::Shell { command, .. } => command.contains("skills/"),
+            Request::Write(_) | Request::Other { .. } => false,
+        };
+        if may_read_a_skill {
+            for skill in shared.skills() {
+                readable.extend(skill.path.parent().map(workspace::resolve));
+            }
+        }
+        let disk = RealDisk {
+            root: &place.workdir,
+            judge: RefCell::new(self),
+        };
+        let table = Table {
+            permissions,
+            place,
+            home: &dirs.home,
+            scratch: &scratch,
+            own: &own,
+            readable: &readable,
+            disk: &disk,
+        };
+        let decision = table.decide(tool, request);
+        self.failure.take().map_or(Ok(decision), Err)
+    }
+
+    fn with_workspace<T>(
+        &mut self,
+        work: impl FnOnce(&mut Workspace, &Ledger) -> Result<T>,
+    ) -> Result<T> {
+        if let Some((files, state)) = &mut self.run {
+            return work(files.workspace(self.shared, state)?, &state.ledger);
+        }
+        let checkout = match self.checkout.take() {
+            Some(checkout) => checkout,
+            None => {
+                let store = tempfile::tempdir()?;
+                let mut site = self.shared.site();
+                site.store = store.path().to_owned();
+                site.place.origin.clone_from(&site.place.workdir);
+                Objects::open(&site.store, &Origin::open(&site.place.origin)?)?;
+                (Workspace::open_to_look(&site, None)?, store)
+            }
+        };
+        work(&mut self.checkout.insert(checkout).0, &Ledger::default())
+    }
+
+    /// What the run has staged of its own changes is not the user's.
+    fn users_staging(&mut self) -> Result<Staging> {
+        let origin = Origin::open(&self.shared.run.place.origin)?;
+        let mut staging = origin.staging()?;
+        let Some((files, state)) = &mut self.run else {
+            return Ok(staging);
+        };
+        if staging.staged.is_empty() && staging.only_staged.is_empty() {
+            return Ok(staging);
+        }
+        let objects = &files.workspace(self.shared, state)?.objects;
+        let index = origin.index_entries()?;
+        let written = state.written_versions(objects)?;
+        let is_users = |path: &PathBuf| {
+            !written
+                .iter()
+                .any(|own| own.path == *path && own.new.as_ref() == index.get(path))
+        };
+        staging.staged.retain(is_users);
+        staging.only_staged.retain(is_users);
+        Ok(staging)
+    }
+}
+
+struct RealDisk<'a, 'j> {
+    root: &'a Path,
+    judge: RefCell<&'a mut Judge<'j>>,
+}
+
+impl RealDisk<'_, '_> {
+    fn answer<T: Default>(&self, question: impl FnOnce(&mut Judge) -> Result<T>) -> T {
+        let mut judge = self.judge.borrow_mut();
+        question(&mut judge).unwrap_or_else(|error| {
+            judge.failure.get_or_insert(error);
+            T::default()
+        })
+    }
+
+    fn below(
+        &self,
+        path: &Path,
+        find: fn(&mut Workspace, &Path, &Ledger) -> Result<Vec<PathBuf>>,
+    ) -> Vec<PathBuf> {
+        let (Ok(inner), Ok(_)) = (path.strip_prefix(self.root), path.symlink_metadata()) else {
+            return Vec::new();
+        };
+        let found = self.answer(|judge| {
+            judge.with_workspace(|workspace, ledger| find(workspace, inner, ledger))
+        });
+        found.iter().map(|path| self.root.join(path)).collect()
+    }
+}
+
+impl Disk for RealDisk<'_, '_> {
+    fn resolve(&self, path: &Path) -> PathBuf {
+        workspace::resolve(path)
+    }
+
+    fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
+        let options = glob::MatchOptions {
+            require_literal_leading_dot: !pattern.to_string_lossy().contains("/."),
+            ..glob::MatchOptions::new()
+        };
+        // Without `globstar`, which is off, two stars are one.
+        let mut pattern = pattern.to_string_lossy().replace("**", "*");
+        let root = self.root.to_string_lossy();
+        if let Some(rest) = pattern.strip_prefix(&*root) {
+            pattern = glob::Pattern::escape(&root) + rest;
+        }
+        let is_literal = !pattern.contains(['*', '?', '[']);
+        let wants_dots = pattern
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.starts_with('.'));
+        let is_visible = |path: &PathBuf| {
+            let is_shown =
+                |name: &std::ffi::OsStr| wants_dots || !name.to_string_lossy().starts_with('.');
+            is_literal
+                || path.file_name().is_some_and(is_shown) && !path.to_string_lossy().ends_with("/.")
+        };
+        let Ok(found) = glob::glob_with(&pattern, options) else {
+            return Vec::new();
+        };
+        found
+            .flatten()
+            .filter(is_visible)
+            .take(EXPANDED_MAX)
+            .collect()
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        path.is_dir()
+    }
+
+    fn ignored(&self, path: &Path) -> Vec<PathBuf> {
+        if path.starts_with(self.root) {
+            workspace::ignored_paths(self.root, path)
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn unsaved(&self, path: &Path) -> Vec<PathBuf> {
+        self.below(path, Workspace::users_unheld)
+    }
+
+    fn unprotected(&self, path: &Path) -> Vec<PathBuf> {
+        self.below(path, Workspace::unprotected)
+    }
+
+    fn git_ignores(&self, path: &Path) -> bool {
+        let inner = path.strip_prefix(self.root).unwrap_or(path);
+        self.answer(|_| Ok(Origin::open(self.root)?.ignores(inner)))
+    }
+
+    fn staging(&self) -> Staging {
+        // If git cannot say, its own command will not get far either.
+        self.judge.borrow_mut().users_staging().unwrap_or_default()
+    }
+
+    /// This starts the keeper, so it is asked only when the answer matters.
+    fn contained(&self) -> bool {
+        self.answer(|judge| Ok(judge.commands.tier(judge.shared)? == Tier::Full))
+    }
+}

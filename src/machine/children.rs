@@ -1,0 +1,120 @@
+//! Sub-agents: runs of their own, in the parent's workspace and on the parent's budget.
+
+use super::State;
+use crate::context::clip;
+use crate::domain::*;
+
+const STEPS_MAX: u32 = 50;
+
+impl State {
+    /// Its id is the same after a crash, so that the child is resumed and not started again.
+    pub fn child_intent(&self, permit: &super::Permit) -> Intent {
+        let call = permit.call();
+        let messages = &self.timeline.messages;
+        let is_reply =
+            |message: &std::sync::Arc<Message>| matches!(**message, Message::Assistant(_));
+        let turn = messages
+            .iter()
+            .rposition(is_reply)
+            .unwrap_or(messages.len());
+        let hash = Digest::of(format!(
+            "{} {turn} {} {}",
+            self.run.id, self.rollbacks, call.id
+        ));
+        let run = RunId::try_from(format!("0{}", &hash.as_str()[..9]));
+        Intent::Child {
+            run: run.expect("a hash is alphanumeric"),
+            own_checkpoints: self.run.place.in_place() && permit.decision().reach.scope().is_some(),
+        }
+    }
+
+    /// It never has more than the parent. `siblings` share what is left of the budget.
+    pub fn child_spec(
+        &self,
+        id: &RunId,
+        task: &str,
+        role: Role,
+        model: Option<Model>,
+        siblings: u32,
+    ) -> RunSpec {
+        let mut settings = self.run.settings.clone();
+        let left = self.budget_left();
+        settings.budget = Budget {
+            steps: (left.steps / siblings).min(STEPS_MAX),
+            tool_calls: left.tool_calls.map(|calls| calls / siblings),
+            tokens: left.tokens.map(|tokens| tokens / u64::from(siblings)),
+            cost: left.cost / f64::from(siblings),
+            time: left.time,
+        };
+        // No one is there to approve; the parent can ask in its own name.
+        settings.permissions.on_ask = OnAsk::Deny;
+        let mut own = model;
+        if role.read_only {
+            settings.permissions.mode = Mode::ReadOnly;
+            if own.is_none() && role.name != "reviewer" {
+                own.clone_from(&settings.cheap_model);
+            }
+        }
+        settings.models = own.into_iter().chain(self.model().cloned()).collect();
+        RunSpec {
+            id: id.clone(),
+            task: task.to_owned(),
+            images: Vec::new(),
+            kind: RunKind::Child {
+                parent: self.run.id.clone(),
+                role,
+            },
+            batch: None,
+            place: self.run.place.clone(),
+            settings,
+        }
+    }
+
+    /// What a child at rest reports. The error stops the parent too, and both can be resumed.
+    pub fn report_to_parent(&self, bytes_max: usize) -> Result<ToolResult, Ending> {
+        let summary = self.summary();
+        let report = clip(
+            summary.answer.as_deref().unwrap_or("(no report)"),
+            bytes_max,
+        );
+        let result = match &self.ending {
+            Some(Ending::Answered) => ToolResult::ok(report),
+            Some(
+                ending @ (Ending::WaitingQuota { .. } | Ending::Interrupted | Ending::Cancelled),
+            ) => {
+                return Err(ending.clone());
+            }
+            _ => {
+                let why = summary.message.as_ref().or(summary.reason.as_ref());
+                ToolResult::error(format!(
+                    "The sub-agent {} early ({}). Its last words: {report}",
+                    summary.status,
+                    why.map_or("", String::as_str)
+                ))
+            }
+        };
+        Ok(result.with(Memo::Spent(self.spent)))
+    }
+
+    /// In place, a child takes checkpoints of its own, which tell its changes from the user's.
+    /// These events make those that are new the parent's.
+    pub fn follow_child(&self, child: &RunId, entries: &[Entry]) -> Vec<Event> {
+        let followed = self.followed.get(child).copied().unwrap_or(0);
+        let is_new_checkpoint = |entry: &&Entry| {
+            entry.seq > followed && matches!(entry.event, Event::Checkpointed { .. })
+        };
+        let mut events = Vec::new();
+        let mut until = followed;
+        for entry in entries.iter().filter(is_new_checkpoint) {
+            events.push(entry.event.clone());
+            until = entry.seq;
+        }
+        if until > followed {
+            events.push(Event::ChildFollowed {
+                child: child.clone(),
+                until,
+            });
+        }
+        events
+    }
+}

@@ -1,0 +1,212 @@
+//! What operations do to the state.
+
+use crate::domain::*;
+use crate::machine::ownership::modes_keeping;
+use crate::machine::transitions::{Illegal, require};
+use crate::machine::{State, Timeline};
+
+/// One that has ended, and can be undone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Operation {
+    pub goal: Goal,
+    /// `None` if it moved no file.
+    pub plan: Option<Move>,
+    /// What it replaced, if it rewound the run.
+    pub timeline: Option<Box<Timeline>>,
+    pub ending: Option<Ending>,
+}
+
+/// One that has begun.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pending {
+    pub plan: Move,
+    /// What is to be done now. It differs from the plan's once the user has edited in between.
+    pub files: FileMove,
+    pub side: Side,
+    /// It is an undo, of this operation that never ended.
+    pub replaces: Option<Box<Pending>>,
+}
+
+pub(super) fn side_of(goal: Goal) -> Side {
+    if goal == Goal::Apply {
+        Side::Checkout
+    } else {
+        Side::Workspace
+    }
+}
+
+impl State {
+    pub fn unfinished(&self) -> Option<&Move> {
+        self.pending.as_ref().map(|pending| &pending.plan)
+    }
+
+    /// The files that the unfinished operation moves, and where.
+    pub fn files_to_move(&self) -> Option<(&FileMove, Side)> {
+        self.pending
+            .as_ref()
+            .map(|pending| (&pending.files, pending.side))
+    }
+
+    /// What `undo` would take back.
+    pub fn undoable(&self) -> Option<Goal> {
+        match &self.pending {
+            Some(Pending {
+                replaces: Some(replaced),
+                ..
+            }) => Some(replaced.plan.goal),
+            Some(pending) if !Wish::Undo.is_served_by(pending.plan.goal) => Some(pending.plan.goal),
+            _ => self.operations.last().map(|operation| operation.goal),
+        }
+    }
+
+    pub(in crate::machine) fn start_move(&mut self, plan: &Move) -> Result<(), Illegal> {
+        let is_undo = Wish::Undo.is_served_by(plan.goal);
+        require(is_undo || self.pending.is_none(), "one operation at a time")?;
+        let decisive = if is_undo {
+            self.undoable()
+        } else {
+            Some(plan.goal)
+        };
+        let decisive = decisive.ok_or(Illegal("nothing to undo".into()))?;
+        self.pending = Some(Pending {
+            plan: plan.clone(),
+            files: plan.files.clone(),
+            side: side_of(decisive),
+            replaces: self.pending.take().map(Box::new),
+        });
+        Ok(())
+    }
+
+    pub(in crate::machine) fn resume_move(&mut self, files: &FileMove) -> Result<(), Illegal> {
+        let pending = self
+            .pending
+            .as_mut()
+            .ok_or(Illegal("no move was started".into()))?;
+        pending.files = files.clone();
+        Ok(())
+    }
+
+    pub(in crate::machine) fn abandon_move(&mut self) {
+        let replaced = self.pending.take().and_then(|pending| pending.replaces);
+        self.pending = replaced.map(|replaced| *replaced);
+    }
+
+    pub(in crate::machine) fn finish_move(&mut self) -> Result<(), Illegal> {
+        let pending = self
+            .pending
+            .take()
+            .ok_or(Illegal("no move was started".into()))?;
+        let plan = pending.plan;
+        let mut operation = Operation {
+            goal: plan.goal,
+            plan: Some(plan.clone()),
+            timeline: None,
+            ending: self.ending.clone(),
+        };
+        match plan.goal {
+            Goal::Apply => self.disposal = Some(Disposal::Applied),
+            Goal::Discard => self.dispose_by_discard(),
+            Goal::Rollback { step } => {
+                require(step <= self.timeline.step, "a rollback goes back")?;
+                // Every call needs a result, also in a timeline that may be brought back.
+                self.drop_calls("Not run: the run was rolled back.");
+                operation
+                    .ending
+                    .take_if(|ending| *ending == Ending::WaitingApproval);
+                let rewound = self.rewound(step, &plan.files.to);
+                operation.timeline = Some(Box::new(self.timeline.clone()));
+                self.rollbacks += 1;
+                self.switch_timeline(rewound, None);
+            }
+            Goal::Undo if pending.replaces.is_some() => return Ok(()),
+            Goal::Undo | Goal::UndoRollback => return self.take_back_latest(&plan),
+        }
+        self.operations.push(operation);
+        Ok(())
+    }
+
+    /// A discard that moves no file.
+    pub(in crate::machine) fn take_discard(&mut self) {
+        let in_place = self.run.place.in_place();
+        match self.operations.last_mut() {
+            // Format 1 discards in place by rolling back first.
+            Some(latest) if in_place && latest.goal == (Goal::Rollback { step: 0 }) => {
+                latest.goal = Goal::Discard;
+            }
+            _ => self.operations.push(Operation {
+                goal: Goal::Discard,
+                plan: None,
+                timeline: None,
+                ending: self.ending.clone(),
+            }),
+        }
+        self.dispose_by_discard();
+    }
+
+    fn dispose_by_discard(&mut self) {
+        self.disposal = Some(Disposal::Discarded);
+        if matches!(
+            self.ending,
+            None | Some(Ending::WaitingApproval | Ending::WaitingQuota { .. })
+        ) {
+            self.ending = Some(Ending::Cancelled);
+        }
+    }
+
+    fn take_back_latest(&mut self, undo: &Move) -> Result<(), Illegal> {
+        let operation = self
+            .operations
+            .pop()
+            .ok_or(Illegal("nothing to undo".into()))?;
+        let mut ending = operation.ending;
+        self.disposal = None;
+        let Some(mut timeline) = operation.timeline else {
+            // A worktree is made anew.
+            self.setup = Default::default();
+            self.ending = ending.or(Some(Ending::Interrupted));
+            return Ok(());
+        };
+        if undo.goal == Goal::UndoRollback && timeline.tree() != Some(&undo.files.to) {
+            let edits = Layer {
+                tree: undo.files.to.clone(),
+                cause: Cause::User,
+                modes: ModeChanges::new(),
+            };
+            timeline.save(&edits, timeline.step);
+            ending = None;
+        }
+        self.calls.clear();
+        self.switch_timeline(*timeline, ending);
+        Ok(())
+    }
+
+    /// `tree` is that step's tree with the user's later edits kept.
+    fn rewound(&self, step: u32, tree: &TreeId) -> Timeline {
+        let mut rewound = self.timeline.until(step);
+        let (kept, later) = self.timeline.split_at(step);
+        if let Some(target) = kept.last() {
+            let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
+            let edits = Layer {
+                tree: tree.clone(),
+                cause: Cause::User,
+                modes: target.modes.changes_to(&modes),
+            };
+            rewound.save(&edits, step);
+        }
+        rewound
+    }
+
+    fn switch_timeline(&mut self, timeline: Timeline, ending: Option<Ending>) {
+        self.timeline = timeline;
+        if self.phase != Phase::Cancelled {
+            self.ending = ending.or(Some(Ending::Interrupted));
+        }
+        self.seen.clear();
+        self.asides.clear();
+        self.sent_back.clear();
+        self.ledger.close();
+        self.streaks = Default::default();
+        self.failure = None;
+        self.epoch += 1;
+    }
+}

@@ -1,0 +1,117 @@
+//! Tells the run's own changes from everything else that its checkpoints hold.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::domain::*;
+use crate::machine::{Checkpoint, State};
+
+/// The run's changes are those from `base` to `tree`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnChanges {
+    /// The starting tree, with all that happened since and was not the run's doing.
+    pub base: TreeId,
+    pub tree: TreeId,
+    /// Files in which the user has edited the run's own lines, so the two cannot be told apart.
+    pub mixed: Vec<PathBuf>,
+}
+
+impl State {
+    /// `None` before the first checkpoint.
+    pub fn own_changes(&self, trees: &dyn Trees) -> Result<Option<OwnChanges>> {
+        let Some((start, later)) = self.timeline.checkpoints.split_first() else {
+            return Ok(None);
+        };
+        let base = tree_keeping(trees, start, later, |cause| !self.hands_over(cause))?;
+        Ok(Some(OwnChanges {
+            base: base.tree,
+            tree: later.last().unwrap_or(start).tree.clone(),
+            mixed: base.conflicts,
+        }))
+    }
+
+    /// The base and the tree of a fork. What was not the run's is not the fork's either.
+    pub fn changes_to_fork(
+        &self,
+        trees: &dyn Trees,
+        step: u32,
+    ) -> Result<Option<(TreeId, TreeId)>> {
+        let Some((start, later)) = self.timeline.split_at(step).0.split_first() else {
+            return Ok(None);
+        };
+        let base = tree_keeping(trees, start, later, |cause| !self.hands_over(cause))?;
+        let tree = &later.last().unwrap_or(start).tree;
+        // A file that cannot be told apart counts as the user's.
+        let mut mixed = Vec::new();
+        for path in base.conflicts {
+            let version = trees.version(tree, &path)?;
+            mixed.push((path, version));
+        }
+        Ok(Some((trees.update(&base.tree, &mixed)?, tree.clone())))
+    }
+
+    /// Every change that the run has made, step by step.
+    pub fn written_versions(&self, trees: &dyn Trees) -> Result<Vec<Change>> {
+        let mut written = Vec::new();
+        for pair in self.timeline.checkpoints.windows(2) {
+            if pair[1].cause == Cause::Run {
+                written.extend(trees.changes(&pair[0].tree, &pair[1].tree)?);
+            }
+        }
+        Ok(written)
+    }
+
+    /// Whoever edits a worktree by hand does so to have it delivered.
+    pub(in crate::machine) fn hands_over(&self, cause: Cause) -> bool {
+        match cause {
+            Cause::Run => true,
+            Cause::User => !self.run.place.in_place(),
+            Cause::Revealed => false,
+        }
+    }
+}
+
+/// The tree of `start`, with those of the later changes whose cause is kept.
+pub fn tree_keeping(
+    trees: &dyn Trees,
+    start: &Checkpoint,
+    later: &[Checkpoint],
+    keeps: impl Fn(Cause) -> bool,
+) -> Result<Merged> {
+    let mut kept = Merged {
+        tree: start.tree.clone(),
+        conflicts: Vec::new(),
+    };
+    let mut before = &start.tree;
+    // Edits in a row count as one, so that an edit which was taken back conflicts with nothing.
+    for stretch in later.chunk_by(|a, b| keeps(a.cause) == keeps(b.cause)) {
+        let end = &stretch[stretch.len() - 1];
+        if keeps(end.cause) {
+            let merged = trees.merge(before, &kept.tree, &end.tree)?;
+            kept.tree = merged.tree;
+            kept.conflicts.extend(merged.conflicts);
+        }
+        before = &end.tree;
+    }
+    kept.conflicts.sort();
+    kept.conflicts.dedup();
+    Ok(kept)
+}
+
+/// The same for modes.
+pub fn modes_keeping(
+    start: &Checkpoint,
+    later: &[Checkpoint],
+    keeps: impl Fn(Cause) -> bool,
+) -> Modes {
+    let mut kept = (*start.modes).clone();
+    let mut before = start;
+    for point in later {
+        if keeps(point.cause) && !std::sync::Arc::ptr_eq(&before.modes, &point.modes) {
+            kept.change(&before.modes.changes_to(&point.modes));
+        }
+        before = point;
+    }
+    kept
+}

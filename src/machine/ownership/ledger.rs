@@ -1,0 +1,186 @@
+//! When the run's effects were at work, and what they are known to have touched.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::domain::{Millis, Owner, Scope, Times};
+
+/// The kernel dates files by a clock that lags by up to one tick.
+const CLOCK_TICK_MS: Millis = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Actor {
+    /// A tool or a hook.
+    Run,
+    Check,
+    Setup,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ledger {
+    /// In order of time.
+    spells: Vec<Spell>,
+    pub(in crate::machine) watch: Option<Watch>,
+    /// New files that a check left behind. Checkpoints leave them out.
+    pub byproducts: Vec<PathBuf>,
+    /// Files of the user's outside the checkpoints that the run has overwritten or removed.
+    pub(in crate::machine) displaced: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Spell {
+    actor: Actor,
+    began: Millis,
+    ended: Millis,
+}
+
+/// Effects whose changes no checkpoint holds yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Watch {
+    pub actor: Actor,
+    pub scope: Scope,
+    pub step: u32,
+    /// The entry that started the latest of them.
+    pub seq: u64,
+    began: Millis,
+    /// When the latest that is known to have ended did so.
+    ended: Millis,
+    progress: Progress,
+    /// Their process died or came to rest before it had looked at the files.
+    pub late: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Progress {
+    Running,
+    /// Between a call and its hooks.
+    Paused,
+    Over,
+    /// No one saw the end.
+    Lost,
+}
+
+impl Watch {
+    pub fn end(&self) -> Option<Millis> {
+        match self.progress {
+            Progress::Paused | Progress::Over => Some(self.ended),
+            Progress::Running | Progress::Lost => None,
+        }
+    }
+
+    /// Whether the next hook or call of the same step can do without a checkpoint in between.
+    pub fn goes_on(&self) -> bool {
+        self.actor == Actor::Run && self.progress == Progress::Paused && !self.late
+    }
+
+    fn spell(&self) -> Spell {
+        Spell {
+            actor: self.actor,
+            began: self.began,
+            ended: self.ended,
+        }
+    }
+}
+
+impl Ledger {
+    /// The owner of a file that no checkpoint holds.
+    pub fn whose(&self, path: &Path, times: Times) -> Owner {
+        if self.byproducts.iter().any(|byproduct| byproduct == path) {
+            return Owner::CheckOutput;
+        }
+        match (self.actor_at(times.born), self.actor_at(times.changed)) {
+            _ if self.displaced.contains(path) => Owner::User,
+            (None, _) | (_, None) => Owner::User,
+            (Some(Actor::Run), Some(_)) => Owner::Run,
+            (Some(Actor::Check | Actor::Setup), Some(_)) => Owner::CheckOutput,
+        }
+    }
+
+    /// Whether overwriting such a file could destroy the only copy of something of the user's.
+    pub fn needs_a_copy(&self, path: &Path, times: Times) -> bool {
+        if self.displaced.contains(path) {
+            self.actor_at(times.changed).is_none()
+        } else {
+            // A person can save a file while a check runs.
+            self.whose(path, times) != Owner::Run
+        }
+    }
+
+    fn actor_at(&self, time: Millis) -> Option<Actor> {
+        let first = self.spells.partition_point(|spell| spell.ended < time);
+        let open = self.watch.as_ref().map(Watch::spell);
+        let spell = self.spells.get(first).copied().or(open)?;
+        (spell.began - CLOCK_TICK_MS..=spell.ended)
+            .contains(&time)
+            .then_some(spell.actor)
+    }
+
+    pub(in crate::machine) fn begin(
+        &mut self,
+        actor: Actor,
+        scope: Scope,
+        step: u32,
+        seq: u64,
+        at: Millis,
+    ) {
+        let mut watch = Watch {
+            actor,
+            scope,
+            step,
+            seq,
+            began: at,
+            ended: at,
+            progress: Progress::Running,
+            late: false,
+        };
+        if let Some(earlier) = self.watch.take() {
+            watch.scope = Scope::Everything;
+            watch.began = earlier.began;
+            watch.ended = earlier.ended;
+        }
+        self.watch = Some(watch);
+    }
+
+    /// The effect in flight ended at this time.
+    pub(in crate::machine) fn pause(&mut self, at: Millis) {
+        if let Some(watch) = &mut self.watch
+            && watch.progress == Progress::Running
+        {
+            watch.progress = Progress::Paused;
+            watch.ended = at;
+        }
+    }
+
+    /// The effect in flight never started.
+    pub(in crate::machine) fn withdraw(&mut self) {
+        if let Some(ended) = self.watch.as_ref().map(|watch| watch.ended) {
+            self.pause(ended);
+        }
+    }
+
+    /// Nothing more will happen before the next look.
+    pub(in crate::machine) fn seal(&mut self) {
+        if let Some(watch) = &mut self.watch {
+            watch.progress = match watch.progress {
+                Progress::Paused | Progress::Over => Progress::Over,
+                Progress::Running | Progress::Lost => Progress::Lost,
+            };
+        }
+    }
+
+    pub(in crate::machine) fn look_away(&mut self) {
+        if let Some(watch) = &mut self.watch {
+            watch.late = true;
+        }
+    }
+
+    pub(in crate::machine) fn is_late(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.late)
+    }
+
+    pub(in crate::machine) fn close(&mut self) -> Option<Watch> {
+        let watch = self.watch.take()?;
+        self.spells.push(watch.spell());
+        Some(watch)
+    }
+}

@@ -1,0 +1,209 @@
+//! Follows the user's uncommitted lines through a change: are they lost, or carried elsewhere?
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use similar::TextDiff;
+
+use crate::domain::{Change, SUBMODULE, TreeId, Trees, Version};
+
+/// Less than this is too likely to be written again by chance.
+const COPIED_BYTES_MIN: usize = 20;
+/// How many uncommitted files are read in search of one that was copied and then edited.
+const SOURCES_MAX: usize = 500;
+/// How many pairs of lines are compared in search of one that was edited.
+const COMPARISONS_MAX: usize = 200_000;
+const DIFF_PATIENCE: Duration = Duration::from_millis(500);
+
+type Lines<'a> = HashSet<&'a str>;
+
+/// A change from `from` to `to`, where `from` is the commit `committed` plus the user's work.
+pub struct Uncommitted<'a> {
+    pub trees: &'a dyn Trees,
+    pub committed: &'a TreeId,
+    pub from: &'a TreeId,
+    pub to: &'a TreeId,
+    /// Whether git holds this version, although a filter or a nested repository hides that.
+    pub is_committed: &'a dyn Fn(&Path, &Version) -> bool,
+}
+
+/// A changed file, as text.
+struct Edit {
+    change: Change,
+    old: String,
+    new: String,
+}
+
+impl Edit {
+    fn added_lines(&self) -> Lines<'_> {
+        &lines(&self.new) - &lines(&self.old)
+    }
+}
+
+fn lines(text: &str) -> Lines<'_> {
+    text.lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect()
+}
+
+/// Whether `part` makes up at least this share of `whole`, in percent.
+fn holds_share(part: &Lines, whole: &Lines, percent: usize) -> bool {
+    !whole.is_empty() && part.intersection(whole).count() * 100 >= whole.len() * percent
+}
+
+impl Uncommitted<'_> {
+    fn text(&self, version: Option<&Version>) -> Result<String> {
+        match version {
+            Some(version) if version.mode != SUBMODULE => {
+                // A partial clone may lack the committed content.
+                let content = self.trees.content(version).unwrap_or_default();
+                Ok(String::from_utf8_lossy(&content).into_owned())
+            }
+            _ => Ok(String::new()),
+        }
+    }
+
+    fn edits(&self) -> Result<Vec<Edit>> {
+        let mut edits = Vec::new();
+        for change in self.trees.changes(self.from, self.to)? {
+            edits.push(Edit {
+                old: self.text(change.old.as_ref())?,
+                new: self.text(change.new.as_ref())?,
+                change,
+            });
+        }
+        Ok(edits)
+    }
+
+    /// The files in which the change removes or reverts uncommitted work. Editing it is neither.
+    pub fn lost(&self) -> Result<Vec<PathBuf>> {
+        let mut exposed = Vec::new();
+        for change in self.trees.changes(self.from, self.to)? {
+            let committed = self.trees.version(self.committed, &change.path)?;
+            if committed != change.old {
+                exposed.push((change, committed));
+            }
+        }
+        if exposed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let edits = self.edits()?;
+        let arrived: Lines = edits.iter().flat_map(Edit::added_lines).collect();
+        let mut lost = Vec::new();
+        for (change, committed) in exposed {
+            let same_content = |other: &Option<Version>| {
+                other.as_ref().map(|version| &version.id) == change.old.as_ref().map(|old| &old.id)
+            };
+            let loses = if change.old.is_none() {
+                change.new == committed
+            } else if edits.iter().any(|edit| same_content(&edit.change.new)) {
+                // Only a mode of the user's can be lost, by being set back.
+                change.new == committed && same_content(&committed)
+            } else {
+                let old = self.text(change.old.as_ref())?;
+                let new = self.text(change.new.as_ref())?;
+                change.new == committed
+                    || loses_a_hunk(&self.text(committed.as_ref())?, &old, &new, &arrived)
+            };
+            let is_safe = |old: &Version| (self.is_committed)(&change.path, old);
+            if loses && !change.old.as_ref().is_some_and(is_safe) {
+                lost.push(change.path);
+            }
+        }
+        Ok(lost)
+    }
+
+    /// The changed files that uncommitted work was moved or copied to, with those that it left.
+    pub fn carried(&self) -> Result<Vec<PathBuf>> {
+        let mut sources = self.trees.changes(self.committed, self.from)?;
+        sources.retain(|source| source.new.is_some());
+        if sources.is_empty() {
+            return Ok(Vec::new());
+        }
+        let edits = self.edits()?;
+        let added: Vec<Lines> = edits.iter().map(Edit::added_lines).collect();
+        let mut carried = Vec::new();
+        for (index, source) in sources.iter().enumerate() {
+            let Some(version) = &source.new else { continue };
+            let is_copy = |edit: &Edit| {
+                edit.change
+                    .new
+                    .as_ref()
+                    .is_some_and(|new| new.id == version.id)
+            };
+            let own_edit = edits.iter().find(|edit| edit.change.path == source.path);
+            if index >= SOURCES_MAX && own_edit.is_none() && !edits.iter().any(is_copy) {
+                continue;
+            }
+            let text = self.text(Some(version))?;
+            let committed = self.text(source.old.as_ref())?;
+            let whole = lines(&text);
+            let private = &whole - &lines(&committed);
+            let has_left =
+                own_edit.is_some_and(|edit| !holds_share(&lines(&edit.new), &private, 50));
+            let mut targets = Vec::new();
+            for (edit, added) in edits.iter().zip(&added) {
+                if edit.change.path == source.path || !holds_share(added, &private, 50) {
+                    continue;
+                }
+                let is_near_copy =
+                    text.len() >= COPIED_BYTES_MIN && holds_share(&lines(&edit.new), &whole, 90);
+                if has_left || is_copy(edit) || is_near_copy {
+                    targets.push(edit.change.path.clone());
+                }
+            }
+            if targets.is_empty() || (self.is_committed)(&source.path, version) {
+                continue;
+            }
+            carried.append(&mut targets);
+            // Without its other half, a move would be a deletion.
+            if has_left && source.old.is_some() {
+                carried.push(source.path.clone());
+            }
+        }
+        Ok(carried)
+    }
+}
+
+/// Whether most lines of one of the user's hunks are gone, neither moved nor edited.
+fn loses_a_hunk(committed: &str, old: &str, new: &str, arrived: &Lines) -> bool {
+    let before = lines(committed);
+    let after = lines(new);
+    let written = &(&after - &lines(old)) - &before;
+    let mut comparisons = 0;
+    let mut survives = |line: &str| {
+        if after.contains(line) || arrived.contains(line) {
+            return true;
+        }
+        comparisons += written.len();
+        comparisons <= COMPARISONS_MAX && written.iter().any(|other| is_edit_of(line, other))
+    };
+    let diff = TextDiff::configure()
+        .timeout(DIFF_PATIENCE)
+        .diff_lines(committed, old);
+    for hunk in diff.ops() {
+        let mut count = 0;
+        let mut gone = 0;
+        for change in diff.iter_changes(hunk) {
+            let line = change.value().trim();
+            if change.tag() == similar::ChangeTag::Insert
+                && !line.is_empty()
+                && !before.contains(line)
+            {
+                count += 1;
+                gone += usize::from(!survives(line));
+            }
+        }
+        if gone * 2 > count {
+            return true;
+        }
+    }
+    false
+}
+
+fn is_edit_of(line: &str, other: &str) -> bool {
+    other.contains(line) || strsim::sorensen_dice(line, other) >= 0.5
+}

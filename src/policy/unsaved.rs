@@ -1,0 +1,100 @@
+//! Asks before a command destroys something of the user's that nothing could bring back.
+
+use std::path::Path;
+
+use super::findings::Findings;
+use super::rules::{Operands, has};
+use super::shell::{Command, Word};
+use crate::domain::first_paths;
+
+/// These replace what is staged with what is on disk.
+const STAGING: &[&str] = &["add", "apply"];
+/// These drop what is staged, and can overwrite tracked files.
+const RESETTING: &[&str] = &["reset", "restore", "checkout", "rm", "mv"];
+
+impl Findings<'_> {
+    pub fn judge_unsaved(&mut self, folder: &Path, affected: impl Fn(&Path) -> bool) {
+        let unsaved = self.table.disk.unsaved(folder);
+        if let Some(path) = unsaved.iter().find(|path| affected(path)) {
+            self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
+        }
+    }
+
+    /// In a worktree, the checkout still has the original.
+    pub(super) fn judge_overwrite(&mut self, real: &Path) {
+        if self.table.place.in_place()
+            && let Some(path) = self.table.disk.unprotected(real).first()
+        {
+            self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
+        }
+    }
+
+    /// A copy or a move into a folder replaces what has the same name there.
+    pub(super) fn judge_transfer(&mut self, role: Operands, command: &Command, files: &[Word]) {
+        let (Some(cwd), Some((target, sources))) = (&command.scope.cwd, files.split_last()) else {
+            return;
+        };
+        let disk = self.table.disk;
+        let folder = disk.resolve(&cwd.join(&target.text));
+        for word in sources {
+            let named = cwd.join(&word.text);
+            let paths = if word.glob {
+                disk.expand(&named)
+            } else {
+                vec![named]
+            };
+            for source in paths {
+                if disk.is_folder(&folder) {
+                    let name = if word.text.ends_with('.') {
+                        None
+                    } else {
+                        source.file_name()
+                    };
+                    self.judge_overwrite(&folder.join(name.unwrap_or_default()));
+                }
+                if role == Operands::Move && disk.is_folder(&source) {
+                    self.judge_overwrite(&disk.resolve(&source));
+                }
+            }
+        }
+    }
+
+    /// In place, git works on the user's own index, which no checkpoint holds.
+    pub(super) fn judge_git(&mut self, arguments: &[&str]) {
+        let table = self.table;
+        let Some(verb) = arguments.first() else {
+            return;
+        };
+        if !table.place.in_place() {
+            return;
+        }
+        let resets = RESETTING.contains(verb);
+        let cleans = *verb == "clean" && !has(arguments, "-n") && !has(arguments, "--dry-run");
+        if resets || cleans {
+            let mut exposed = table.disk.unprotected(&table.place.workdir);
+            // A folder that checkpoints leave out has no tracked file to reset.
+            exposed.retain(|path| {
+                !table.disk.git_ignores(path) && (cleans || !table.disk.is_folder(path))
+            });
+            if let Some(path) = exposed.first() {
+                self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
+            }
+        }
+        if !resets && !STAGING.contains(verb) {
+            return;
+        }
+        let staging = table.disk.staging();
+        let mut exposed = staging.only_staged;
+        if resets {
+            exposed.extend(staging.staged);
+        }
+        if staging.is_merging {
+            self.add("git-index", "the merge that you have under way");
+        } else if !exposed.is_empty() {
+            self.add(
+                "git-index",
+                &format!("what you have staged of {}", first_paths(&exposed, 3)),
+            );
+        }
+    }
+}

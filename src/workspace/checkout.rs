@@ -1,0 +1,95 @@
+//! The real disk, as the planning of an operation sees it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::disk::bits_of;
+use super::scanner::{FILE_BYTES_MAX, content_of, mode_of};
+use super::transplant::obstacle_above;
+use super::{Objects, Origin, Workspace};
+use crate::domain::*;
+use crate::machine::Checkout;
+
+pub struct RealCheckout<'a> {
+    pub objects: &'a Objects,
+    pub origin: &'a Origin,
+    pub place: &'a Place,
+    /// If it is open.
+    pub workspace: Option<&'a Workspace>,
+}
+
+impl RealCheckout<'_> {
+    /// `None` if the way there leads through a link or a file.
+    fn locate(&self, side: Side, path: &Path) -> Option<PathBuf> {
+        let root = self.place.root(side);
+        obstacle_above(root, path)
+            .is_none()
+            .then(|| root.join(path))
+    }
+}
+
+impl Checkout for RealCheckout<'_> {
+    fn trees(&self) -> &dyn Trees {
+        self.objects
+    }
+
+    fn snapshot(&self) -> Result<TreeId> {
+        super::snapshot(self.objects, self.origin)
+    }
+
+    fn read(&self, side: Side, path: &Path) -> Result<Option<Version>> {
+        let Some(file) = self.locate(side, path) else {
+            return Ok(None);
+        };
+        let Ok(metadata) = file.symlink_metadata() else {
+            return Ok(None);
+        };
+        let Some(mode) = mode_of(&metadata) else {
+            return Ok(None);
+        };
+        if metadata.len() > FILE_BYTES_MAX {
+            return Err(Problem::failure(
+                format!(
+                    "{} is too large to merge; nothing was changed",
+                    path.display()
+                ),
+                "move it out of the way, and try again",
+            ));
+        }
+        self.objects
+            .store(&content_of(&file, mode)?, mode)
+            .map(Some)
+    }
+
+    fn bits(&self, side: Side, path: &Path) -> Option<Bits> {
+        bits_of(&self.locate(side, path)?)
+    }
+
+    fn set_aside(&self, path: &Path) -> Result<Option<Version>> {
+        match self.locate(Side::Workspace, path) {
+            Some(file) => self.objects.keep_file(&file),
+            None => Ok(None),
+        }
+    }
+
+    fn committed(&self) -> Option<TreeId> {
+        self.origin.tree_of(&self.origin.head()?)
+    }
+
+    fn is_committed(&self, path: &Path, version: &Version) -> bool {
+        self.origin
+            .holds(self.objects, self.committed().as_ref(), path, version)
+    }
+
+    fn can_commit(&self) -> Result<()> {
+        self.origin.can_commit()
+    }
+
+    fn find_unheld(&self, deleted: &[&Change]) -> Result<Vec<(PathBuf, PathBuf)>> {
+        match self.workspace {
+            Some(workspace) => workspace.find_unheld(deleted),
+            None => Ok(Vec::new()),
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! In place, a command can destroy files that no checkpoint holds: ignored ones, large ones, the
+//! history of a nested repository. So they are copied first. A copy is kept only if its file changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, Metadata};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use super::disk::{remove_tree, size_of_tree, times_of};
+use super::objects::Objects;
+use super::scanner::{Stat, mode_of};
+use super::{seed, walk};
+use crate::domain::{Digest, Displaced, Millis, Owner, Scope, Times};
+use crate::machine::Ledger;
+
+pub const SPARE_BYTES_MAX: u64 = 512 << 20;
+pub const SPARE_FILES_MAX: usize = 20_000;
+/// Of all that one run keeps.
+const KEPT_BYTES_MAX: u64 = 2 << 30;
+const INVENTORY: &str = "inventory";
+/// Long enough for a file's stats to tell the next write from the last.
+const SETTLING: Duration = Duration::from_millis(13);
+
+pub struct Spares {
+    root: PathBuf,
+    folder: PathBuf,
+    inventory: Inventory,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Inventory {
+    files: BTreeMap<PathBuf, Entry>,
+    /// Folders that were not entered: dependencies, marked build output, and those with too many files.
+    unlisted: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    stat: Stat,
+    inode: u64,
+    is_users: bool,
+    is_copied: bool,
+}
+
+/// The files outside the checkpoints, and which of them get a copy.
+#[derive(Default)]
+pub struct Listing {
+    files: Vec<(PathBuf, Metadata)>,
+    pub unlisted: BTreeSet<PathBuf>,
+    pub copied: BTreeSet<PathBuf>,
+    /// The user's, and too large for a copy.
+    pub exposed: Vec<PathBuf>,
+    /// Those of `unlisted` that no tool makes again.
+    pub crowded: Vec<PathBuf>,
+}
+
+impl Listing {
+    fn add(&mut self, root: &Path, top: &Path) {
+        let mut found = Vec::new();
+        let mut entries = WalkDir::new(root.join(top))
+            .follow_root_links(false)
+            .into_iter();
+        while let Some(entry) = entries.next() {
+            let Ok(entry) = entry else { continue };
+            let Ok(path) = entry.path().strip_prefix(root) else {
+                continue;
+            };
+            let is_folder = entry.file_type().is_dir();
+            let is_rebuilt = is_folder
+                && (walk::marks_itself_generated(entry.path()) || seed::is_dependency(root, path));
+            if is_rebuilt {
+                self.unlisted.insert(path.to_owned());
+            }
+            if is_rebuilt || walk::is_cache(path) || path.to_str().is_none() {
+                if is_folder {
+                    entries.skip_current_dir();
+                }
+            } else if let Ok(metadata) = entry.path().symlink_metadata()
+                && mode_of(&metadata).is_some()
+            {
+                found.push((path.to_owned(), metadata));
+            }
+            if self.files.len() + found.len() > SPARE_FILES_MAX {
+                self.unlisted.insert(top.to_owned());
+                self.crowded.push(top.to_owned());
+                return;
+            }
+        }
+        self.files.append(&mut found);
+    }
+}
+
+impl Spares {
+    /// `store` is the run's object store.
+    pub fn open(store: &Path, root: &Path) -> Self {
+        let folder = Self::folder(store);
+        let saved = fs::read(folder.join(INVENTORY)).unwrap_or_default();
+        let inventory = serde_json::from_slice(&saved).unwrap_or_default();
+        Self {
+            root: root.to_owned(),
+            folder,
+            inventory,
+        }
+    }
+
+    pub fn folder(store: &Path) -> PathBuf {
+        store.join("spares")
+    }
+
+    fn copy_of(&self, path: &Path) -> PathBuf {
+        self.folder
+            .join(Digest::of(path.as_os_str().as_encoded_bytes()).as_str())
+    }
+
+    /// The smallest files get a copy first.
+    pub fn list(&self, objects: &Objects, tops: &[PathBuf], ledger: &Ledger) -> Listing {
+        let mut listing = Listing::default();
+        for top in tops {
+            listing.add(&self.root, top);
+        }
+        if listing.files.is_empty() {
+            return listing;
+        }
+        listing.files.sort_by_key(|(_, metadata)| metadata.len());
+        let kept = size_of_tree(&objects.kept_folder());
+        let mut room = SPARE_BYTES_MAX.min(KEPT_BYTES_MAX.saturating_sub(kept));
+        for (path, metadata) in &listing.files {
+            let has_copy = self
+                .known(path, metadata)
+                .is_some_and(|entry| entry.is_copied);
+            if !has_copy && !ledger.needs_a_copy(path, times_of(metadata)) {
+                continue;
+            }
+            if metadata.len() <= room {
+                room -= metadata.len();
+                listing.copied.insert(path.clone());
+            } else {
+                listing.exposed.push(path.clone());
+            }
+        }
+        listing
+    }
+
+    fn known(&self, path: &Path, now: &Metadata) -> Option<&Entry> {
+        self.inventory
+            .files
+            .get(path)
+            .filter(|entry| entry.stat == Stat::of(now))
+    }
+
+    /// Brings the copies within `scope` up to date.
+    pub fn refresh(&mut self, listing: &Listing, scope: &Scope, ledger: &Ledger) -> Result<()> {
+        let mut inventory = self.inventory.clone();
+        inventory.files.retain(|path, _| !scope.covers(path));
+        inventory.unlisted.retain(|path| !scope.covers(path));
+        inventory.unlisted.extend(
+            listing
+                .unlisted
+                .iter()
+                .filter(|path| path.to_str().is_some())
+                .cloned(),
+        );
+        let now = SystemTime::now();
+        let mut is_settled = true;
+        for (path, metadata) in &listing.files {
+            let mut entry = self
+                .known(path, metadata)
+                .cloned()
+                .unwrap_or_else(|| Entry {
+                    stat: Stat::of(metadata),
+                    inode: metadata.ino(),
+                    is_users: ledger.whose(path, times_of(metadata)) != Owner::Run,
+                    is_copied: false,
+                });
+            if !entry.is_copied && listing.copied.contains(path) {
+                entry.is_copied = self.copy(path, metadata).with_context(|| {
+                    format!(
+                        "cannot keep a copy of {}, which no checkpoint holds",
+                        path.display()
+                    )
+                })?;
+                is_settled &= entry.stat.settled(now).is_some();
+            }
+            inventory.files.insert(path.clone(), entry);
+        }
+        if inventory == self.inventory {
+            return Ok(());
+        }
+        fs::create_dir_all(&self.folder)?;
+        let staged = self.folder.join("inventory.new");
+        fs::write(&staged, serde_json::to_vec(&inventory)?)?;
+        fs::rename(staged, self.folder.join(INVENTORY))?;
+        for (path, _) in self
+            .inventory
+            .files
+            .iter()
+            .filter(|(_, entry)| entry.is_copied)
+        {
+            if !inventory
+                .files
+                .get(path)
+                .is_some_and(|entry| entry.is_copied)
+            {
+                _ = fs::remove_file(self.copy_of(path));
+            }
+        }
+        self.inventory = inventory;
+        if !is_settled {
+            std::thread::sleep(SETTLING.saturating_sub(now.elapsed().unwrap_or_default()));
+        }
+        Ok(())
+    }
+
+    /// Returns whether there is a copy. What we cannot read, or what has just gone, has none.
+    fn copy(&self, path: &Path, metadata: &Metadata) -> std::io::Result<bool> {
+        use std::io::ErrorKind::{NotFound, PermissionDenied};
+        let source = self.root.join(path);
+        let copy = self.copy_of(path);
+        fs::create_dir_all(&self.folder)?;
+        _ = fs::remove_file(&copy);
+        let copied = if metadata.is_symlink() {
+            source.read_link().and_then(|target| symlink(target, &copy))
+        } else {
+            fs::copy(&source, &copy).map(drop)
+        };
+        match copied {
+            Ok(()) => Ok(true),
+            Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The user's files within `scope` that have changed since the last refresh, and when.
+    pub fn displaced(&self, objects: &Objects, scope: &Scope) -> Result<Vec<(Displaced, Millis)>> {
+        let mut displaced = Vec::new();
+        for (path, entry) in &self.inventory.files {
+            if !entry.is_users || !scope.covers(path) {
+                continue;
+            }
+            let file = self.root.join(path);
+            let now = file.symlink_metadata().ok();
+            if now.as_ref().map(Stat::of) == Some(entry.stat) {
+                continue;
+            }
+            // What is too large for a copy is too large to read after every step.
+            let is_readable = now.as_ref().is_none_or(|now| now.len() <= SPARE_BYTES_MAX);
+            if !entry.is_copied && !is_readable {
+                continue;
+            }
+            let left = objects.identify(&file).unwrap_or_default();
+            let mut saved = None;
+            if entry.is_copied {
+                if objects.identify(&self.copy_of(path))? == left {
+                    continue;
+                }
+                saved = objects.keep_file(&self.copy_of(path))?;
+            }
+            let changed = now.map_or(0, |now| times_of(&now).changed);
+            displaced.push((
+                Displaced {
+                    path: path.clone(),
+                    saved,
+                    left,
+                },
+                changed,
+            ));
+        }
+        Ok(displaced)
+    }
+
+    /// Tells whether a file that is new to the checkpoints was there before, and since when.
+    pub fn pasts(&self) -> impl Fn(&Path, &Metadata) -> Option<Times> {
+        let users = self
+            .inventory
+            .files
+            .iter()
+            .filter(|(_, entry)| entry.is_users);
+        let inodes: BTreeMap<u64, &Entry> = users.map(|(_, entry)| (entry.inode, entry)).collect();
+        move |path, metadata| {
+            let was_here = self
+                .inventory
+                .files
+                .get(path)
+                .is_some_and(|entry| entry.is_users);
+            let times = times_of(metadata);
+            // A new file can get the inode of one that has gone.
+            let was_elsewhere = inodes
+                .get(&metadata.ino())
+                .is_some_and(|entry| times.born <= entry.stat.changed_ms());
+            if was_here || was_elsewhere {
+                return Some(Times::default());
+            }
+            path.ancestors()
+                .any(|above| self.inventory.unlisted.contains(above))
+                .then_some(times)
+        }
+    }
+
+    pub fn remove(store: &Path) -> std::io::Result<()> {
+        remove_tree(&Self::folder(store))
+    }
+}

@@ -1,0 +1,189 @@
+//! What lies in the workspace and in no checkpoint.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::disk::times_of;
+use super::scanner::FILE_BYTES_MAX;
+use super::spares::{SPARE_BYTES_MAX, SPARE_FILES_MAX};
+use super::{Workspace, seed, walk};
+use crate::domain::{Change, Owner, Scope, Trees, first_paths};
+use crate::machine::Ledger;
+
+/// How far a search for a moved file goes.
+const SEARCHED_FILES_MAX: usize = 200_000;
+
+impl Workspace {
+    /// The topmost such paths, as of the last scan.
+    pub fn unheld(&self) -> impl Iterator<Item = &PathBuf> {
+        let scanner = &self.scanner;
+        scanner
+            .ignored
+            .iter()
+            .chain(&scanner.skipped)
+            .chain(&scanner.nested_repositories)
+    }
+
+    fn files_below(&self, top: &Path) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
+        let entries = WalkDir::new(self.site.place.workdir.join(top)).follow_root_links(false);
+        entries
+            .into_iter()
+            .filter_entry(|entry| !walk::is_cache(entry.path()))
+            .flatten()
+            .filter(|entry| !entry.file_type().is_dir())
+    }
+
+    fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.site.place.workdir).unwrap_or(path)
+    }
+
+    fn owner_of(&self, file: &walkdir::DirEntry, ledger: &Ledger) -> Owner {
+        match file.path().symlink_metadata() {
+            Ok(metadata) => ledger.whose(self.relative(file.path()), times_of(&metadata)),
+            Err(_) => Owner::User,
+        }
+    }
+
+    /// Copies what the next change could destroy. Only in place: a worktree is a copy already.
+    pub fn guard(&mut self, scope: &Scope, ledger: &Ledger) -> Result<()> {
+        let tops: Vec<PathBuf> = match scope {
+            Scope::Everything => self.unheld().cloned().collect(),
+            Scope::Paths(paths) => {
+                let is_unheld = |path: &&PathBuf| path.is_relative() && !self.scanner.holds(path);
+                paths.iter().filter(is_unheld).cloned().collect()
+            }
+        };
+        let listing = self.spares.list(&self.objects, &tops, ledger);
+        self.spares.refresh(&listing, scope, ledger)?;
+        let mut exposed = [listing.exposed, listing.crowded].concat();
+        if exposed.is_empty() || std::mem::replace(&mut self.has_named_exposed, true) {
+            return Ok(());
+        }
+        exposed.sort();
+        self.notes.push(format!(
+            "Of the files that no checkpoint holds, {} MB and {SPARE_FILES_MAX} files are copied \
+             before a command. These are beyond that, so a command that names them asks first, and \
+             what other programs do to them cannot be undone: {}",
+            SPARE_BYTES_MAX >> 20,
+            first_paths(&exposed, 5)
+        ));
+        Ok(())
+    }
+
+    /// The topmost paths at or below `target` that hold something which is not the run's own, and
+    /// which no checkpoint holds. Caches do not count.
+    pub fn users_unheld(&mut self, target: &Path, ledger: &Ledger) -> Result<Vec<PathBuf>> {
+        let Ok(found) = self.site.place.workdir.join(target).symlink_metadata() else {
+            return Ok(Vec::new());
+        };
+        let is_held =
+            !found.is_dir() && found.len() <= FILE_BYTES_MAX && self.scanner.holds(target);
+        if is_held || target.ancestors().any(walk::is_cache) {
+            return Ok(Vec::new());
+        }
+        self.rescan(&Scope::Everything, &ledger.byproducts)?;
+        let mut users = Vec::new();
+        for top in self.unheld() {
+            let shared = if target.starts_with(top) { target } else { top };
+            let mut files = self.files_below(shared);
+            if shared.starts_with(target)
+                && files.any(|file| self.owner_of(&file, ledger) != Owner::Run)
+            {
+                users.push(shared.to_owned());
+            }
+        }
+        users.sort();
+        Ok(users)
+    }
+
+    /// Those of them that would get no copy before a command.
+    pub fn unprotected(&mut self, target: &Path, ledger: &Ledger) -> Result<Vec<PathBuf>> {
+        let mut users = self.users_unheld(target, ledger)?;
+        if !users.is_empty() {
+            let tops: Vec<PathBuf> = self.unheld().cloned().collect();
+            let listing = self.spares.list(&self.objects, &tops, ledger);
+            let touches =
+                |path: &Path, other: &PathBuf| path.starts_with(other) || other.starts_with(path);
+            users.retain(|path| {
+                listing
+                    .exposed
+                    .iter()
+                    .chain(&listing.unlisted)
+                    .any(|other| touches(path, other))
+            });
+        }
+        Ok(users)
+    }
+
+    /// Ignored paths that the run made, other than caches and dependencies. The checks may lean
+    /// on them, but they would not be handed over.
+    pub fn strays(&self, ledger: &Ledger) -> Vec<PathBuf> {
+        let place = &self.site.place;
+        let mut strays = Vec::new();
+        for path in &self.scanner.ignored {
+            let is_expected = self.ignored_at_start.contains(path)
+                || ledger.byproducts.contains(path)
+                || walk::is_cache(path)
+                || seed::is_dependency(&place.workdir, path);
+            // In place, the user's own files are there when the change is used, too.
+            let is_users = || {
+                place.in_place()
+                    && self
+                        .files_below(path)
+                        .all(|file| self.owner_of(&file, ledger) == Owner::User)
+            };
+            if !is_expected && !is_users() && path.to_str().is_some() {
+                strays.push(path.clone());
+            }
+        }
+        strays
+    }
+
+    /// Where these deleted files live on, if they were moved to where no checkpoint holds them.
+    pub(super) fn find_unheld(&self, deleted: &[&Change]) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let root = &self.site.place.workdir;
+        let mut by_size = std::collections::HashMap::<u64, Vec<&Change>>::new();
+        for change in deleted {
+            if let Some(old) = &change.old {
+                by_size
+                    .entry(self.objects.content(old)?.len() as u64)
+                    .or_default()
+                    .push(change);
+            }
+        }
+        by_size.remove(&0);
+        let by_name: std::collections::HashMap<_, _> = deleted
+            .iter()
+            .map(|change| (change.path.file_name(), change))
+            .collect();
+        let mut moves = std::collections::BTreeMap::new();
+        for top in self.unheld() {
+            let is_new = !self.ignored_at_start.contains(top) && !seed::is_dependency(root, top);
+            for file in self.files_below(top).take(SEARCHED_FILES_MAX) {
+                let path = self.relative(file.path());
+                if is_new && let Some(change) = by_name.get(&path.file_name()) {
+                    moves.insert(change.path.clone(), path.to_owned());
+                }
+                let size = file.metadata().map_or(0, |metadata| metadata.len());
+                let Some(same_size) = by_size.get(&size) else {
+                    continue;
+                };
+                // What the checkout has as well came from there.
+                let id = self
+                    .objects
+                    .identify(file.path())
+                    .unwrap_or_default()
+                    .map(|version| version.id);
+                let is_seeded = || self.site.place.origin.join(path).exists() && !is_new;
+                for change in same_size {
+                    if change.old.as_ref().map(|old| &old.id) == id.as_ref() && !is_seeded() {
+                        moves.insert(change.path.clone(), path.to_owned());
+                    }
+                }
+            }
+        }
+        Ok(moves.into_iter().collect())
+    }
+}
