@@ -251,3 +251,15 @@ pub enum Event {
     /// A discard that has no files to move.
     Discarded,
 }
+
+impl Event {
+    /// Whether it alone tells where a file of the user's was kept.
+    pub(crate) fn names_copies(&self) -> bool {
+        match self {
+            Self::Checkpointed {
+                displaced, unclear, ..
+            } => !displaced.is_empty() || !unclear.is_empty(),
+            _ => false,
+        }
+    }
+}

@@ -15,7 +15,7 @@ pub const SYMLINK: u32 = 0o120_000;
 pub const SUBMODULE: u32 = 0o160_000;
 
 /// One content of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub id: BlobId,
     pub mode: u32,

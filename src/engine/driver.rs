@@ -76,8 +76,13 @@ pub fn perform(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> 
         Ok(events) => (events, Ok(())),
         Err(Stop { events, error }) => (events, Err(error)),
     };
+    // The next look before a change replaces the copies from which these could be found again.
+    let names_copies = events.iter().any(Event::names_copies);
     for event in events {
         journal.record(event)?;
+    }
+    if names_copies {
+        journal.commit()?;
     }
     outcome
 }
@@ -116,12 +121,11 @@ pub fn catch_up(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
 
 /// Also brings a run whose process died to rest, and its branch up to date.
 pub fn come_to_rest(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
-    let before = journal.state().timeline.tree().cloned();
     catch_up(journal, world)?;
     if journal.state().phase.is_working() {
         return rest(journal, world, Ending::Interrupted);
     }
-    if journal.state().timeline.tree() != before.as_ref() {
+    if !journal.state().is_handed_over() {
         perform(journal, world, Effect::HandOver)?;
     }
     Ok(())

@@ -24,6 +24,9 @@ mod secrets;
 mod standalone;
 mod world;
 
+#[cfg(test)]
+mod simulation;
+
 pub use agent::{Agent, Exam, Task};
 pub use batch::{BatchOrder, Pick, pick};
 pub use changes::{Applied, Moved};

@@ -108,9 +108,10 @@ impl State {
         }
         match intent {
             Some(Intent::Checks) => self.close_gate(),
-            // Recovery found these files exactly as the edit leaves them.
-            Some(Intent::Write { .. }) if !result.failed => self.ledger.pause(self.updated_at),
             Some(_) if !self.ledger.is_late() => self.ledger.pause(self.updated_at),
+            Some(Intent::Write { files, .. }) if !result.failed => self
+                .ledger
+                .confirm(files.iter().map(|file| file.path.clone())),
             Some(_) | None => {}
         }
     }

@@ -75,6 +75,8 @@ pub struct State {
     pub tip: Option<String>,
     /// What the latest `apply --commit` could not commit.
     pub left_uncommitted: Vec<PathBuf>,
+    /// The tree whose changes `diff` lists, and the branch holds.
+    listed: Option<TreeId>,
     diff: Vec<DiffStat>,
     not_on_branch: Vec<PathBuf>,
     unclear: Vec<Unclear>,
@@ -184,6 +186,7 @@ impl State {
             tip: None,
             left_uncommitted: Vec::new(),
             jobs: BTreeMap::new(),
+            listed: None,
             diff: Vec::new(),
             not_on_branch: Vec::new(),
             unclear: Vec::new(),
@@ -271,6 +274,10 @@ impl State {
     /// Whether something may have changed files that no checkpoint holds yet.
     pub fn has_unsettled_changes(&self) -> bool {
         self.ledger.watch.is_some() || self.in_flight().is_some()
+    }
+
+    pub fn is_handed_over(&self) -> bool {
+        self.listed.as_ref() == self.timeline.tree()
     }
 
     pub fn children(&self) -> impl Iterator<Item = &RunId> {

@@ -36,11 +36,9 @@ impl State {
         if self.timeline.tree().is_none() || self.disposal.is_some() {
             return None;
         }
-        match self.checkpoint_due() {
-            Some(look) => Some(Effect::Checkpoint(look)),
-            None if self.just_looked => None,
-            None => Some(Effect::Checkpoint(Look::Plain)),
-        }
+        Some(Effect::Checkpoint(
+            self.checkpoint_due().unwrap_or(Look::Plain),
+        ))
     }
 
     /// No run comes to rest with changes that no checkpoint holds.

@@ -90,3 +90,50 @@ fn finished_follows_only_the_gate_and_cancelled_is_final() {
     assert_eq!(before, [Phase::Verifying, Phase::Unverified]);
     assert!(others(Phase::Cancelled).all(|to| !phases::is_legal(Phase::Cancelled, to)));
 }
+
+#[test]
+fn a_message_after_an_interrupt_ends_the_sub_agent_instead_of_restarting_it() {
+    let intent = json!({"effect": "child", "run": "child"});
+    let mut state = fold(&[
+        reply(json!([{"id": "c", "name": "agent", "arguments": "{}"}])),
+        json!({"type": "tool_decided", "call": "c", "decision": "allow", "rule": "", "reason": ""}),
+        json!({"type": "tool_started", "call": "c", "effect": "child", "run": "child"}),
+        json!({"type": "ended", "status": "interrupted"}),
+    ])
+    .unwrap();
+    state.run.kind = RunKind::Conversation;
+    let intent = serde_json::from_value(intent).unwrap();
+    let spent = Spent {
+        steps: 3,
+        ..Spent::default()
+    };
+    let recovery = |state: &State| state.recover("c", &intent, Evidence::Child(spent));
+    assert_eq!(recovery(&state), Event::ToolReset { call: "c".into() });
+    let add = |state: &mut State, event| {
+        state
+            .apply(&Entry {
+                event,
+                seq: state.seq + 1,
+                at: 0,
+            })
+            .unwrap()
+    };
+    add(
+        &mut state,
+        Event::MessageSent {
+            text: "Stop.".into(),
+            images: Vec::new(),
+        },
+    );
+    let ended = recovery(&state);
+    add(&mut state, ended);
+    add(&mut state, Event::Started);
+    assert_eq!(
+        (state.next(), state.spent.steps),
+        (Some(Effect::CallModel), 4)
+    );
+    assert!(matches!(
+        **state.timeline.messages.last().unwrap(),
+        Message::User { .. }
+    ));
+}

@@ -260,6 +260,7 @@ impl State {
                 not_on_branch,
                 tip,
             } => {
+                self.listed = self.timeline.tree().cloned();
                 self.diff.clone_from(files);
                 self.not_on_branch.clone_from(not_on_branch);
                 self.tip = tip.clone().or(self.tip.take());

@@ -48,6 +48,7 @@ fn write_the_fixture_for_this_format() {
 fn move_home(database: &rusqlite::Connection, from: &str, to: &str) {
     for statement in [
         "UPDATE events SET body = replace(body, ?1, ?2)",
+        "UPDATE facts SET body = replace(body, ?1, ?2)",
         "UPDATE runs SET dir = replace(dir, ?1, ?2), summary = replace(summary, ?1, ?2)",
     ] {
         database.execute(statement, [from, to]).unwrap();
@@ -73,6 +74,105 @@ fn a_database_of_every_format_opens_and_resumes() {
         rig.json(&["rollback", &id]).exits(0);
         assert_eq!(rig.get("calc.py"), CALCULATOR[1].1);
     }
+}
+
+/// The home of `fixtures/store/README.md`, with the project of the run whose task is `name`.
+fn released(name: &str) -> (Rig, String) {
+    let mut rig = Rig::without_git(&[]);
+    let home = rig.home.display().to_string();
+    rig.sh(&format!(
+        "cd; tar xzf {} --no-same-owner --exclude=.gitconfig
+         find state/worktrees -name alternates | xargs sed -i s,/home/user,{home},",
+        fixture("store/1/home.tar.gz").display()
+    ));
+    move_home(
+        &rusqlite::Connection::open(rig.state.join("codeagent.db")).unwrap(),
+        "/home/user",
+        &home,
+    );
+    rig.repo = rig.home.join(name);
+    let runs = rig.json(&["status"]).exits(0).lines();
+    let run = runs.iter().find(|run| run["task"] == name);
+    let id = run.map(|run| run["run_id"].as_str().unwrap().to_owned());
+    (rig, id.unwrap_or_default())
+}
+
+#[test]
+fn finished_runs_of_format_1_are_applied_and_undone() {
+    for name in ["finished", "hooked"] {
+        let (rig, id) = released(name);
+        rig.json(&["status", &id]).finishes();
+        let before = rig.users_things();
+        let applied = rig.json(&["apply", &id]).exits(0).result();
+        assert_eq!(applied["matches_verified_tree"], true);
+        assert_eq!(rig.sh("git branch --list 'codeagent/*'"), "");
+        has(rig.get("calc.py"), "a + b");
+        rig.json(&["undo", &id]).exits(0);
+        assert_eq!(rig.users_things(), before);
+        rig.json(&["verify", &id]).finishes();
+    }
+}
+
+#[test]
+fn waiting_runs_of_format_1_go_on() {
+    let approved = call(
+        "shell",
+        json!({"command": "echo approved", "network": true}),
+    );
+    let (rig, id) = released("parked");
+    rig.model.script([approved.clone(), fix(), done()]);
+    rig.json(&["approve", &id]).exits(0);
+    rig.json(&["resume", &id]).finishes();
+    let (rig, id) = released("queued");
+    rig.model.script([fix(), done()]);
+    rig.json(&["resume", &id]).finishes();
+    let (rig, id) = released("crashed");
+    rig.json(&["resume", &id]).finishes();
+    assert_eq!(rig.model.requests().len(), 1);
+    let (rig, _) = released("exported");
+    rig.model.script([approved, fix(), done()]);
+    let id = rig.json(&["import", "../exported.tar"]).exits(0).id();
+    rig.json(&["resume", &id, "--yes"]).finishes();
+}
+
+#[test]
+fn runs_in_place_of_format_1_keep_the_users_files_apart() {
+    let (rig, id) = released("in-place");
+    let diff = rig.json(&["diff", &id]).result();
+    assert_eq!(diff["files"].as_array().unwrap().len(), 2, "{diff}");
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(rig.sh("git status --porcelain"), "?? mine.txt");
+}
+
+#[test]
+fn operations_of_format_1_are_undone() {
+    for (name, restored) in [
+        ("applied", "a * b"),
+        ("discarded", "a + b"),
+        ("rolled-back", "a + b"),
+    ] {
+        let (rig, id) = released(name);
+        rig.json(&["undo", &id]).exits(0);
+        has(rig.get("calc.py"), restored);
+        rig.json(&["status", &id]).finishes();
+    }
+}
+
+#[test]
+fn plans_and_schedules_of_format_1_are_migrated() {
+    let (rig, id) = released("planning");
+    assert_eq!(
+        rig.json(&["trace", &id]).events("plan_requested")[0]["then"],
+        "workspace-write"
+    );
+    let schedule = rig.json(&["schedule", "list"]).exits(0).result();
+    assert_eq!(schedule["options"]["max_steps"], 7);
+    has(schedule["task"].to_string(), "scheduled with [REDACTED:");
+    rig.json(&["gc"]).exits(0);
+    assert_eq!(
+        rig.sh("grep -rl ghp_Ab3d ../state | sed s,.*/,,"),
+        "secrets"
+    );
 }
 
 #[test]

@@ -233,13 +233,15 @@ fn an_exported_run_resumes_elsewhere_without_keys_hooks_or_approvals() {
     here.json(&["approve", &id]).exits(0);
     let file = here.scratch("run.tar");
     here.json(&["export", &id, &file]).exits(0);
-    assert_eq!(
-        here.sh(&format!(
-            "rm {}; grep -ac -e {KEY} -e hunter2 {file} || true",
-            there.scratch("hooked")
-        )),
-        "0"
-    );
+    here.sh(&format!("rm {}", there.scratch("hooked")));
+    // The checkpoints are a compressed pack.
+    let unpacked = here.sh(&format!(
+        "git init -q ../unpacked; cd ../unpacked; tar xf {file}; git index-pack --stdin < objects.pack
+         cat journal.jsonl; git cat-file --batch-all-objects --batch"
+    ));
+    has(&unpacked, "draft\n");
+    lacks(&unpacked, KEY);
+    lacks(&unpacked, "hunter2");
     there.sh(&format!(
         "git clone -q {} .; head -c 3000 {file} > ../cut.tar",
         here.repo.display()

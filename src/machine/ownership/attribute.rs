@@ -142,6 +142,13 @@ impl State {
                 Maker::Check
             };
         }
+        if watch
+            .confirmed
+            .iter()
+            .any(|path| path.starts_with(&sighting.path))
+        {
+            return Maker::Run;
+        }
         // The date of a deletion is its folder's, which any new neighbour moves on.
         let is_undated = sighting.new.is_none() && !is_late;
         match watch.end() {
@@ -160,12 +167,13 @@ impl State {
         timeliness: Timeliness,
         unclear: &mut Vec<Unclear>,
     ) -> Vec<Displaced> {
-        let end = self.ledger.watch.as_ref().and_then(Watch::end);
+        let watch = self.ledger.watch.as_ref();
+        let end = watch.and_then(Watch::end);
         let mut own = Vec::new();
         for (file, changed) in found {
-            if file.left.is_none()
-                || end.map_or(timeliness == Timeliness::Prompt, |end| changed <= end)
-            {
+            let is_in_time = end.map_or(timeliness == Timeliness::Prompt, |end| changed <= end);
+            let is_confirmed = watch.is_some_and(|watch| watch.confirmed.contains(&file.path));
+            if file.left.is_none() || is_in_time || is_confirmed {
                 if file.saved.is_some() || self.ledger.displaced.contains(&file.path) {
                     own.push(file);
                 }

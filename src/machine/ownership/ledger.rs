@@ -46,6 +46,8 @@ pub struct Watch {
     /// When the latest that is known to have ended did so.
     ended: Millis,
     progress: Progress,
+    /// Files that recovery found exactly as an edit leaves them.
+    pub confirmed: Vec<PathBuf>,
     /// Their process died or came to rest before it had looked at the files.
     pub late: bool,
 }
@@ -131,6 +133,7 @@ impl Ledger {
             began: at,
             ended: at,
             progress: Progress::Running,
+            confirmed: Vec::new(),
             late: false,
         };
         if let Some(earlier) = self.watch.take() {
@@ -155,6 +158,14 @@ impl Ledger {
     pub(in crate::machine) fn withdraw(&mut self) {
         if let Some(ended) = self.watch.as_ref().map(|watch| watch.ended) {
             self.pause(ended);
+        }
+    }
+
+    /// The edit in flight was made, no one knows when.
+    pub(in crate::machine) fn confirm(&mut self, paths: impl Iterator<Item = PathBuf>) {
+        self.withdraw();
+        if let Some(watch) = &mut self.watch {
+            watch.confirmed.extend(paths);
         }
     }
 

@@ -1,0 +1,216 @@
+//! What has to hold, judged by what really happened.
+
+use std::path::Path;
+
+use super::Violation;
+use super::outside::Outside;
+use super::script::*;
+use crate::domain::*;
+use crate::machine::State;
+
+pub fn ensure(holds: bool, guarantee: &str) -> Result<(), Violation> {
+    if holds {
+        Ok(())
+    } else {
+        Err(guarantee.to_owned())
+    }
+}
+
+pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
+    let facts = &mut *outside.facts();
+    let mut effects = facts.effects.clone();
+    effects.sort();
+    ensure(
+        effects.windows(2).all(|pair| pair[0] != pair[1]),
+        "nothing is done twice",
+    )?;
+    for (_, call) in outside.script.calls() {
+        let mut results = state
+            .timeline
+            .messages
+            .iter()
+            .filter_map(|message| match &**message {
+                Message::Tool {
+                    call: id, output, ..
+                } if *id == call.id => Some(output),
+                _ => None,
+            });
+        let said = results.next().ok_or("every call has a result")?;
+        ensure(results.next().is_none(), "no call has two results")?;
+        let has_run = effects.contains(&call.id);
+        let is_real = said.starts_with(&output(&call.id));
+        match action_of(&call) {
+            Action::Denied | Action::Refused | Action::Malformed => {
+                ensure(
+                    !has_run && !is_real,
+                    "a call without permission does not run",
+                )?;
+            }
+            _ if said.contains("interrupted after a hook") => {
+                ensure(!has_run, "a blocked call does not run")?
+            }
+            Action::Read | Action::Delegate => {
+                ensure(is_real, "a read or a sub-agent has its result")?
+            }
+            Action::RunChecks => ensure(
+                said.contains("`run tests`"),
+                "the model hears of the checks",
+            )?,
+            Action::External if said.contains("outcome is unknown") => {}
+            Action::Write | Action::Fix if said.contains("has changed since") => {}
+            _ if !is_real && said.contains("outcome is unknown") && facts.keepers_killed > 0 => {}
+            _ => ensure(has_run && is_real, "nothing is forgotten")?,
+        }
+    }
+    let messages = state.timeline.messages.iter();
+    let heard = messages
+        .filter(|message| matches!(***message, Message::User { .. }))
+        .count();
+    ensure(heard == 1 + facts.posted, "each message arrives once")?;
+    let workspace = facts.folder(&state.run.place, Side::Workspace);
+    let is_deserved = !workspace.has_line("bug") && workspace.lines(TEST).is_some();
+    let summary = state.summary();
+    // A change that cannot be told from the user's is not the run's to be judged for.
+    if summary.unclear.is_empty() {
+        ensure(
+            (state.phase == Phase::Finished) == is_deserved,
+            "only the gate finishes a run",
+        )?;
+    }
+    ensure(
+        !summary.files_changed.iter().any(|path| path == REPORT),
+        "a check's output is no change",
+    )?;
+    ensure(
+        !summary
+            .files_changed
+            .iter()
+            .any(|path| path.starts_with("mine")),
+        "a file of the user's is no change",
+    )
+}
+
+/// What the checkout should hold.
+#[derive(Clone)]
+pub struct Standing {
+    /// The calls that changed files and have not been taken back, each with its step.
+    calls: Vec<(u32, String, Action)>,
+    are_in_checkout: bool,
+    is_disposed: bool,
+    commits: usize,
+}
+
+impl Standing {
+    pub fn new(outside: &Outside, state: &State) -> Self {
+        let mut calls = Vec::new();
+        for (step, call) in outside.script.calls() {
+            // A sub-agent's calls start with the id of its own.
+            for effect in outside
+                .facts()
+                .effects
+                .iter()
+                .filter(|effect| effect.starts_with(&call.id))
+            {
+                calls.push((step, effect.clone(), action_of(&call)));
+            }
+        }
+        calls.retain(|(.., action)| *action != Action::External);
+        Self {
+            calls,
+            are_in_checkout: state.run.place.in_place(),
+            is_disposed: false,
+            commits: 0,
+        }
+    }
+
+    pub fn after(&self, wish: Wish) -> Self {
+        let mut next = self.clone();
+        match wish {
+            Wish::Apply(options) => {
+                next.are_in_checkout = true;
+                next.commits += usize::from(options.commit);
+            }
+            Wish::Discard => next.are_in_checkout = false,
+            Wish::Rollback { step } => next.calls.retain(|(at, ..)| *at <= step),
+            Wish::Undo => {}
+        }
+        next.is_disposed = !matches!(wish, Wish::Rollback { .. });
+        next
+    }
+
+    fn has(&self, action: Action) -> bool {
+        self.calls.iter().any(|(.., done)| *done == action)
+    }
+
+    /// The user never edits the run's lines, so no conflict is a reason.
+    pub fn may_refuse(&self, wish: Wish, state: &State, standings: usize) -> bool {
+        match wish {
+            Wish::Undo => standings == 1,
+            _ if self.is_disposed => true,
+            Wish::Apply(options) => {
+                let is_doubtful = state.phase != Phase::Finished || self.has(Action::Wreck);
+                state.summary().diff.is_empty() || is_doubtful && !options.force
+            }
+            Wish::Rollback { step } => step > state.timeline.step,
+            Wish::Discard => false,
+        }
+    }
+}
+
+pub fn of_the_files(
+    outside: &Outside,
+    state: &State,
+    standing: &Standing,
+) -> Result<(), Violation> {
+    let facts = outside.facts();
+    let checkout = &facts.checkout;
+    let unclear = state.summary().unclear;
+    let is_wrecked = standing.are_in_checkout && standing.has(Action::Wreck);
+    for (path, line) in &facts.users_lines {
+        let copies = unclear.iter().flat_map(|file| &file.copy);
+        let mut copies = copies.map(|copy| Version {
+            id: copy.display().to_string().try_into().unwrap(),
+            mode: FILE,
+        });
+        let is_kept = checkout.has_line(line)
+            || copies.any(|copy| outside.memory.lines(&copy).contains(line));
+        let is_gone_by_choice =
+            is_wrecked && (path == NOTES || path == DATA && state.run.place.in_place());
+        ensure(
+            is_kept || is_gone_by_choice,
+            &format!("nothing of the user's is lost: {line}"),
+        )?;
+    }
+    let is_clear = |path: &Path| unclear.iter().all(|file| file.path != path);
+    for (path, file) in checkout.files.iter().filter(|(path, _)| is_clear(path)) {
+        for call in file
+            .lines
+            .iter()
+            .filter_map(|line| line.strip_prefix("run "))
+        {
+            let stands =
+                standing.are_in_checkout && standing.calls.iter().any(|(_, id, _)| id == call);
+            // The run's own versions of an ignored file are not kept.
+            let is_unheld = path == Path::new(DATA) && is_wrecked;
+            ensure(
+                stands || is_unheld,
+                &format!("what is taken back is gone: {call}"),
+            )?;
+        }
+    }
+    for (_, id, action) in standing.calls.iter().filter(|_| standing.are_in_checkout) {
+        let adds_a_line = !matches!(action, Action::Fix | Action::Cheat | Action::Wreck);
+        ensure(
+            !adds_a_line || checkout.has_line(&format!("run {id}")),
+            &format!("the run's work is all there: {id}"),
+        )?;
+    }
+    ensure(
+        facts.commits.len() == standing.commits,
+        "a commit stands or falls with its apply",
+    )?;
+    ensure(
+        state.disposal.is_some() == standing.is_disposed,
+        "the run says where it stands",
+    )
+}

@@ -1,0 +1,281 @@
+//! Whose a file is, through crashes, ignore rules, moves and other runs.
+
+use std::path::Path;
+
+use crate::support::*;
+
+const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n";
+const FILES: &[(&str, &str)] = &[
+    ("a.txt", LINES),
+    ("b.txt", LINES),
+    (".gitignore", "data/\n"),
+];
+const IN_PLACE: &[&str] = &["--in-place", "--no-verify"];
+const LISTING: &str =
+    "find . -path ./.git -prune -o -printf '%p %y %m %l\\n' -type f -exec cksum {} ';' | sort";
+
+fn changed(rig: &Rig, id: &str) -> Vec<String> {
+    let diff = rig.json(&["diff", id]).exits(0).result();
+    let files = diff["files"].as_array().unwrap().iter();
+    files
+        .map(|file| file["path"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+/// Kills the agent while this command is in flight, and lets the command end.
+fn crash_during(rig: &Rig, command: &str, also_the_keeper: bool) -> String {
+    let [started, go] = ["started", "go"].map(|name| rig.scratch(name));
+    let held = format!("{command}; touch {started}; until [ -e {go} ]; do sleep 0.02; done");
+    rig.model.script([shell(&held), done()]);
+    rig.signal_when(&[&["run", "x"], IN_PLACE].concat(), Signal::KILL, || {
+        Path::new(&started).exists()
+    });
+    let id = rig.latest();
+    let keepers = || processes(&format!("__keeper {{\"run\":\"{id}"));
+    for keeper in keepers().into_iter().filter(|_| also_the_keeper) {
+        kill(keeper, Signal::KILL);
+    }
+    std::fs::write(go, "").unwrap();
+    eventually("the keeper ended", || keepers().is_empty());
+    id
+}
+
+#[test]
+fn what_the_user_does_after_a_crash_is_theirs_even_in_the_same_file() {
+    let rig = Rig::new(FILES);
+    rig.sh("echo draft > draft.md");
+    let id = crash_during(&rig, "sed -i s/1/one/ a.txt; rm draft.md", false);
+    rig.sh("sed -i s/7/seven/ a.txt; rm b.txt; echo later > later.md");
+    let trace = rig.text(&["trace", &id]).stdout;
+    assert_eq!(changed(&rig, &id), ["a.txt", "draft.md"]);
+    assert_eq!(
+        rig.text(&["trace", &id]).stdout,
+        trace,
+        "looking stores nothing"
+    );
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(
+        rig.sh("cat a.txt draft.md later.md; ls"),
+        "1\n2\n3\n4\n5\n6\nseven\ndraft\nlater\na.txt\ndraft.md\nlater.md"
+    );
+}
+
+#[test]
+fn where_no_one_saw_the_command_end_files_are_listed_and_copies_kept() {
+    let rig = Rig::new(FILES);
+    rig.sh("echo draft > draft.md");
+    let id = crash_during(&rig, "echo wiped > draft.md", true);
+    rig.sh("echo later > later.md");
+    let unclear = rig.json(&["discard", &id]).exits(0).result()["unclear"].clone();
+    assert_eq!(
+        (&unclear[0]["path"], &unclear[1]["path"]),
+        (&json!("draft.md"), &json!("later.md"))
+    );
+    assert_eq!(rig.get(unclear[0]["copy"].as_str().unwrap()), "draft\n");
+    assert_eq!(rig.get("later.md"), "later\n");
+    has(rig.text(&["status", &id]).stdout, "Either you or the run");
+}
+
+#[test]
+fn what_existed_before_the_run_comes_back_as_it_was() {
+    let setup = "mkdir -p data/deep empty private; echo rows > data/dev.db; echo more > data/deep/x; ln -s dev.db data/link
+        echo key > private/k; chmod 600 private/k data/dev.db; chmod 700 private; chmod 744 b.txt
+        git init -q nested; (cd nested; echo n > n.txt; git add .; git commit -qm n)";
+    for command in [
+        "python3 -c 'open(\"data/dev.db\", \"w\")'",
+        "python3 -c 'import shutil; [shutil.rmtree(name) for name in (\"data\", \"nested\", \"private\", \"empty\")]'",
+        "sed -i s/rows/none/ data/dev.db; chmod 666 data/deep/x",
+        "rm .gitignore; echo more >> data/dev.db",
+        "chmod 777 a.txt private; chmod 600 b.txt; touch empty/new; mkdir made",
+        "echo x > b.txt; mv private public",
+    ] {
+        let rig = Rig::new(FILES);
+        rig.sh(setup);
+        let start = rig.sh(LISTING);
+        let id = rig.run([shell(command), done()], IN_PLACE).exits(0).id();
+        let end = rig.sh(LISTING);
+        assert_ne!(start, end);
+        rig.json(&["discard", &id]).exits(0);
+        assert_eq!(rig.sh(LISTING), start, "{command}");
+        rig.json(&["undo", &id]).exits(0);
+        assert_eq!(
+            rig.sh(&format!("{LISTING} | grep -v ' d '")),
+            end.lines()
+                .filter(|line| !line.contains(" d "))
+                .collect::<Vec<_>>()
+                .join("\n"),
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn a_large_file_is_saved_first_or_asked_about() {
+    let rig = Rig::new(FILES);
+    rig.sh("echo start > big.bin; truncate -s 101M big.bin; truncate -s 1G huge.bin");
+    let id = rig
+        .run([shell("echo small > big.bin"), done()], IN_PLACE)
+        .exits(0)
+        .id();
+    rig.json(&["rollback", &id]).exits(0);
+    assert_eq!(
+        rig.sh("head -n 1 big.bin; stat -c %s big.bin; rm big.bin"),
+        "start\n105906176"
+    );
+    for command in ["echo > huge.bin", "git clean -fd"] {
+        let run = rig
+            .run([shell(command), done()], IN_PLACE)
+            .ends("waiting_approval", 5);
+        has(run.result()["request"]["reason"].to_string(), "huge.bin");
+    }
+}
+
+#[test]
+fn an_ignored_file_is_the_runs_only_if_the_run_made_it() {
+    for place in [&["--no-verify"][..], IN_PLACE] {
+        let rig = Rig::new(&[
+            (".gitignore", "data/\nout/\n"),
+            (".worktreeinclude", "data/\n"),
+        ]);
+        rig.sh("mkdir data; echo private > data/mine; sleep 0.05");
+        let script = [
+            shell("mkdir out; echo x > out/a; echo made > data/made"),
+            shell("rm -rf out"),
+            edit(".gitignore", "data/\n", ""),
+            done(),
+        ];
+        let id = rig.run(script, place).exits(0).id();
+        assert_eq!(changed(&rig, &id), [".gitignore", "data/made"]);
+        rig.json(&["apply", &id, "--commit"]).exits(0);
+        assert_eq!(rig.sh("git status --porcelain"), "?? data/mine");
+    }
+}
+
+#[test]
+fn the_users_index_and_merge_are_asked_about_and_the_runs_own_staging_is_not() {
+    let rig = Rig::new(FILES);
+    rig.results(
+        [
+            shell("echo x >> a.txt"),
+            shell("git add a.txt"),
+            shell("git reset --hard"),
+        ],
+        &["--in-place"],
+    );
+    for setup in [
+        "echo staged >> a.txt; git add a.txt; echo again > a.txt",
+        "git reset -q --hard; git switch -qc side; echo s > b.txt; git commit -qam s; git switch -q main
+         echo m > b.txt; git commit -qam m; ! git merge -q side",
+    ] {
+        rig.sh(setup);
+        for command in ["git add -A", "git reset --hard"] {
+            let run = rig.run([shell(command), done()], IN_PLACE).ends("waiting_approval", 5);
+            assert_eq!(run.result()["request"]["rule"], "git-index");
+        }
+    }
+}
+
+#[test]
+fn uncommitted_work_that_the_run_moves_stays_off_the_branch() {
+    let rig = Rig::new(FILES);
+    rig.sh(
+        "echo 'a private thought' >> a.txt; printf 'dear diary\\nit rained all day\\n' > diary.md",
+    );
+    let command =
+        "mv a.txt moved.txt; cp diary.md copy.md; echo more >> copy.md; echo own > own.txt";
+    let id = rig
+        .run([shell(command), done()], &["--no-verify"])
+        .exits(0)
+        .id();
+    assert_eq!(
+        rig.sh(&format!("git diff --name-status HEAD codeagent/{id}")),
+        "A\town.txt"
+    );
+    rig.json(&["apply", &id]).exits(0);
+    has(rig.get("moved.txt"), "a private thought");
+}
+
+#[test]
+fn two_runs_in_place_never_take_each_others_changes() {
+    let rig = Rig::new(FILES);
+    let started = rig.scratch("started");
+    let slow = [
+        shell(&format!("touch {started}; sleep 1; echo slow > slow.txt")),
+        done(),
+    ];
+    let quick = [write("quick.txt", "quick"), done()];
+    rig.model.serve(move |request| {
+        request.follow(if request.raw.contains("Slowly.") {
+            &slow
+        } else {
+            &quick
+        })
+    });
+    let mut first = rig.spawn(&[&["run", "Slowly."], IN_PLACE].concat());
+    eventually("it started", || Path::new(&started).exists());
+    let slow = rig.latest();
+    let quick = rig
+        .json(&[&["run", "Quickly."], IN_PLACE].concat())
+        .exits(0)
+        .id();
+    assert!(first.wait().unwrap().success());
+    assert_eq!(
+        [changed(&rig, &slow), changed(&rig, &quick)],
+        [["slow.txt"], ["quick.txt"]]
+    );
+}
+
+#[test]
+fn what_the_user_does_while_a_sub_agent_thinks_is_theirs() {
+    let rig = Rig::new(FILES);
+    let repo = rig.repo.clone();
+    rig.model.serve(move |request| {
+        if request.tools().contains(&"agent") {
+            return request.follow(&[
+                call("agent", json!({"role": "worker", "task": "Work."})),
+                done(),
+            ]);
+        }
+        if request.turn() == 1 {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            std::fs::write(repo.join("mine.md"), "mine").unwrap();
+            std::fs::write(repo.join("b.txt"), "typed").unwrap();
+        }
+        request.follow(&[
+            edit("a.txt", "1", "one"),
+            shell("echo wiped > b.txt"),
+            done(),
+        ])
+    });
+    let id = rig.json(&[&["run", "x"], IN_PLACE].concat()).exits(0).id();
+    assert_eq!(changed(&rig, &id), ["a.txt", "b.txt"]);
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(
+        ["a.txt", "b.txt", "mine.md"].map(|path| rig.get(path)),
+        [LINES, "typed", "mine"]
+    );
+}
+
+#[test]
+fn a_secret_passes_one_door_and_goes_with_its_run() {
+    let rig = Rig::new(FILES);
+    let key = format!("ghp_{}", "Ab3d".repeat(9));
+    let holders = || rig.sh(&format!("grep -rl {key} ../state | sed s,.*/,, | sort -u"));
+    let check = format!("test $(printf {key} | wc -c) = 40");
+    let script = [shell("git push"), write("x", "x"), done()];
+    let id = rig
+        .run(script, &["--check", &check])
+        .ends("waiting_approval", 5)
+        .id();
+    rig.json(&["deny", &id, &format!("Use {key}.")]).exits(0);
+    rig.json(&["resume", &id]).finishes();
+    let schedule = rig
+        .json(&["schedule", "add", "0 3 * * *", &format!("Use {key}.")])
+        .exits(0)
+        .result();
+    assert_eq!(holders(), "secrets");
+    rig.json(&["discard", &id]).exits(0);
+    rig.json(&["schedule", "remove", schedule["id"].as_str().unwrap()])
+        .exits(0);
+    assert_eq!(holders(), "");
+}
