@@ -66,13 +66,13 @@ pub fn apply(context: &Context, id: &str, options: ApplyOptions) -> Result<u8> {
     let mut run = open_here(context, id)?;
     let applied = run.apply(options.commit, options.force)?;
     context.show(&applied, || {
-        let how = if applied.committed {
-            "Committed"
-        } else {
-            "Applied, uncommitted:"
-        };
         let checkout = run.state().run.place.origin.display();
-        let headline = format!("{how} {} in {checkout}", count(applied.files.len(), "file"));
+        let files = count(applied.files.len(), "file");
+        let headline = match applied.committed_files {
+            0 => format!("Applied, uncommitted: {files} in {checkout}"),
+            all if all == applied.files.len() => format!("Committed {files} in {checkout}"),
+            some => format!("Applied {files} in {checkout}, and committed {some}"),
+        };
         let mut lines = account(headline, &applied.files, &applied.notes);
         let standing = match (applied.verified, applied.matches_verified_tree) {
             (true, true) => "Your checkout is now exactly the tree that passed the checks.",
@@ -88,7 +88,7 @@ pub fn apply(context: &Context, id: &str, options: ApplyOptions) -> Result<u8> {
         if !applied.left_uncommitted.is_empty() {
             let names = first_paths(&applied.left_uncommitted, 8);
             lines.push(format!(
-                "Left uncommitted, as they build on uncommitted work of yours: {}",
+                "Left uncommitted, as they build on files of yours that git does not hold, or lie in a submodule: {}",
                 safe(&names)
             ));
         }

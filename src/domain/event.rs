@@ -173,7 +173,17 @@ pub enum Event {
     ChildFollowed {
         child: RunId,
         until: u64,
+        /// When its commands were at work, each from one time to another.
+        #[serde(default, skip_serializing_if = "is_default")]
+        spells: Vec<(Millis, Millis)>,
     },
+    /// The run has copied ignored files of the user's to these. No commit gets them.
+    CopiesFound {
+        files: Vec<(PathBuf, Version)>,
+    },
+    /// Another run has a job at work in the checkout, so a command's changes are unclear until the
+    /// next checkpoint.
+    CheckoutShared,
     /// Files that a check left behind; checkpoints leave them out from now on.
     ByproductsFound {
         paths: Vec<PathBuf>,
@@ -244,6 +254,9 @@ pub enum Event {
     Committed {
         /// Changes that cannot be told apart from the user's uncommitted work.
         left_uncommitted: Vec<PathBuf>,
+        /// How many files the commit changes. With none, there is no commit.
+        #[serde(default)]
+        files: usize,
     },
     MoveFinished,
     /// The move was taken back before it counted.

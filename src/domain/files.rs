@@ -13,12 +13,20 @@ pub const FILE: u32 = 0o100_644;
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const SYMLINK: u32 = 0o120_000;
 pub const SUBMODULE: u32 = 0o160_000;
+pub const FOLDER: u32 = 0o040_000;
 
 /// One content of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub id: BlobId,
     pub mode: u32,
+}
+
+impl Version {
+    /// The permissions, if this stands for a folder outside the checkpoints.
+    pub fn folder_bits(&self) -> Option<u32> {
+        (self.mode & !0o7777 == FOLDER).then_some(self.mode & 0o7777)
+    }
 }
 
 /// `None` stands for a file that does not exist.
@@ -88,11 +96,20 @@ impl Modes {
 
     pub fn changes_to(&self, other: &Self) -> ModeChanges {
         let mut changes = ModeChanges::new();
-        for path in self.0.keys().chain(other.0.keys()) {
-            if self.0.get(path) != other.0.get(path) {
-                changes.insert(path.clone(), other.0.get(path).copied());
+        let mut others = other.0.iter().peekable();
+        for (path, bits) in &self.0 {
+            // Paths are much quicker to tell apart than to order.
+            while let Some((new, bits)) = others.next_if(|(new, _)| *new != path && *new < path) {
+                changes.insert(new.clone(), Some(*bits));
+            }
+            let now = others
+                .next_if(|(same, _)| *same == path)
+                .map(|(_, now)| *now);
+            if now != Some(*bits) {
+                changes.insert(path.clone(), now);
             }
         }
+        changes.extend(others.map(|(path, bits)| (path.clone(), Some(*bits))));
         changes
     }
 
@@ -106,21 +123,23 @@ impl Modes {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Owner {
     Run,
     User,
     CheckOutput,
 }
 
-/// What brought a checkpoint about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What brought a checkpoint about. The layers of one look come in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
-    Run,
-    User,
     /// Nothing was made: files that checkpoints had left out came into view.
     Revealed,
+    Run,
+    /// In place, a check or the user. It counts as the user's, unless it stands in a rewind's way.
+    DuringCheck,
+    User,
 }
 
 /// The part of one look at the files that has one cause.
@@ -132,7 +151,7 @@ pub struct Layer {
     pub modes: ModeChanges,
 }
 
-/// A file outside the checkpoints that the run overwrote or removed. Its versions have the file's
+/// A file or folder outside the checkpoints that the run overwrote or removed. Its versions have its
 /// whole mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Displaced {
@@ -175,8 +194,16 @@ pub struct Scan {
     pub modes: ModeChanges,
     /// One for each path that differs, in its content or its bits.
     pub sightings: Vec<Sighting>,
-    /// With the time of each change.
-    pub displaced: Vec<(Displaced, Millis)>,
+    pub displaced: Vec<Displacement>,
+}
+
+/// Someone has changed a file outside the checkpoints.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Displacement {
+    pub file: Displaced,
+    pub changed: Millis,
+    /// Whose it was before.
+    pub owner: Owner,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -189,6 +216,10 @@ pub struct Sighting {
     pub changed: Millis,
     /// For a new file that existed out of the checkpoints' sight: as what, and since when.
     pub unheld: Option<(Version, Times)>,
+    /// For a folder that existed out of the checkpoints' sight: since when.
+    pub unheld_folder: Option<Times>,
+    /// It is new, and a copy of an ignored file of the user's.
+    pub is_copy: bool,
 }
 
 /// Also for names that are not UTF-8.

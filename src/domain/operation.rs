@@ -18,6 +18,9 @@ pub struct Move {
     /// The whole checkout, as an apply leaves it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub result: Option<TreeId>,
+    /// What a rollback or its undoing keeps, although it is no edit of the user's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: Option<TreeId>,
 }
 
 /// Only the paths in which the two trees differ are touched.

@@ -20,7 +20,9 @@ pub struct Applied {
     pub matches_verified_tree: bool,
     pub verified: bool,
     pub committed: bool,
-    /// Changes that `--commit` could not tell apart from the user's uncommitted work.
+    pub committed_files: usize,
+    /// Changes that `--commit` could not tell apart from the user's uncommitted or ignored files, and
+    /// those in a submodule.
     pub left_uncommitted: Vec<PathBuf>,
     pub notes: Vec<String>,
 }
@@ -58,10 +60,7 @@ impl Run {
             anyhow::bail!("the run has no checkpoint")
         };
         let verified = self.state.phase == Phase::Finished;
-        let committed = account
-            .plan
-            .as_ref()
-            .is_some_and(|plan| plan.commit.is_some());
+        let committed_files = self.state.committed_files;
         let judged = self
             .state
             .timeline
@@ -73,8 +72,9 @@ impl Run {
             files: objects.stat(&own.base, &own.tree)?,
             matches_verified_tree: verified && result == judged,
             verified,
-            committed,
-            left_uncommitted: if committed {
+            committed: committed_files.is_some_and(|files| files > 0),
+            committed_files: committed_files.unwrap_or(0),
+            left_uncommitted: if committed_files.is_some() {
                 self.state.left_uncommitted.clone()
             } else {
                 Vec::new()

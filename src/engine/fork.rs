@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::secrets::Secrets;
 use super::{Agent, Options, Run};
 use crate::domain::*;
-use crate::machine::{State, require_step};
+use crate::machine::{OwnChanges, State, require_step};
 use crate::workspace::{Objects, Origin};
 
 impl Agent {
@@ -30,6 +30,7 @@ impl Agent {
             ..source.run.clone()
         };
         let mut trees = None;
+        let mut copies = Vec::new();
         if source.timeline.tree().is_some() {
             let origin = Origin::open(root)?;
             let theirs = Objects::open_to_look(&self.site_of(&source.run).store, &origin)?;
@@ -37,6 +38,14 @@ impl Agent {
             if let Some((base, tree)) = &trees {
                 let ours = Objects::open(&self.site_of(&spec).store, &origin)?;
                 ours.unpack(&theirs.pack([base, tree].into_iter())?)?;
+                let own = OwnChanges {
+                    base: base.clone(),
+                    tree: tree.clone(),
+                    mixed: Vec::new(),
+                };
+                for path in source.withheld(&theirs, &own)? {
+                    copies.extend(theirs.version(tree, &path)?.map(|version| (path, version)));
+                }
             }
         }
         Secrets::copy(self, &source.run.id, &spec.id)?;
@@ -46,6 +55,9 @@ impl Agent {
             messages,
             trees,
         }];
+        if !copies.is_empty() {
+            events.push(Event::CopiesFound { files: copies });
+        }
         if let Some(prompt) = &source.prompt {
             events.push(Event::Prepared {
                 prompt: (**prompt).clone(),

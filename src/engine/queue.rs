@@ -94,7 +94,7 @@ impl Agent {
             match summary.resume_at.map(|at| at.as_millisecond()) {
                 _ if summary.disposal.is_some() || summary.unfinished.is_some() => {}
                 Some(at) if at > self.now() => {
-                    due.next_at = Some(due.next_at.map_or(at, |next| next.min(at)))
+                    due.next_at = Some(due.next_at.map_or(at, |next| next.min(at)));
                 }
                 _ if summary.request.is_none() => due.now.push(row.id),
                 _ => {}
@@ -128,7 +128,7 @@ impl Agent {
         }
         if is_wanted || is_cut_short {
             store.change_fact(Topic::Wanted, id.as_str(), |slot| {
-                *slot = is_cut_short.then(|| id.clone())
+                *slot = is_cut_short.then(|| id.clone());
             })?;
         }
         Ok(())

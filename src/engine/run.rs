@@ -407,7 +407,7 @@ impl Run {
             while journal.state().epoch == epoch {
                 match journal.state().make_room(true) {
                     Some(effect @ (Effect::Summarise(_) | Effect::Record(_))) => {
-                        driver::perform(journal, parts, effect)?
+                        driver::perform(journal, parts, effect)?;
                     }
                     _ => return Ok(false),
                 }

@@ -97,7 +97,7 @@ impl Secrets {
                 self.keep_commands(&mut run.settings)?;
             }
             Event::Imported { settings, .. } | Event::SettingsChanged { settings } => {
-                self.keep_commands(settings)?
+                self.keep_commands(settings)?;
             }
             Event::Prepared { prompt, checks } => {
                 self.hide_in(&mut prompt.system);
@@ -179,6 +179,8 @@ impl Secrets {
             | Event::CheckpointsDropped
             | Event::ChildFollowed { .. }
             | Event::ByproductsFound { .. }
+            | Event::CopiesFound { .. }
+            | Event::CheckoutShared
             | Event::GateOpened { .. }
             | Event::GateClosed { .. }
             | Event::SentBack { .. }

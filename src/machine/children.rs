@@ -98,21 +98,26 @@ impl State {
 
     /// In place, a child takes checkpoints of its own, which tell its changes from the user's.
     /// These events make those that are new the parent's.
-    pub fn follow_child(&self, child: &RunId, entries: &[Entry]) -> Vec<Event> {
-        let followed = self.followed.get(child).copied().unwrap_or(0);
-        let is_new_checkpoint = |entry: &&Entry| {
-            entry.seq > followed && matches!(entry.event, Event::Checkpointed { .. })
-        };
+    pub fn follow_child(&self, child: &Self, entries: &[Entry]) -> Vec<Event> {
+        let followed = self.followed.get(&child.run.id).copied().unwrap_or(0);
         let mut events = Vec::new();
         let mut until = followed;
-        for entry in entries.iter().filter(is_new_checkpoint) {
-            events.push(entry.event.clone());
-            until = entry.seq;
+        for entry in entries.iter().filter(|entry| entry.seq > followed) {
+            if matches!(
+                entry.event,
+                Event::Checkpointed { .. }
+                    | Event::CopiesFound { .. }
+                    | Event::ByproductsFound { .. }
+            ) {
+                events.push(entry.event.clone());
+                until = entry.seq;
+            }
         }
         if until > followed {
             events.push(Event::ChildFollowed {
-                child: child.clone(),
+                child: child.run.id.clone(),
                 until,
+                spells: child.ledger.spells_beyond(&self.ledger),
             });
         }
         events

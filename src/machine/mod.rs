@@ -32,7 +32,7 @@ pub use gate::compare;
 pub use gate::relevant_checks;
 pub use gate::{Depth, GateStep, ReadingOrder, TrialOrder, Trials, given_checks, survey};
 pub use operation::{Checkout, require_step};
-pub use ownership::{Ledger, OwnChanges, Timeliness, Uncommitted};
+pub use ownership::{Ledger, OwnChanges, Timeliness, Uncommitted, is_edited_copy};
 pub use recovery::result_after_crash;
 pub use requests::SHORT_WAIT_MS_MAX;
 pub use timeline::{Checkpoint, Timeline};
@@ -75,6 +75,8 @@ pub struct State {
     pub tip: Option<String>,
     /// What the latest `apply --commit` could not commit.
     pub left_uncommitted: Vec<PathBuf>,
+    /// By the latest apply. `None` if it did not get as far as a commit.
+    pub committed_files: Option<usize>,
     /// The tree whose changes `diff` lists, and the branch holds.
     listed: Option<TreeId>,
     diff: Vec<DiffStat>,
@@ -185,6 +187,7 @@ impl State {
             planning: None,
             tip: None,
             left_uncommitted: Vec::new(),
+            committed_files: None,
             jobs: BTreeMap::new(),
             listed: None,
             diff: Vec::new(),

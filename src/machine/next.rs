@@ -98,6 +98,14 @@ impl State {
         if let Some(effect) = self.hooks_before(open) {
             return effect;
         }
+        // A question can wait for hours, and what the user does meanwhile is not the hooks' doing.
+        if self.run.place.in_place()
+            && decision.reach.scope().is_none()
+            && self.is_hooked(open)
+            && let Some(look) = self.checkpoint_due()
+        {
+            return Effect::Checkpoint(look);
+        }
         // The hooks that follow can change any file.
         let scope = if self.is_hooked(open) {
             Some(Scope::Everything)

@@ -116,7 +116,7 @@ fn a_message_after_an_interrupt_ends_the_sub_agent_instead_of_restarting_it() {
                 seq: state.seq + 1,
                 at: 0,
             })
-            .unwrap()
+            .unwrap();
     };
     add(
         &mut state,

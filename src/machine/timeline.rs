@@ -21,6 +21,8 @@ pub struct Timeline {
     pub(super) gate: Gate,
     /// What the run did to files outside the checkpoints, and in which step.
     pub(super) displaced: Vec<(u32, Displaced)>,
+    /// Files that the run made by copying ignored ones of the user's.
+    pub copies: Vec<(PathBuf, Version)>,
     /// The checkpoints of earlier steps are gone.
     pub(super) held_from: u32,
     pub test_changes_accepted: bool,
@@ -138,6 +140,7 @@ impl Timeline {
     pub(super) fn drop_checkpoints(&mut self) {
         self.checkpoints.clear();
         self.displaced.clear();
+        self.copies.clear();
         self.held_from = self.step;
     }
 
@@ -148,6 +151,7 @@ impl Timeline {
             step,
             checkpoints: self.split_at(step).0.to_vec(),
             displaced: self.displaced.clone(),
+            copies: self.copies.clone(),
             held_from: self.held_from,
             ..Self::default()
         };

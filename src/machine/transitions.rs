@@ -58,7 +58,7 @@ impl State {
         }
         self.seq = entry.seq;
         self.updated_at = entry.at;
-        if !matches!(event, Event::Noted { .. }) {
+        if !matches!(event, Event::Noted { .. } | Event::CheckoutShared) {
             self.just_looked =
                 matches!(event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
         }
@@ -220,9 +220,16 @@ impl State {
                 self.unclear.clear();
                 self.ledger = Default::default();
             }
-            Event::ChildFollowed { child, until } => {
-                _ = self.followed.insert(child.clone(), *until)
+            Event::ChildFollowed {
+                child,
+                until,
+                spells,
+            } => {
+                self.followed.insert(child.clone(), *until);
+                self.ledger.adopt(spells);
             }
+            Event::CopiesFound { files } => self.timeline.copies.extend_from_slice(files),
+            Event::CheckoutShared => self.ledger.is_shared = true,
             Event::ByproductsFound { paths } => self.ledger.byproducts.extend_from_slice(paths),
             Event::CheckStarted {
                 decision, trial, ..
@@ -269,8 +276,12 @@ impl State {
             Event::Ended { ending } => self.take_ending(ending)?,
             Event::MoveStarted { plan } => self.start_move(plan)?,
             Event::MoveResumed { files } => self.resume_move(files)?,
-            Event::Committed { left_uncommitted } => {
-                self.left_uncommitted.clone_from(left_uncommitted)
+            Event::Committed {
+                left_uncommitted,
+                files,
+            } => {
+                self.left_uncommitted.clone_from(left_uncommitted);
+                self.committed_files = Some(*files);
             }
             Event::MoveAbandoned => self.abandon_move(),
             Event::MoveFinished => self.finish_move()?,
@@ -368,7 +379,7 @@ impl State {
             Some(Ending::WaitingQuota { .. }) => self.use_model(0),
             Some(Ending::Failed { .. }) => self.failure = None,
             Some(Ending::Finished { .. } | Ending::Unverified { .. }) => {
-                self.timeline.gate = Gate::Idle
+                self.timeline.gate = Gate::Idle;
             }
             _ => {}
         }
@@ -427,8 +438,11 @@ impl State {
             self.timeline.tree() == Some(&report.tree),
             "the gate judges the files",
         )?;
-        let differs = self.timeline.base() != Some(&report.tree);
-        require(differs || !report.changed, "the starting tree is no change")?;
+        let has_moved = self.timeline.checkpoints.len() > 1;
+        require(
+            has_moved || !report.changed,
+            "the starting tree is no change",
+        )?;
         // Format 1 records no look after checks that changed nothing.
         self.ledger.close();
         self.close_gate();
@@ -438,6 +452,14 @@ impl State {
     }
 
     fn arrive(&mut self, place: &Place, settings: &Settings) {
+        if self.run.place.in_place() {
+            // It gets a worktree here, where edits by hand would be delivered.
+            for point in &mut self.timeline.checkpoints {
+                if point.cause != Cause::Run {
+                    point.cause = Cause::Revealed;
+                }
+            }
+        }
         self.run.place = place.clone();
         self.run.settings = settings.clone();
         self.run.kind = RunKind::Task;

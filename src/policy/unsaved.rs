@@ -12,6 +12,33 @@ const STAGING: &[&str] = &["add", "apply"];
 /// These drop what is staged, and can overwrite tracked files.
 const RESETTING: &[&str] = &["reset", "restore", "checkout", "rm", "mv"];
 
+/// Whether a git command can touch this file. It errs towards yes, and needs no working folder.
+fn may_reach(arguments: &[&str], file: &Path) -> bool {
+    let operands = match arguments {
+        ["add" | "rm" | "mv" | "restore", rest @ ..] => rest,
+        _ => match arguments.iter().position(|word| *word == "--") {
+            Some(end) => &arguments[end..],
+            None => return true,
+        },
+    };
+    let mut names = operands
+        .iter()
+        .filter(|word| !word.starts_with('-'))
+        .peekable();
+    let is_vague = |word: &str| {
+        word.starts_with(['/', '~'])
+            || word.contains("..")
+            || word.contains(['*', '?', '[', '{', ':', '$', '`'])
+    };
+    let has_list = operands.iter().any(|word| word.starts_with("--pathspec"));
+    has_list
+        || names.peek().is_none()
+        || names.any(|word| {
+            let name = Path::new(word).file_name();
+            is_vague(word) || name.is_none_or(|name| file.iter().any(|part| part == name))
+        })
+}
+
 impl Findings<'_> {
     pub fn judge_unsaved(&mut self, folder: &Path, affected: impl Fn(&Path) -> bool) {
         let unsaved = self.table.disk.unsaved(folder);
@@ -88,6 +115,7 @@ impl Findings<'_> {
         if resets {
             exposed.extend(staging.staged);
         }
+        exposed.retain(|path| may_reach(arguments, path));
         if staging.is_merging {
             self.add("git-index", "the merge that you have under way");
         } else if !exposed.is_empty() {

@@ -249,7 +249,7 @@ impl Narrator {
                 said,
             } => lines.push(note(said.clone())),
             Event::Checkpointed { unclear, .. } => {
-                lines.extend(super::receipt::unclear_lines(unclear))
+                lines.extend(super::receipt::unclear_lines(unclear));
             }
             Event::HookStarted { event, command } => {
                 self.activity = format!("{event} hook {}", one_line(command, width / 2));

@@ -54,7 +54,6 @@ impl Workspace {
         for path in self
             .strays(ledger)
             .iter()
-            .chain(&scanner.skipped)
             .chain(&scanner.nested_repositories)
         {
             names.push(path.display().to_string());
@@ -75,10 +74,12 @@ impl Workspace {
             let is_known = reference
                 .peel_to_commit()
                 .is_ok_and(|commit| origin.has_commit(&commit.id().to_string()));
-            if is_known || reference.is_remote() || Some(&name) == place.branch.as_ref() {
+            if is_known || reference.is_remote() {
                 continue;
             }
-            names.push(if reference.is_branch() {
+            names.push(if Some(&name) == place.branch.as_ref() {
+                format!("commits on {name}")
+            } else if reference.is_branch() {
                 format!("the branch {name}")
             } else {
                 format!("git's {name}")

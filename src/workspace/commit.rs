@@ -1,17 +1,17 @@
 //! `apply --commit`, and its undoing. Both go through the git program, so that the user's hooks and
 //! signing apply, and both can be repeated after a crash.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use git2::{Commit, Index, Repository, RepositoryState};
+use git2::{Commit, Index, Oid, Repository, RepositoryState};
 
 use super::fit::merge_text;
-use super::objects::{path_of, tree_id};
+use super::objects::{path_of, rebuild, tree_id};
 use super::origin::{bytes_of, input, output_of};
 use super::{Objects, Origin};
 use crate::domain::*;
@@ -23,7 +23,8 @@ const INDEX_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Committed {
     /// The changed paths that stay uncommitted.
     pub left_out: Vec<PathBuf>,
-    pub note: Option<String>,
+    pub files: usize,
+    pub notes: Vec<String>,
 }
 
 fn wait_for_index(repository: &Repository) -> Result<()> {
@@ -110,44 +111,111 @@ impl Origin {
         let fitted = self.fit(repository, objects, parent.as_ref(), &own)?;
         let mut committed = Committed {
             left_out: fitted.left_out,
-            note: None,
+            files: fitted.files,
+            notes: Vec::new(),
         };
-        if fitted.is_empty {
+        if fitted.files == 0 {
             return Ok(committed);
         }
         if earlier.is_none() {
             self.can_commit()?;
-            // An index of its own keeps whatever the user has staged out of the commit.
-            let path = objects.folder.join("commit-index");
-            _ = std::fs::remove_file(&path);
-            _ = std::fs::remove_file(path.with_extension("lock"));
-            let mut index = Index::open_ext(&path, self.format())?;
-            index.read_tree(&repository.find_tree(fitted.tree)?)?;
-            index.write()?;
-            let mut git = self.git(&[
-                "-c",
-                "core.logAllRefUpdates=true",
-                "commit",
-                "--quiet",
-                "--message",
-                subject,
-            ]);
-            output_of(
-                git.env("GIT_INDEX_FILE", &path)
-                    .env("GIT_REFLOG_ACTION", &plan.mark)
-                    .stdin(stdin),
-            )?;
+            let mut git = self.committer(repository, objects, fitted.tree, plan, &[])?;
+            output_of(git.args(["--message", subject]).stdin(stdin))?;
         }
         let made = self.marked_commit(repository, plan).or_else(head);
-        if made.as_ref().map(Commit::id) == head().as_ref().map(Commit::id)
-            && let Err(error) =
-                self.carry_index(repository, objects, parent.as_ref(), made.as_ref())
+        let Some(made) = made.filter(|made| Some(made.id()) == head().as_ref().map(Commit::id))
+        else {
+            return Ok(committed);
+        };
+        let start = parent
+            .as_ref()
+            .map_or_else(|| objects.empty(), |parent| Ok(tree_id(parent.tree_id())))?;
+        let intruders = self.staged_by_hooks(
+            objects,
+            plan,
+            [&start, &tree_id(fitted.tree), &tree_id(made.tree_id())],
+        )?;
+        if !intruders.is_empty() {
+            let mut updates = Vec::new();
+            for change in &intruders {
+                let blob = change
+                    .old
+                    .as_ref()
+                    .map(|old| objects.blob(old))
+                    .transpose()?;
+                updates.push((change.path.as_os_str().as_bytes(), blob));
+            }
+            let tree = rebuild(
+                repository,
+                repository,
+                Some(&made.tree()?),
+                &updates,
+                &mut Vec::new(),
+            )?;
+            let without_hooks = ["-c", "core.hooksPath=/dev/null"];
+            let mut git = self.committer(
+                repository,
+                objects,
+                tree.unwrap_or(fitted.tree),
+                plan,
+                &without_hooks,
+            )?;
+            output_of(git.args(["--amend", "--no-edit", "--allow-empty"]))?;
+            committed.notes.push(format!(
+                "A git hook added uncommitted work of yours to the commit, so it was amended without: {}.",
+                first_paths(intruders.iter().map(|change| &change.path), 8)
+            ));
+        }
+        if let Err(error) = self.carry_index(repository, objects, parent.as_ref(), head().as_ref())
         {
-            committed.note = Some(format!(
+            committed.notes.push(format!(
                 "The commit was made, but git's index could not follow it ({error:#}). `git reset -- PATH` brings a file up to date."
             ));
         }
         Ok(committed)
+    }
+
+    /// `git commit` of this tree. An index of its own keeps out whatever the user has staged.
+    fn committer(
+        &self,
+        repository: &Repository,
+        objects: &Objects,
+        tree: Oid,
+        plan: &CommitPlan,
+        options: &[&str],
+    ) -> Result<Command> {
+        let path = objects.folder.join("commit-index");
+        _ = std::fs::remove_file(&path);
+        _ = std::fs::remove_file(path.with_extension("lock"));
+        let mut index = Index::open_ext(&path, self.format())?;
+        index.read_tree(&repository.find_tree(tree)?)?;
+        index.write()?;
+        let mut git = self.git(options);
+        git.args(["-c", "core.logAllRefUpdates=true", "commit", "--quiet"]);
+        git.env("GIT_INDEX_FILE", &path)
+            .env("GIT_REFLOG_ACTION", &plan.mark);
+        Ok(git)
+    }
+
+    /// What hooks have changed between the tree that we `meant` and the one that was `made`, in files
+    /// with uncommitted work. Elsewhere they are free to format.
+    fn staged_by_hooks(
+        &self,
+        objects: &Objects,
+        plan: &CommitPlan,
+        [start, meant, made]: [&TreeId; 3],
+    ) -> Result<Vec<Change>> {
+        let mut intruders = Vec::new();
+        for change in objects.changes(meant, made)? {
+            let path = &change.path;
+            let found = objects.version(&plan.from, path)?;
+            let is_clean = found == objects.version(start, path)?
+                || found.is_some_and(|found| self.holds(objects, Some(start), path, &found));
+            if !is_clean || plan.withheld.contains(path) {
+                intruders.push(change);
+            }
+        }
+        Ok(intruders)
     }
 
     /// Returns a note if the commit has to stay.
@@ -165,12 +233,14 @@ impl Origin {
             .filter(|name| !name.starts_with("refs/codeagent/") && *name != "refs/stash")
             .count();
         let is_head = self.head().as_ref() == Some(&id);
-        if !is_head && holders == 0 {
-            return Ok(None);
-        }
         if !is_head || holders > 1 || repository.state() != RepositoryState::Clean {
+            let why = match holders {
+                0 => "has been amended, rebased or removed since",
+                _ if is_head => "is on another branch too, or a merge is under way",
+                _ => "is no longer the one that your checkout is on",
+            };
             return Ok(Some(format!(
-                "The commit {} stays, as it has been pushed or built on. Only your files were taken back.",
+                "The commit {} {why}, so your history stays as it is.",
                 &id[..10]
             )));
         }
@@ -232,13 +302,40 @@ impl Origin {
             updates.extend(path.as_os_str().as_bytes());
             updates.push(0);
         }
+        let flags = bytes_of(&mut self.git(&["ls-files", "-v", "-z"]))?;
         wait_for_index(repository)?;
         output_of(
             self.git(&["update-index", "-z", "--index-info"])
                 .stdin(input(&updates)?),
         )?;
+        self.restore_flags(&flags)?;
         // The new entries have no stats, so plumbing would take their files for changed.
         _ = output_of(&mut self.git(&["update-index", "-q", "--refresh"]));
+        Ok(())
+    }
+
+    /// An entry that is replaced loses its flags. `earlier` is what `ls-files -v` said before.
+    fn restore_flags(&self, earlier: &[u8]) -> Result<()> {
+        for (option, tags) in [("--skip-worktree", b"Ss"), ("--assume-unchanged", b"hs")] {
+            let mut flagged = Vec::new();
+            for line in earlier.split_inclusive(|byte| *byte == 0) {
+                if let [tag, b' ', path @ ..] = line
+                    && tags.contains(tag)
+                {
+                    flagged.push(path);
+                }
+            }
+            if flagged.is_empty() {
+                continue;
+            }
+            let now = bytes_of(&mut self.git(&["ls-files", "-z"]))?;
+            let now: HashSet<&[u8]> = now.split_inclusive(|byte| *byte == 0).collect();
+            flagged.retain(|path| now.contains(path));
+            output_of(
+                self.git(&["update-index", option, "-z", "--stdin"])
+                    .stdin(input(&flagged.concat())?),
+            )?;
+        }
         Ok(())
     }
 
@@ -286,7 +383,7 @@ impl Origin {
         for line in bytes_of(&mut self.git(&arguments))?.split(|byte| *byte == 0) {
             match line {
                 [b'U', ..] | [_, b'U', ..] | [b'A', b'A', ..] | [b'D', b'D', ..] => {
-                    staging.is_merging = true
+                    staging.is_merging = true;
                 }
                 [b' ', ..] => {}
                 [_, b' ', _, path @ ..] => staging.staged.push(path_of(path)),

@@ -13,13 +13,13 @@ use git2::{AttrCheckFlags, Commit, Index, MergeFileInput, Oid, Repository};
 
 use super::objects::{Blob, Objects, rebuild, tree_id};
 use super::origin::{Origin, input, output_of};
-use crate::domain::{SUBMODULE, SYMLINK, TreeId, Trees, Version};
+use crate::domain::{FOLDER, SUBMODULE, SYMLINK, TreeId, Trees, Version};
 use crate::machine::{OwnChanges, Uncommitted};
 
 pub(super) struct Fitted {
     pub tree: Oid,
-    /// It is the commit's own tree.
-    pub is_empty: bool,
+    /// How many files differ from the commit's.
+    pub files: usize,
     /// Changes that cannot be told apart from the user's uncommitted work, or lie in a submodule.
     pub left_out: Vec<PathBuf>,
 }
@@ -152,7 +152,7 @@ impl Origin {
         let committed = |path: &Path| {
             let entry = onto.as_ref()?.get_path(path).ok()?;
             let mode = entry.filemode() as u32;
-            (mode != super::objects::FOLDER).then_some(Blob {
+            (mode != FOLDER).then_some(Blob {
                 id: entry.id(),
                 mode,
             })
@@ -199,7 +199,7 @@ impl Origin {
         };
         Ok(Fitted {
             tree,
-            is_empty: fitted.is_empty(),
+            files: fitted.len(),
             left_out,
         })
     }

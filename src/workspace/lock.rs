@@ -4,6 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+const JOBS: &str = "jobs";
+
 /// The kernel frees a dead holder's lock.
 pub struct CheckoutLock(File);
 
@@ -43,6 +45,23 @@ impl CheckoutLock {
         let file = open(path)?;
         file.lock()?;
         Ok(Self(file))
+    }
+
+    /// Held for as long as the run has jobs in the background, which change files at any time.
+    pub fn for_jobs(folder: &Path, run: &str) -> io::Result<Self> {
+        Self::for_command(&folder.join(JOBS).join(run))
+    }
+
+    /// Ask while holding the checkout, as only then can no job start.
+    pub fn shows_other_jobs(folder: &Path, run: &str) -> bool {
+        let mut is_shared = false;
+        for sign in folder.join(JOBS).read_dir().into_iter().flatten().flatten() {
+            match try_lock(&sign.path()) {
+                Ok(Some(_stale)) => _ = fs::remove_file(sign.path()),
+                Ok(None) | Err(_) => is_shared |= sign.file_name() != run,
+            }
+        }
+        is_shared
     }
 
     /// A child that is given this keeps the lock, should we die before it.

@@ -9,6 +9,7 @@ mod bits;
 mod branch;
 mod checkout;
 mod commit;
+mod copies;
 mod disk;
 mod fit;
 mod kept;
@@ -70,6 +71,11 @@ pub struct Site {
 }
 
 impl Site {
+    /// The same for a run and its sub-agents.
+    pub fn name(&self) -> &str {
+        self.run.as_ref().map_or("none", RunId::as_str)
+    }
+
     /// Whether the folder that the run works in is there, and whole.
     pub fn is_ready(&self) -> bool {
         self.place.workdir.is_dir() && (self.place.in_place() || self.store.join(READY).exists())
@@ -83,6 +89,7 @@ pub struct Workspace {
     spares: Spares,
     /// Ignored paths that were there before the run did anything.
     ignored_at_start: Vec<PathBuf>,
+    seeded: std::cell::OnceCell<Vec<copies::Original>>,
     proving_ground: Option<Scanner>,
     notes: Vec<String>,
     named_as_skipped: Vec<PathBuf>,
@@ -168,6 +175,7 @@ impl Workspace {
             scanner,
             spares: Spares::open(&site.store, &site.place.workdir),
             ignored_at_start: Vec::new(),
+            seeded: Default::default(),
             proving_ground: None,
             notes: Vec::new(),
             named_as_skipped: Vec::new(),
@@ -175,7 +183,7 @@ impl Workspace {
         };
         match fs::read(site.store.join(IGNORED)) {
             Ok(saved) => {
-                workspace.ignored_at_start = serde_json::from_slice(&saved).unwrap_or_default()
+                workspace.ignored_at_start = serde_json::from_slice(&saved).unwrap_or_default();
             }
             Err(_) if workspace.objects.is_scratch() => {}
             Err(_) => workspace.adopt_ignored(&[])?,

@@ -15,9 +15,8 @@ use git2::{
 
 use super::walk::{ALWAYS_IGNORED, CACHES};
 use super::{Origin, disk};
-use crate::domain::{BlobId, Problem, TreeId, Trees, Version};
+use crate::domain::{BlobId, FOLDER, Problem, TreeId, Trees, Version};
 
-pub const FOLDER: u32 = 0o040_000;
 /// Untracked secrets stay out of checkpoints, and so out of exports.
 const SECRET_PATTERNS: &str =
     ".env.*\n!.env.example\n!.env.sample\n!.env.template\n!.env.dist\nid_rsa\nid_ed25519\n";

@@ -69,9 +69,7 @@ impl Workspace {
 
     pub fn scan(&mut self, order: &ScanOrder) -> Result<Scan> {
         let tree = self.rescan(&order.scope, &order.leave_out)?;
-        let modes = order
-            .modes
-            .changes_to(&self.scanner.modes(order.modes.usual()));
+        let modes = self.scanner.mode_changes(&order.modes);
         let mut scan = Scan {
             tree,
             modes,
@@ -91,6 +89,7 @@ impl Workspace {
                 new: None,
             });
         }
+        let copies = self.copies_among(&changes)?;
         let pasts = self.spares.pasts();
         for Change { path, old, new } in changes {
             let found = self.site.place.workdir.join(&path).symlink_metadata().ok();
@@ -104,7 +103,10 @@ impl Workspace {
                 };
             }
             let changed = self.change_time(&path, found.as_ref(), old.is_none());
+            let folder = found.as_ref().filter(|found| found.is_dir());
             scan.sightings.push(Sighting {
+                unheld_folder: folder.and_then(|folder| pasts(&path, folder)),
+                is_copy: copies.contains(&path),
                 path,
                 old,
                 new,

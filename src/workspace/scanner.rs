@@ -16,7 +16,8 @@ use super::disk::{bits_of, in_parallel, permissions_of};
 use super::objects::{Blob, Objects, path_of, tree_id};
 use super::{Origin, walk};
 use crate::domain::{
-    Bits, EXECUTABLE, FILE, Millis, Modes, Problem, SUBMODULE, SYMLINK, Scope, TreeId, Trees,
+    Bits, EXECUTABLE, FILE, Millis, ModeChanges, Modes, Problem, SUBMODULE, SYMLINK, Scope, TreeId,
+    Trees,
 };
 
 pub const FILE_BYTES_MAX: u64 = 100 << 20;
@@ -294,7 +295,6 @@ impl Scanner {
         }
     }
 
-    #[expect(clippy::disallowed_methods)]
     /// Whether the tree has the file as it is on disk.
     pub fn holds(&self, path: &Path) -> bool {
         self.files.contains_key(path) && !self.skipped.contains(path)
@@ -304,9 +304,8 @@ impl Scanner {
         self.bits.is_some()
     }
 
-    /// `usual` is what an earlier table took for usual.
-    pub fn modes(&mut self, usual: Option<u32>) -> Modes {
-        self.bits.get_or_insert_default().modes(usual)
+    pub fn mode_changes(&mut self, earlier: &Modes) -> ModeChanges {
+        self.bits.get_or_insert_default().changes_since(earlier)
     }
 
     fn note_bits(&mut self, path: &Path, bits: Option<Bits>) {
@@ -315,6 +314,7 @@ impl Scanner {
         }
     }
 
+    #[expect(clippy::disallowed_methods)]
     pub fn save_stats(&self, objects: &Objects, path: &Path) -> Result<()> {
         // Below this, reading the files again costs less than writing the cache.
         if self.unsaved_stats < 200 {
@@ -342,7 +342,9 @@ impl Scanner {
         leave_out: &[PathBuf],
     ) -> Result<TreeId> {
         anyhow::ensure!(self.root.is_dir(), "{} is gone", self.root.display());
+        let mut scope = scope;
         if self.left_out != leave_out {
+            scope = &Scope::Everything;
             self.left_out = leave_out.to_vec();
             self.forget_listings();
         }
@@ -602,9 +604,23 @@ impl Scanner {
             .filter_map(|(path, _)| path.parent())
             .chain([Path::new("")])
             .collect();
-        folders
-            .into_iter()
-            .try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
+        for folder in &folders {
+            fs::create_dir_all(root.join(folder))?;
+        }
+        let all: BTreeSet<&Path> = folders
+            .iter()
+            .flat_map(|folder| folder.ancestors())
+            .collect();
+        for folder in all.into_iter().skip(1) {
+            // We have to be able to fill it.
+            if let Ok(found) = self.root.join(folder).symlink_metadata()
+                && found.is_dir()
+                && found.mode() & 0o700 == 0o700
+                && found.mode() & 0o777 != 0o755
+            {
+                fs::set_permissions(root.join(folder), found.permissions())?;
+            }
+        }
         let source = &self.root;
         let copy = |(path, file): &(&PathBuf, &Tracked)| -> std::io::Result<(PathBuf, Tracked)> {
             let (from, to) = (source.join(path), root.join(path));

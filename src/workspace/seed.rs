@@ -60,6 +60,12 @@ pub fn is_dependency(root: &Path, path: &Path) -> bool {
         || is_cargo_target(&absolute)
 }
 
+/// Whether it lies in something that is a dependency by its name alone.
+pub fn has_dependency_name(path: &Path) -> bool {
+    path.iter()
+        .any(|part| DEPENDENCY_NAMES.iter().any(|name| part == *name))
+}
+
 /// A folder that a package manager or a build fills, and that no one edits by hand.
 pub fn is_installed(root: &Path, path: &Path) -> bool {
     path.ends_with("node_modules") || is_cargo_target(&root.join(path))

@@ -1,7 +1,8 @@
 //! In place, a command can destroy files that no checkpoint holds: ignored ones, large ones, the
 //! history of a nested repository. So they are copied first. A copy is kept only if its file changes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -11,11 +12,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::disk::{remove_tree, size_of_tree, times_of};
-use super::objects::Objects;
+use super::disk::{in_parallel, remove_tree, size_of_tree, times_of};
+use super::objects::{Blob, Objects};
 use super::scanner::{Stat, mode_of};
 use super::{seed, walk};
-use crate::domain::{Digest, Displaced, Millis, Owner, Scope, Times};
+use crate::domain::{Digest, Displaced, Displacement, Owner, Scope, Times, Version};
 use crate::machine::Ledger;
 
 pub const SPARE_BYTES_MAX: u64 = 512 << 20;
@@ -35,22 +36,27 @@ pub struct Spares {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Inventory {
     files: BTreeMap<PathBuf, Entry>,
-    /// Folders that were not entered: dependencies, marked build output, and those with too many files.
-    unlisted: BTreeSet<PathBuf>,
+    /// The user's, each with its whole mode.
+    folders: BTreeMap<PathBuf, u32>,
+    /// Folders that were not entered, each with its inode: installed packages, marked build output,
+    /// and those with too many files.
+    unlisted: BTreeMap<PathBuf, u64>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
     stat: Stat,
     inode: u64,
-    is_users: bool,
+    size: u64,
+    owner: Owner,
     is_copied: bool,
 }
 
 /// The files outside the checkpoints, and which of them get a copy.
 #[derive(Default)]
 pub struct Listing {
-    files: Vec<(PathBuf, Metadata)>,
+    pub(super) files: Vec<(PathBuf, Metadata)>,
+    folders: Vec<(PathBuf, Metadata)>,
     pub unlisted: BTreeSet<PathBuf>,
     pub copied: BTreeSet<PathBuf>,
     /// The user's, and too large for a copy.
@@ -60,7 +66,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    fn add(&mut self, root: &Path, top: &Path) {
+    pub(super) fn add(&mut self, root: &Path, top: &Path) {
         let mut found = Vec::new();
         let mut entries = WalkDir::new(root.join(top))
             .follow_root_links(false)
@@ -72,7 +78,7 @@ impl Listing {
             };
             let is_folder = entry.file_type().is_dir();
             let is_rebuilt = is_folder
-                && (walk::marks_itself_generated(entry.path()) || seed::is_dependency(root, path));
+                && (walk::marks_itself_generated(entry.path()) || seed::is_installed(root, path));
             if is_rebuilt {
                 self.unlisted.insert(path.to_owned());
             }
@@ -80,10 +86,8 @@ impl Listing {
                 if is_folder {
                     entries.skip_current_dir();
                 }
-            } else if let Ok(metadata) = entry.path().symlink_metadata()
-                && mode_of(&metadata).is_some()
-            {
-                found.push((path.to_owned(), metadata));
+            } else {
+                found.push(path.to_owned());
             }
             if self.files.len() + found.len() > SPARE_FILES_MAX {
                 self.unlisted.insert(top.to_owned());
@@ -91,7 +95,14 @@ impl Listing {
                 return;
             }
         }
-        self.files.append(&mut found);
+        let stats = in_parallel(&found, |path| root.join(path).symlink_metadata());
+        for (path, metadata) in found.into_iter().zip(stats) {
+            match metadata {
+                Ok(metadata) if metadata.is_dir() => self.folders.push((path, metadata)),
+                Ok(metadata) if mode_of(&metadata).is_some() => self.files.push((path, metadata)),
+                _ => {}
+            }
+        }
     }
 }
 
@@ -112,7 +123,7 @@ impl Spares {
         store.join("spares")
     }
 
-    fn copy_of(&self, path: &Path) -> PathBuf {
+    pub(super) fn copy_of(&self, path: &Path) -> PathBuf {
         self.folder
             .join(Digest::of(path.as_os_str().as_encoded_bytes()).as_str())
     }
@@ -120,7 +131,10 @@ impl Spares {
     /// The smallest files get a copy first.
     pub fn list(&self, objects: &Objects, tops: &[PathBuf], ledger: &Ledger) -> Listing {
         let mut listing = Listing::default();
-        for top in tops {
+        let mut tops = tops.to_vec();
+        // Where there are too many files, dependencies are the ones to go without.
+        tops.sort_by_cached_key(|top| seed::is_dependency(&self.root, top));
+        for top in &tops {
             listing.add(&self.root, top);
         }
         if listing.files.is_empty() {
@@ -155,16 +169,27 @@ impl Spares {
 
     /// Brings the copies within `scope` up to date.
     pub fn refresh(&mut self, listing: &Listing, scope: &Scope, ledger: &Ledger) -> Result<()> {
-        let mut inventory = self.inventory.clone();
-        inventory.files.retain(|path, _| !scope.covers(path));
-        inventory.unlisted.retain(|path| !scope.covers(path));
-        inventory.unlisted.extend(
-            listing
-                .unlisted
-                .iter()
-                .filter(|path| path.to_str().is_some())
-                .cloned(),
-        );
+        let mut inventory = Inventory::default();
+        if *scope != Scope::Everything {
+            inventory = self.inventory.clone();
+            inventory.files.retain(|path, _| !scope.covers(path));
+            inventory.folders.retain(|path, _| !scope.covers(path));
+            inventory.unlisted.retain(|path, _| !scope.covers(path));
+        }
+        for path in listing
+            .unlisted
+            .iter()
+            .filter(|path| path.to_str().is_some())
+        {
+            if let Ok(found) = self.root.join(path).symlink_metadata() {
+                inventory.unlisted.insert(path.clone(), found.ino());
+            }
+        }
+        for (path, metadata) in &listing.folders {
+            if ledger.whose(path, times_of(metadata)) == Owner::User {
+                inventory.folders.insert(path.clone(), metadata.mode());
+            }
+        }
         let now = SystemTime::now();
         let mut is_settled = true;
         for (path, metadata) in &listing.files {
@@ -174,7 +199,8 @@ impl Spares {
                 .unwrap_or_else(|| Entry {
                     stat: Stat::of(metadata),
                     inode: metadata.ino(),
-                    is_users: ledger.whose(path, times_of(metadata)) != Owner::Run,
+                    size: metadata.len(),
+                    owner: ledger.whose(path, times_of(metadata)),
                     is_copied: false,
                 });
             if !entry.is_copied && listing.copied.contains(path) {
@@ -236,23 +262,25 @@ impl Spares {
     }
 
     /// The user's files within `scope` that have changed since the last refresh, and when.
-    pub fn displaced(&self, objects: &Objects, scope: &Scope) -> Result<Vec<(Displaced, Millis)>> {
-        let mut displaced = Vec::new();
-        for (path, entry) in &self.inventory.files {
-            if !entry.is_users || !scope.covers(path) {
-                continue;
-            }
-            let file = self.root.join(path);
-            let now = file.symlink_metadata().ok();
+    pub fn displaced(&self, objects: &Objects, scope: &Scope) -> Result<Vec<Displacement>> {
+        let mut displaced = self.displaced_folders(objects, scope)?;
+        let mut files = Vec::from_iter(&self.inventory.files);
+        files.retain(|(path, entry)| {
+            (entry.is_copied || entry.owner != Owner::Run) && scope.covers(path)
+        });
+        let stats = in_parallel(&files, |(path, _)| {
+            self.root.join(path).symlink_metadata().ok()
+        });
+        for ((path, entry), now) in files.into_iter().zip(stats) {
             if now.as_ref().map(Stat::of) == Some(entry.stat) {
                 continue;
             }
             // What is too large for a copy is too large to read after every step.
             let is_readable = now.as_ref().is_none_or(|now| now.len() <= SPARE_BYTES_MAX);
-            if !entry.is_copied && !is_readable {
-                continue;
+            let mut left = None;
+            if entry.is_copied || is_readable {
+                left = objects.identify(&self.root.join(path)).unwrap_or_default();
             }
-            let left = objects.identify(&file).unwrap_or_default();
             let mut saved = None;
             if entry.is_copied {
                 if objects.identify(&self.copy_of(path))? == left {
@@ -261,43 +289,96 @@ impl Spares {
                 saved = objects.keep_file(&self.copy_of(path))?;
             }
             let changed = now.map_or(0, |now| times_of(&now).changed);
-            displaced.push((
-                Displaced {
-                    path: path.clone(),
-                    saved,
-                    left,
-                },
+            let file = Displaced {
+                path: path.clone(),
+                saved,
+                left,
+            };
+            displaced.push(Displacement {
+                file,
                 changed,
-            ));
+                owner: entry.owner,
+            });
         }
         Ok(displaced)
     }
 
+    /// A repository with packed references is none without its empty `refs` folder.
+    fn displaced_folders(&self, objects: &Objects, scope: &Scope) -> Result<Vec<Displacement>> {
+        let id = objects.hash(b"")?;
+        let version = |mode| Version::from(Blob { id, mode });
+        let mut displaced = Vec::new();
+        for (path, mode) in self
+            .inventory
+            .folders
+            .iter()
+            .filter(|(path, _)| scope.covers(path))
+        {
+            let now = self
+                .root
+                .join(path)
+                .symlink_metadata()
+                .ok()
+                .filter(Metadata::is_dir);
+            let left = now.as_ref().map(MetadataExt::mode);
+            if left != Some(*mode) {
+                displaced.push(Displacement {
+                    file: Displaced {
+                        path: path.clone(),
+                        saved: Some(version(*mode)),
+                        left: left.map(version),
+                    },
+                    changed: now.map_or(0, |now| times_of(&now).changed),
+                    owner: Owner::User,
+                });
+            }
+        }
+        Ok(displaced)
+    }
+
+    /// The user's files of which there is a copy, other than dependencies.
+    pub(super) fn originals(&self) -> Vec<(&Path, u64)> {
+        let mut originals = Vec::new();
+        for (path, entry) in &self.inventory.files {
+            if entry.is_copied && entry.owner == Owner::User && !seed::has_dependency_name(path) {
+                originals.push((path.as_path(), entry.size));
+            }
+        }
+        originals
+    }
+
     /// Tells whether a file that is new to the checkpoints was there before, and since when.
     pub fn pasts(&self) -> impl Fn(&Path, &Metadata) -> Option<Times> {
-        let users = self
-            .inventory
-            .files
-            .iter()
-            .filter(|(_, entry)| entry.is_users);
-        let inodes: BTreeMap<u64, &Entry> = users.map(|(_, entry)| (entry.inode, entry)).collect();
+        let Inventory {
+            files,
+            folders,
+            unlisted,
+        } = &self.inventory;
+        let inodes: LazyCell<HashMap<u64, &Entry>, _> = LazyCell::new(|| {
+            let users = files.values().filter(|entry| entry.owner == Owner::User);
+            users.map(|entry| (entry.inode, entry)).collect()
+        });
         move |path, metadata| {
-            let was_here = self
-                .inventory
-                .files
+            let was_here = files
                 .get(path)
-                .is_some_and(|entry| entry.is_users);
+                .is_some_and(|entry| entry.owner == Owner::User);
             let times = times_of(metadata);
             // A new file can get the inode of one that has gone.
             let was_elsewhere = inodes
                 .get(&metadata.ino())
                 .is_some_and(|entry| times.born <= entry.stat.changed_ms());
-            if was_here || was_elsewhere {
+            if was_here || was_elsewhere || metadata.is_dir() && folders.contains_key(path) {
                 return Some(Times::default());
             }
-            path.ancestors()
-                .any(|above| self.inventory.unlisted.contains(above))
-                .then_some(times)
+            let was_unlisted = |above: &Path| {
+                let inode = self
+                    .root
+                    .join(above)
+                    .symlink_metadata()
+                    .map_or(0, |found| found.ino());
+                unlisted.contains_key(above) || unlisted.values().any(|known| *known == inode)
+            };
+            (!unlisted.is_empty() && path.ancestors().any(was_unlisted)).then_some(times)
         }
     }
 

@@ -294,7 +294,8 @@ pub(super) fn set_bits(root: &Path, moves: &[BitsMove]) -> Result<()> {
     {
         let is_plain = inner
             .components()
-            .all(|part| matches!(part, Component::Normal(name) if name != ".git"));
+            .all(|part| matches!(part, Component::Normal(_)))
+            && !inner.starts_with(".git");
         if !is_plain || inner.as_os_str().is_empty() || obstacle_above(root, inner).is_some() {
             continue;
         }
@@ -303,7 +304,7 @@ pub(super) fn set_bits(root: &Path, moves: &[BitsMove]) -> Result<()> {
             (_, Some(Bits::EmptyFolder(_))) => _ = fs::create_dir_all(&path),
             // This fails unless it is empty.
             (Some(Bits::EmptyFolder(_) | Bits::Folder(_)), None | Some(Bits::Folder(_))) => {
-                _ = fs::remove_dir(&path)
+                _ = fs::remove_dir(&path);
             }
             _ => {}
         }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use git2::{DiffOptions, ErrorCode, Tree, TreeEntry};
 
-use super::objects::{Blob, FOLDER, Objects, path_of, tree_id};
-use crate::domain::{Change, DiffStat, Merged, TreeId, Trees, Version};
+use super::objects::{Blob, Objects, path_of, tree_id};
+use crate::domain::{Change, DiffStat, FOLDER, Merged, TreeId, Trees, Version};
 
 fn is_folder(entry: &TreeEntry) -> bool {
     entry.filemode() as u32 == FOLDER

@@ -117,14 +117,21 @@ impl Workspace {
         Ok(users)
     }
 
-    /// Ignored paths that the run made, other than caches and dependencies. The checks may lean
-    /// on them, but they would not be handed over.
+    /// Paths outside the checkpoints that the run made, other than caches and dependencies. The
+    /// checks may lean on them, but they would not be handed over.
     pub fn strays(&self, ledger: &Ledger) -> Vec<PathBuf> {
         let place = &self.site.place;
         let mut strays = Vec::new();
-        for path in &self.scanner.ignored {
+        for path in self.scanner.ignored.iter().chain(&self.scanner.skipped) {
+            let changed = || {
+                place
+                    .workdir
+                    .join(path)
+                    .symlink_metadata()
+                    .map_or(0, |found| times_of(&found).changed)
+            };
             let is_expected = self.ignored_at_start.contains(path)
-                || ledger.byproducts.contains(path)
+                || ledger.byproducts.contains(path) && !ledger.was_the_run_at(changed())
                 || walk::is_cache(path)
                 || seed::is_dependency(&place.workdir, path);
             // In place, the user's own files are there when the change is used, too.

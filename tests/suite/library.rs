@@ -9,12 +9,13 @@ use codeagent::{
 
 use crate::support::*;
 
-struct Oracle;
+/// With its name.
+struct Oracle(&'static str);
 
 impl Tool for Oracle {
     fn schema(&self) -> ToolSchema {
         ToolSchema {
-            name: "oracle".into(),
+            name: self.0.into(),
             description: "Knows.".into(),
             parameters: json!({"type": "object"}),
         }
@@ -26,7 +27,7 @@ impl Tool for Oracle {
 }
 
 /// Asks the oracle, and writes down what it says.
-struct Obedient;
+struct Obedient(&'static str);
 
 impl Provider for Obedient {
     fn complete(
@@ -35,7 +36,7 @@ impl Provider for Obedient {
         _: &mut dyn FnMut(Delta),
     ) -> Result<Completion, ModelError> {
         let turn = match request.messages().last().as_deref() {
-            Some(Message::User { .. }) => call("oracle", json!({})),
+            Some(Message::User { .. }) => call(self.0, json!({})),
             Some(Message::Tool { output, .. }) if output.len() < 9 => {
                 edit("calc.py", "a * b", output)
             }
@@ -78,26 +79,22 @@ impl Frontend for Watcher {
 
 #[test]
 fn a_program_brings_its_own_model_tool_and_approvals() {
-    let (rig, mut watcher) = (Rig::new(CALCULATOR), Watcher::default());
-    let agent = Agent::with_variables(Variables(rig.env.clone()))
-        .unwrap()
-        .with_keeper(BINARY)
-        .with_tool(Oracle)
-        .with_provider("obedient", || Obedient);
-    let summary = agent
-        .create(Task::new("Fix add.", &rig.repo))
-        .unwrap()
-        .drive(&mut watcher)
-        .unwrap();
-    assert_eq!(
-        (summary.status, watcher.0),
-        (
-            Phase::Finished,
-            ["asked oracle", "finished", "finished"]
-                .map(String::from)
-                .into()
-        )
-    );
+    // The others are also aliases of our own tools.
+    for name in ["oracle", "read", "write", "edit", "task"] {
+        let rig = Rig::new(CALCULATOR);
+        let mut watcher = Watcher::default();
+        let agent = Agent::with_variables(Variables(rig.env.clone()))
+            .unwrap()
+            .with_keeper(BINARY)
+            .with_tool(Oracle(name))
+            .with_provider("obedient", move || Obedient(name));
+        let mut run = agent.create(Task::new("Fix add.", &rig.repo)).unwrap();
+        assert_eq!(run.drive(&mut watcher).unwrap().status, Phase::Finished);
+        assert_eq!(
+            watcher.0,
+            [&format!("asked {name}"), "finished", "finished"]
+        );
+    }
 }
 
 #[test]

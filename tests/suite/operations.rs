@@ -90,14 +90,17 @@ fn apply_names_what_it_would_lose() {
 
 #[test]
 fn editing_or_moving_uncommitted_work_loses_none() {
-    let rig = Rig::new(FILES);
-    rig.sh("echo 'limit = 10' >> a.txt; echo 'my draft' > draft.md");
-    let id = finished(
-        &rig,
+    for command in [
         "sed -i s/10/20/ a.txt; mv draft.md notes.md; rm b.txt",
-    )
-    .id();
-    rig.text(&["apply", &id]).exits(0);
+        "head -n 1 draft.md > one.md; tail -n 1 draft.md > two.md; rm draft.md",
+        "tail -n 1 a.txt > limits.txt; sed -i '$d' a.txt",
+        "sed 's/$/, revised/' draft.md > notes.md; rm draft.md",
+    ] {
+        let rig = Rig::new(FILES);
+        rig.sh("echo 'limit = 10' >> a.txt; printf 'my draft\\nits end\\n' > draft.md");
+        let id = finished(&rig, command).id();
+        rig.text(&["apply", &id]).exits(0);
+    }
 }
 
 #[test]
@@ -148,14 +151,70 @@ fn a_hook_that_reformats_and_refuses_gets_a_true_account() {
     let id = finished(&rig, "sed -i s/1/one/ a.txt").id();
     rig.put(
         ".git/hooks/pre-commit",
-        "#!/bin/sh\nsed -i s/one/ONE/ a.txt; echo reformatted a.txt; false",
+        "#!/bin/sh\nsed -i 's/one/(one)/' a.txt; echo reformatted a.txt; false",
     );
     rig.sh("chmod +x .git/hooks/pre-commit");
     let said = rig.text(&["apply", &id, "--commit"]).exits(1).stderr;
     has(&said, "reformatted a.txt");
     has(&said, "stay in your checkout, uncommitted");
-    has(rig.get("a.txt"), "ONE");
+    has(rig.get("a.txt"), "(one)");
     assert_eq!(rig.json(&["status", &id]).result()["disposal"], "applied");
+    rig.json(&["undo", &id]).exits(0);
+    assert_eq!(rig.get("a.txt"), LINES);
+}
+
+#[test]
+fn a_hook_that_stages_cannot_add_the_users_work_and_flags_stay() {
+    let rig = Rig::new(FILES);
+    rig.sh("echo private | tee diary >> a.txt; git update-index --assume-unchanged b.txt");
+    let id = finished(&rig, "sed -i s/1/one/ a.txt b.txt; echo x=1 > c.txt").id();
+    rig.put(
+        ".git/hooks/pre-commit",
+        "#!/bin/sh\necho 'x = 1' > c.txt; git add -A",
+    );
+    rig.sh("chmod +x .git/hooks/pre-commit");
+    has(
+        rig.text(&["apply", &id, "--commit"]).exits(0).stdout,
+        "a.txt, diary",
+    );
+    assert_eq!(
+        rig.sh(
+            "git log -S private; git show HEAD:c.txt; git ls-files -v b.txt; git status --porcelain"
+        ),
+        "x = 1\nh b.txt\n M a.txt\n?? diary"
+    );
+}
+
+#[test]
+fn apply_carries_the_runs_modes_and_no_others() {
+    let rig = Rig::new(FILES);
+    rig.sh("mkdir -m 700 private; echo key > private/k; chmod 666 b.txt");
+    let id = finished(&rig, "mv private moved; chmod 640 a.txt").id();
+    let fork = rig.json(&["fork", &id]).id();
+    rig.sh("chmod 600 b.txt");
+    rig.json(&["apply", &id]).exits(0);
+    assert_eq!(rig.sh("stat -c %a moved a.txt b.txt"), "700\n640\n600");
+    rig.json(&["undo", &id]).exits(0);
+    rig.json(&["apply", &fork]).exits(0);
+    assert_eq!(rig.sh("stat -c %a b.txt"), "600");
+}
+
+#[test]
+fn the_runs_work_since_a_rollback_stays_its_own_when_that_is_undone() {
+    let rig = Rig::new(FILES);
+    let id = rig
+        .run(
+            [write("first", "x"), done()],
+            &["--in-place", "--no-verify"],
+        )
+        .id();
+    rig.json(&["rollback", &id]).exits(0);
+    rig.model.script([write("second", "x"), done()]);
+    rig.json(&["resume", &id]).exits(0);
+    rig.json(&["undo", &id]).exits(0);
+    assert_eq!(rig.sh("git status --porcelain"), "?? first\n?? second");
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(rig.sh("git status --porcelain"), "");
 }
 
 #[test]

@@ -80,7 +80,8 @@ fn where_no_one_saw_the_command_end_files_are_listed_and_copies_kept() {
 fn what_existed_before_the_run_comes_back_as_it_was() {
     let setup = "mkdir -p data/deep empty private; echo rows > data/dev.db; echo more > data/deep/x; ln -s dev.db data/link
         echo key > private/k; chmod 600 private/k data/dev.db; chmod 700 private; chmod 744 b.txt
-        git init -q nested; (cd nested; echo n > n.txt; git add .; git commit -qm n)";
+        git init -q nested; (cd nested; echo n > n.txt; git add .; git commit -qm n; git gc -q)
+        mkdir -p vendor/lib data/void; chmod 700 data/deep; echo patched > vendor/lib/p; echo vendor/ >> .git/info/exclude";
     for command in [
         "python3 -c 'open(\"data/dev.db\", \"w\")'",
         "python3 -c 'import shutil; [shutil.rmtree(name) for name in (\"data\", \"nested\", \"private\", \"empty\")]'",
@@ -88,6 +89,8 @@ fn what_existed_before_the_run_comes_back_as_it_was() {
         "rm .gitignore; echo more >> data/dev.db",
         "chmod 777 a.txt private; chmod 600 b.txt; touch empty/new; mkdir made",
         "echo x > b.txt; mv private public",
+        "python3 -c 'open(\"vendor/lib/p\", \"w\")'",
+        "python3 -c 'import os; os.rename(\"vendor\", \"libraries\"); os.rename(\"data\", \"rows\")'",
     ] {
         let rig = Rig::new(FILES);
         rig.sh(setup);
@@ -278,4 +281,211 @@ fn a_secret_passes_one_door_and_goes_with_its_run() {
     rig.json(&["schedule", "remove", schedule["id"].as_str().unwrap()])
         .exits(0);
     assert_eq!(holders(), "");
+}
+
+#[test]
+fn in_place_a_checks_edit_is_the_runs_only_where_it_tidies_the_runs_file() {
+    let start = |check: &str| {
+        let rig = Rig::new(FILES);
+        rig.sh("echo draft > draft.md");
+        let script = [edit("a.txt", "1", "x=1"), done()];
+        let run = rig
+            .run(script, &["--in-place", "--check", check])
+            .finishes();
+        let unclear = run.result()["unclear"].clone();
+        (rig, run.id(), unclear)
+    };
+    let (rig, id, _) = start("sed -i 's/x=1/x = 1/' a.txt");
+    rig.json(&["apply", &id, "--commit"]).exits(0);
+    assert_eq!(rig.sh("git show HEAD:a.txt | head -n 1"), "x = 1");
+
+    let (rig, id, unclear) = start("sed -i 's/^x=1/let x=1/' a.txt; echo wiped > draft.md");
+    assert_eq!(rig.get(unclear[1]["copy"].as_str().unwrap()), "draft\n");
+    let applied = rig.json(&["apply", &id, "--commit"]).exits(0).result();
+    assert_eq!(
+        (&applied["committed"], &applied["left_uncommitted"]),
+        (&json!(false), &json!(["a.txt"]))
+    );
+    rig.json(&["undo", &id]).exits(0);
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(rig.get("a.txt"), LINES);
+}
+
+#[test]
+fn an_ignored_file_that_is_saved_during_a_check_is_the_users() {
+    let rig = Rig::new(FILES);
+    rig.sh("mkdir data; echo first > data/notes; echo first > data/other");
+    let check = "grep -q second data/other || echo typed | tee -a data/notes >> data/other";
+    let script = [
+        shell("echo run >> data/other; echo x > x"),
+        call("run_checks", json!({})),
+        shell("echo second > data/other"),
+        done(),
+    ];
+    let id = rig.run(script, &["--in-place", "--check", check]).id();
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(
+        rig.sh("cat data/notes data/other"),
+        "first\ntyped\nfirst\nrun\ntyped"
+    );
+}
+
+#[test]
+fn a_pass_that_leans_on_what_is_not_delivered_does_not_finish() {
+    let worker = call("agent", json!({"role": "worker", "task": "Work."}));
+    let snapshot = "test -e out || echo bad > out; grep -q good out";
+    let checks = call("run_checks", json!({}));
+    for (steps, check) in [
+        (vec![worker], "test -e data/flag"),
+        (
+            vec![shell("truncate -s 101M big; echo x > x")],
+            "test -e big",
+        ),
+        (vec![checks, shell("echo good > out; echo x > x")], snapshot),
+    ] {
+        let rig = Rig::new(FILES);
+        let script = [steps, vec![done(), done()]].concat();
+        rig.model.serve(move |request| {
+            if request.tools().contains(&"agent") {
+                return request.follow(&script);
+            }
+            request.follow(&[shell("mkdir data; touch data/flag; echo x > x"), done()])
+        });
+        rig.json(&["run", "x", "--in-place", "--check", check])
+            .ends("unverified tests_changed", 3);
+    }
+}
+
+#[test]
+fn a_checks_output_is_a_change_only_once_the_run_writes_it() {
+    for place in [&[][..], &["--in-place"]] {
+        let rig = Rig::new(FILES);
+        let check = "date +%N > log; test -e out || echo bad > out; grep -q good out";
+        let script = [
+            call("run_checks", json!({})),
+            call("read_file", json!({"path": "out"})),
+            write("out", "good"),
+            write("x", "x"),
+            done(),
+        ];
+        let id = rig
+            .run(script, &[place, &["--check", check]].concat())
+            .finishes()
+            .id();
+        assert_eq!(changed(&rig, &id), ["out", "x"]);
+        rig.json(&["rollback", &id, "--to", "3"]).exits(0);
+        assert_eq!(changed(&rig, &id), ["out"]);
+    }
+}
+
+#[test]
+fn ignored_data_enters_no_commit_however_it_comes_into_view() {
+    for place in [&["--no-verify"][..], IN_PLACE] {
+        for commands in [
+            &["cp data/rows.csv copy.txt"][..],
+            &["cp data/rows.csv copy.txt", "mv copy.txt again.txt"],
+            &[
+                "python3 -c 'import os; os.rename(\"data\", \"shown\")'; sed -i s/,/:/ shown/rows.csv",
+            ],
+            &["rm .gitignore"],
+        ] {
+            let rig = Rig::new(&[(".gitignore", "data/\n"), (".worktreeinclude", "data/\n")]);
+            rig.sh("mkdir data; echo private,rows > data/rows.csv; sleep 0.05");
+            let mut script = vec![write("own", "own")];
+            script.extend(commands.iter().map(|command| shell(command)));
+            script.push(done());
+            let id = rig.run(script, place).exits(0).id();
+            rig.json(&["fork", &id]);
+            rig.json(&["rollback", &id, "--to", "1"]).exits(0);
+            let leaks = || rig.sh("git log --branches --oneline -S private");
+            assert_eq!(leaks(), "", "{commands:?}");
+            rig.json(&["undo", &id]).exits(0);
+            rig.json(&["apply", &id, "--commit", "--force"]).exits(0);
+            assert_eq!(
+                (leaks(), rig.sh("git show HEAD:own")),
+                (String::new(), "own".into()),
+                "{commands:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_users_later_lines_enter_no_commit_by_a_move_or_an_import() {
+    let rig = Rig::new(FILES);
+    let script = [
+        edit("a.txt", "1", "one"),
+        done(),
+        shell("mv a.txt moved.txt"),
+        done(),
+    ];
+    let id = rig.run(script, IN_PLACE).exits(0).id();
+    rig.sh("sed -i 's/one/one private/' a.txt; echo private > diary");
+    rig.json(&["resume", &id, "Move it."]).exits(0);
+    let file = rig.scratch("run.tar");
+    rig.json(&["export", &id, &file]).exits(0);
+    let there = Rig::without_git(&[]);
+    there.sh(&format!("git clone -q {} .", rig.repo.display()));
+    there.json(&["import", &file]).exits(0);
+    there.json(&["apply", &id, "--commit", "--force"]).exits(0);
+    rig.json(&["apply", &id, "--commit"]).exits(0);
+    for rig in [rig, there] {
+        assert_eq!(rig.sh("git log --branches --oneline -S private"), "");
+    }
+}
+
+#[test]
+fn another_runs_job_is_not_taken_for_this_runs_command() {
+    let rig = Rig::new(FILES);
+    let go = rig.scratch("go");
+    let job = format!("until [ -e {go} ]; do sleep 0.02; done; echo x > theirs");
+    let first = [
+        call("shell", json!({"command": job, "background": true})),
+        done(),
+    ];
+    let second = [
+        shell(&format!(
+            "touch {go}; until [ -e theirs ]; do sleep 0.02; done"
+        )),
+        done(),
+    ];
+    rig.model.serve(move |request| {
+        if !request.raw.contains("First.") {
+            return request.follow(&second);
+        }
+        let mut response = request.follow(&first);
+        if request.turn() == 1 {
+            response.body.clear();
+            response.stalls = true;
+        }
+        response
+    });
+    let mut first = rig.spawn(&[&["run", "First."], IN_PLACE].concat());
+    eventually("the job started", || rig.model.requests().len() == 2);
+    let result = rig.json(&[&["run", "Second."], IN_PLACE].concat()).result();
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert_eq!(
+        (&result["files_changed"], &result["unclear"][0]["path"]),
+        (&json!([]), &json!("theirs"))
+    );
+}
+
+#[test]
+fn staged_work_is_asked_about_only_where_a_command_can_reach_it() {
+    let rig = Rig::new(FILES);
+    rig.sh("mkdir src; echo x > src/new; git add src");
+    for (command, status) in [
+        ("git restore b.txt", "unverified"),
+        ("git mv a.txt c.txt", "unverified"),
+        ("git rm -rf src", "waiting_approval"),
+        ("git restore --staged .", "waiting_approval"),
+        ("git checkout HEAD -- '*'", "waiting_approval"),
+    ] {
+        assert_eq!(
+            rig.run([shell(command), done()], IN_PLACE).result()["status"],
+            status,
+            "{command}"
+        );
+    }
 }

@@ -138,10 +138,12 @@ fn waiting_runs_of_format_1_go_on() {
 #[test]
 fn runs_in_place_of_format_1_keep_the_users_files_apart() {
     let (rig, id) = released("in-place");
+    rig.sh("mkdir -m 700 uploads; chmod 600 mine.txt");
     let diff = rig.json(&["diff", &id]).result();
     assert_eq!(diff["files"].as_array().unwrap().len(), 2, "{diff}");
     rig.json(&["discard", &id]).exits(0);
     assert_eq!(rig.sh("git status --porcelain"), "?? mine.txt");
+    assert_eq!(rig.sh("stat -c %a uploads mine.txt"), "700\n600");
 }
 
 #[test]

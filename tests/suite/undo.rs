@@ -239,7 +239,7 @@ fn an_exported_run_resumes_elsewhere_without_keys_hooks_or_approvals() {
         "git init -q ../unpacked; cd ../unpacked; tar xf {file}; git index-pack --stdin < objects.pack
          cat journal.jsonl; git cat-file --batch-all-objects --batch"
     ));
-    has(&unpacked, "draft\n");
+    has(&unpacked, "blob 6\ndraft");
     lacks(&unpacked, KEY);
     lacks(&unpacked, "hunter2");
     there.sh(&format!(

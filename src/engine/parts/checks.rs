@@ -198,7 +198,10 @@ fn run_check(
     }
     let output = clean_output(&format!("{}\n{}", outcome.head, outcome.tail));
     let output = output.replace(&format!("{}/", root.display()), "");
-    let reports = junit_reports(&root.join(&check.dir), report, started, check);
+    let mut reports = junit_reports(&root.join(&check.dir), report, started, check);
+    for report in &mut reports {
+        *report = shared.secrets.redactor.redact(report).to_string();
+    }
     let run = verify::read_run(
         check,
         &outcome.exit,

@@ -138,7 +138,7 @@ impl<'a> Delegation<'a> {
         let outcome = work(child);
         std::mem::swap(files, &mut child.parts.files);
         let entries = child.store.entries(child.id(), 0)?;
-        events.extend(self.parent.follow_child(child.id(), &entries));
+        events.extend(self.parent.follow_child(child.state(), &entries));
         outcome
     }
 }

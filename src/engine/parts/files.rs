@@ -27,6 +27,8 @@ pub struct Files {
     /// From the look before a change in place to the look after it.
     change_lock: Option<CheckoutLock>,
     pub(super) operation_lock: Option<CheckoutLock>,
+    /// Tells other runs in place that this one has jobs at work.
+    jobs_sign: Option<CheckoutLock>,
 }
 
 /// A scan that was taken before the machine asked for it.
@@ -92,6 +94,7 @@ impl Files {
 
     /// Starts the look that is owed, while the run waits for something else.
     pub(super) fn look_meanwhile(&mut self, shared: &Shared, state: &State) {
+        self.show_jobs(shared, state);
         let lock = self.change_lock.take();
         let Some(look) = state.checkpoint_due() else {
             return;
@@ -153,6 +156,7 @@ impl Files {
         if guards && self.change_lock.is_none() {
             self.change_lock = Some(lock_checkout(shared, progress, &mut events)?);
         }
+        self.show_jobs(shared, state);
         let scanned = self.scan(shared, state, look);
         if !guards {
             self.release_change();
@@ -167,7 +171,21 @@ impl Files {
         notes.retain(|text| !state.notes.contains(text));
         events.extend(notes.into_iter().map(|text| Event::Noted { text }));
         events.extend(recorded);
+        let folder = shared.agent.dirs.project(&state.run.place.origin);
+        if guards && CheckoutLock::shows_other_jobs(&folder, shared.site().name()) {
+            events.push(Event::CheckoutShared);
+        }
         Ok(events)
+    }
+
+    fn show_jobs(&mut self, shared: &Shared, state: &State) {
+        let place = &state.run.place;
+        if state.jobs.is_empty() {
+            self.jobs_sign.take_if(|_| !state.is_child());
+        } else if place.in_place() && self.jobs_sign.is_none() {
+            let folder = shared.agent.dirs.project(&place.origin);
+            self.jobs_sign = CheckoutLock::for_jobs(&folder, shared.site().name()).ok();
+        }
     }
 
     fn scan(&mut self, shared: &Shared, state: &State, look: &Look) -> Result<(Scan, Timeliness)> {
@@ -242,9 +260,10 @@ impl Files {
                 &opened
             }
         };
-        let Some(own) = state.own_changes(objects)? else {
+        let Some(mut own) = state.own_changes(objects)? else {
             return Ok(Vec::new());
         };
+        own.mixed = state.withheld(objects, &own)?;
         let mut events = Vec::new();
         let published = origin.publish(objects, &state.run, &own, state.tip.as_deref());
         let published = published.unwrap_or_else(|error| {

@@ -248,7 +248,7 @@ fn standing_refusal(shared: &Shared, name: &str, is_doubted: bool) -> Result<Opt
     };
     if is_doubted && until - now > SHORT_WAIT_MS_MAX {
         store.change_fact(Topic::Pace, name, |slot: &mut Option<Pace>| {
-            slot.get_or_insert_default().blocked = None
+            slot.get_or_insert_default().blocked = None;
         })?;
         return Ok(None);
     }

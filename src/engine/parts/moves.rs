@@ -64,9 +64,10 @@ pub fn commit(shared: &Shared, files: &Files, plan: &CommitPlan) -> Result<Vec<E
         None => std::process::Stdio::null(),
     };
     let committed = origin.commit(&objects, plan, &shared.run.subject(), stdin)?;
-    let mut events = notes(committed.note);
+    let mut events = notes(committed.notes);
     events.push(Event::Committed {
         left_uncommitted: committed.left_out,
+        files: committed.files,
     });
     Ok(events)
 }

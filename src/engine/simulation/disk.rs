@@ -207,7 +207,7 @@ impl Trees for Memory {
         for Change { path, old, new } in self.changes(ancestor, theirs)? {
             match (&old, our_files.get(&path), &new) {
                 (_, own, _) if own == old.as_ref() || own == new.as_ref() => {
-                    files.push((path, new))
+                    files.push((path, new));
                 }
                 (Some(old), Some(own), Some(new)) => {
                     let [old, own, new] = [old, own, new].map(|version| self.lines(version));

@@ -47,10 +47,10 @@ pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
                 )?;
             }
             _ if said.contains("interrupted after a hook") => {
-                ensure(!has_run, "a blocked call does not run")?
+                ensure(!has_run, "a blocked call does not run")?;
             }
             Action::Read | Action::Delegate => {
-                ensure(is_real, "a read or a sub-agent has its result")?
+                ensure(is_real, "a read or a sub-agent has its result")?;
             }
             Action::RunChecks => ensure(
                 said.contains("`run tests`"),

@@ -131,7 +131,7 @@ fn have_done(
             Outcome::Struck
                 if state.unfinished().is_some() && outside.script.seed.is_multiple_of(2) =>
             {
-                asked = Wish::Undo
+                asked = Wish::Undo;
             }
             Outcome::Struck => {}
         }

@@ -90,13 +90,15 @@ impl Process<'_> {
                     old,
                     new,
                     unheld: None,
+                    unheld_folder: None,
+                    is_copy: false,
                 });
             }
         }
         let data = folder.files.get(Path::new(DATA));
         match (look, &facts.spare, data) {
             (Look::BeforeChange(_), _, Some(file)) if place.in_place() => {
-                facts.spare = Some((file.lines.clone(), file.times))
+                facts.spare = Some((file.lines.clone(), file.times));
             }
             (Look::AfterChange(Scope::Everything), Some((saved, times)), Some(file))
                 if file.lines != *saved =>
@@ -104,14 +106,15 @@ impl Process<'_> {
                 let is_copied = state.ledger.needs_a_copy(Path::new(DATA), *times);
                 let saved = is_copied.then(|| memory.version_of(saved));
                 let left = Some(memory.version_of(&file.lines));
-                scan.displaced.push((
-                    Displaced {
+                scan.displaced.push(Displacement {
+                    file: Displaced {
                         path: DATA.into(),
                         saved,
                         left,
                     },
-                    date(Path::new(DATA)),
-                ));
+                    changed: date(Path::new(DATA)),
+                    owner: Owner::User,
+                });
             }
             _ => {}
         }
@@ -323,7 +326,8 @@ impl Process<'_> {
         let outcome = self
             .0
             .own(id, |journal| work(journal, &mut Process(self.0)));
-        events.extend(parent.follow_child(id, &self.0.facts().journals[id]));
+        let entries = self.0.facts().journals[id].clone();
+        events.extend(parent.follow_child(&State::fold(&entries)?, &entries));
         outcome.map(|((), child)| child)
     }
 
@@ -507,6 +511,7 @@ impl Process<'_> {
         self.0.point()?;
         Ok(Event::Committed {
             left_uncommitted: Vec::new(),
+            files: 1,
         })
     }
 

@@ -11,6 +11,10 @@ use crate::domain::*;
 use crate::machine::ownership::modes_keeping;
 use crate::machine::{OwnChanges, State, Uncommitted};
 
+fn is_usual(bits: u32, usual: u32) -> bool {
+    bits == usual || bits == Modes::with_execute(usual)
+}
+
 impl State {
     pub(super) fn plan_apply(
         &self,
@@ -31,7 +35,7 @@ impl State {
             )
         })?;
         let (from, to) = if self.run.place.in_place() {
-            (own.base, own.tree)
+            (own.base.clone(), own.tree.clone())
         } else {
             self.merge_into_checkout(&own, options, disk)?
         };
@@ -40,6 +44,7 @@ impl State {
             goal: Goal::Apply,
             commit: None,
             result: Some(to.clone()),
+            kept: None,
         };
         if !self.run.place.in_place() {
             let changes = trees.changes(&from, &to)?;
@@ -48,8 +53,7 @@ impl State {
         }
         if options.commit {
             disk.can_commit()?;
-            let mut withheld = own.mixed;
-            withheld.retain(|path| path.to_str().is_some());
+            let withheld = self.withheld(trees, &own)?;
             let mark = format!("codeagent apply {id}.{}", self.seq + 1);
             plan.commit = Some(CommitPlan {
                 from,
@@ -249,7 +253,15 @@ impl State {
                 continue;
             }
             let from = disk.bits(Side::Checkout, path);
-            let to = match (own.get(path), from) {
+            let was_changed = match (from, base.0.get(path)) {
+                (Some(now), Some(then)) => now.permissions() != then.permissions(),
+                (Some(now), None) => !base
+                    .usual()
+                    .is_some_and(|usual| is_usual(now.permissions(), usual)),
+                (None, _) => false,
+            };
+            // A mode that the user has set meanwhile stays.
+            let to = match (own.get(path).filter(|_| !was_changed), from) {
                 (Some(Some(bits)), _) => Some(*bits),
                 (_, Some(Bits::Folder(bits) | Bits::EmptyFolder(bits))) => Some(Bits::Folder(bits)),
                 (Some(None), Some(Bits::File(_))) if !deleted.contains(path) => {

@@ -68,6 +68,9 @@ impl State {
             Some(plan.goal)
         };
         let decisive = decisive.ok_or(Illegal("nothing to undo".into()))?;
+        if plan.goal == Goal::Apply {
+            self.committed_files = None;
+        }
         self.pending = Some(Pending {
             plan: plan.clone(),
             files: plan.files.clone(),
@@ -113,7 +116,7 @@ impl State {
                 operation
                     .ending
                     .take_if(|ending| *ending == Ending::WaitingApproval);
-                let rewound = self.rewound(step, &plan.files.to);
+                let rewound = self.rewound(step, &plan);
                 operation.timeline = Some(Box::new(self.timeline.clone()));
                 self.rollbacks += 1;
                 self.switch_timeline(rewound, None);
@@ -175,19 +178,43 @@ impl State {
             timeline.save(&edits, timeline.step);
             ending = None;
         }
+        if let Goal::Rollback { step } = operation.goal {
+            for (_, file) in self.timeline.displaced.iter().filter(|(at, _)| *at > step) {
+                timeline.displaced.push((timeline.step, file.clone()));
+            }
+            timeline.copies.clone_from(&self.timeline.copies);
+        }
+        if let Some(tree) = &undo.kept {
+            let since = Layer {
+                tree: tree.clone(),
+                cause: Cause::Run,
+                modes: ModeChanges::new(),
+            };
+            timeline.save(&since, timeline.step);
+            timeline.gate = Default::default();
+            ending = None;
+        }
         self.calls.clear();
         self.switch_timeline(*timeline, ending);
         Ok(())
     }
 
-    /// `tree` is that step's tree with the user's later edits kept.
-    fn rewound(&self, step: u32, tree: &TreeId) -> Timeline {
+    /// The plan leads to that step's tree, with the user's later edits kept.
+    fn rewound(&self, step: u32, plan: &Move) -> Timeline {
         let mut rewound = self.timeline.until(step);
         let (kept, later) = self.timeline.split_at(step);
         if let Some(target) = kept.last() {
             let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
+            if let Some(tree) = &plan.kept {
+                let revealed = Layer {
+                    tree: tree.clone(),
+                    cause: Cause::Revealed,
+                    modes: ModeChanges::new(),
+                };
+                rewound.save(&revealed, step);
+            }
             let edits = Layer {
-                tree: tree.clone(),
+                tree: plan.files.to.clone(),
                 cause: Cause::User,
                 modes: target.modes.changes_to(&modes),
             };

@@ -8,6 +8,7 @@ use super::Checkout;
 use super::log::{Pending, side_of};
 use crate::domain::*;
 use crate::machine::State;
+use crate::machine::ownership::is_reformatted;
 
 pub(super) fn conflict(paths: &[PathBuf], hint: impl Into<String>) -> anyhow::Error {
     let names = first_paths(paths, 20);
@@ -189,6 +190,7 @@ impl State {
             goal: Goal::Undo,
             commit: pending.plan.commit.clone(),
             result: None,
+            kept: None,
         };
         back.notes.push(Event::MoveStarted { plan });
         Ok(back.notes)
@@ -208,10 +210,15 @@ impl State {
             goal: Goal::Undo,
             commit: None,
             result: None,
+            kept: None,
         };
         let mut events = Vec::new();
         if let Some(done) = &operation.plan {
-            let back = refit(disk, side_of(operation.goal), &done.files.reversed())?;
+            let mut wanted = done.files.reversed();
+            if done.commit.is_some() && self.committed_files.is_none() {
+                wanted.from = as_reformatted(disk, &wanted)?;
+            }
+            let back = refit(disk, side_of(operation.goal), &wanted)?;
             if !back.conflicts.is_empty() {
                 let hint = "these were edited since, in the same places; undo those edits first";
                 return Err(conflict(&back.conflicts, hint));
@@ -220,9 +227,31 @@ impl State {
             plan.commit.clone_from(&done.commit);
             events = back.notes;
         }
+        if let (Goal::Rollback { step }, Some(earlier)) = (operation.goal, &operation.timeline)
+            && self.timeline.step > step
+        {
+            plan.kept = self.with_changes_since(step, earlier, disk.trees())?;
+            let text =
+                "The steps since the rollback leave the conversation. Their changes stay.".into();
+            events.push(Event::Noted { text });
+        }
         events.push(Event::MoveStarted { plan });
         Ok(events)
     }
+}
+
+/// The tree that a move starts from, with what a commit hook has laid out anew before it refused.
+fn as_reformatted(disk: &dyn Checkout, files: &FileMove) -> Result<TreeId> {
+    let trees = disk.trees();
+    let mut reformatted = Vec::new();
+    for Change { path, old, .. } in trees.changes(&files.from, &files.to)? {
+        if let (Some(old), Some(now)) = (old, disk.read(Side::Checkout, &path)?)
+            && is_reformatted(&trees.content(&old)?, &trees.content(&now)?)
+        {
+            reformatted.push((path, Some(now)));
+        }
+    }
+    trees.update(&files.from, &reformatted)
 }
 
 fn left_alone(conflicts: &[PathBuf]) -> Option<Event> {

@@ -1,6 +1,6 @@
 //! Plans a rollback, and a discard, which in place is a rollback of the files alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::Checkout;
 use super::plan::{conflict, fit_unheld};
 use crate::domain::*;
-use crate::machine::State;
 use crate::machine::ownership::{modes_keeping, tree_keeping};
+use crate::machine::{Checkpoint, State, Timeline};
 
 pub(super) fn usual_bits(modes: &Modes, version: &Version) -> Option<Bits> {
     let usual = modes.usual()?;
@@ -49,7 +49,15 @@ impl State {
                 "they are kept for 30 days; take the changes back with git",
             ));
         }
-        let (kept, later) = self.timeline.split_at(step);
+        let (kept, later) = match goal {
+            // A hook can change files before the first step.
+            Goal::Discard => self
+                .timeline
+                .checkpoints
+                .split_at_checked(1)
+                .unwrap_or_default(),
+            _ => self.timeline.split_at(step),
+        };
         let Some(target) = kept.last() else {
             return Err(Problem::failure(
                 format!("run {id} has no checkpoints"),
@@ -57,23 +65,33 @@ impl State {
             ));
         };
         let now = later.last().unwrap_or(target);
-        let is_kept = |cause| cause != Cause::Run;
-        let to = tree_keeping(disk.trees(), target, later, is_kept)?;
-        if !to.conflicts.is_empty() {
-            let hint = "these were edited since, in the same places; undo those edits first, or \
-                        fork the run at that step";
-            return Err(conflict(&to.conflicts, hint));
-        }
-        let mut files = FileMove::between(&now.tree, &to.tree);
-        files.bits = bits_to_restore(
-            disk,
-            &files,
-            &now.modes,
-            &modes_keeping(target, later, is_kept),
-        )?;
+        let trees = disk.trees();
         let mut events = Vec::new();
-        for change in self.displaced_after(step, disk.trees(), &mut events) {
-            fit_unheld(disk, &change, &mut files, &mut events)?;
+        let first = if goal == Goal::Discard { 0 } else { step + 1 };
+        let (folders, unheld): (Vec<Change>, Vec<Change>) = self
+            .displaced_from(first, trees, &mut events)
+            .into_iter()
+            .partition(|change| change.new.as_ref().and_then(Version::folder_bits).is_some());
+        let to = tree_without_the_run(trees, target, later, &mut events)?;
+        let mut files = FileMove::between(&now.tree, &to);
+        for change in &unheld {
+            fit_unheld(disk, change, &mut files, &mut events)?;
+        }
+        let revealed = tree_keeping(trees, target, later, |cause| cause == Cause::Revealed)?.tree;
+        let moved = moved_away(trees, &target.tree, &revealed, &files)?;
+        files.to = trees.update(&files.to, &moved)?;
+        let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
+        files.bits = bits_to_restore(disk, &files, &now.modes, &modes)?;
+        for Change { path, new, .. } in folders {
+            files.bits.retain(|bits| bits.path != path);
+            files.bits.push(BitsMove {
+                from: disk.bits(Side::Workspace, &path),
+                to: new
+                    .as_ref()
+                    .and_then(Version::folder_bits)
+                    .map(Bits::EmptyFolder),
+                path,
+            });
         }
         events.push(Event::MoveStarted {
             plan: Move {
@@ -81,15 +99,31 @@ impl State {
                 goal,
                 commit: None,
                 result: None,
+                kept: Some(trees.update(&revealed, &moved)?),
             },
         });
         Ok(events)
     }
 
+    /// The last tree of `earlier`, with what the run has done since it was rolled back to `step`.
+    pub(super) fn with_changes_since(
+        &self,
+        step: u32,
+        earlier: &Timeline,
+        trees: &dyn Trees,
+    ) -> Result<Option<TreeId>> {
+        let (kept, later) = self.timeline.split_at(step);
+        let (Some(start), Some(tree)) = (kept.last(), earlier.tree()) else {
+            return Ok(None);
+        };
+        let own = tree_keeping(trees, start, later, |cause| cause == Cause::Run)?;
+        Ok(Some(trees.merge(&start.tree, tree, &own.tree)?.tree))
+    }
+
     /// For each file outside the checkpoints: from what the run left, to the user's latest version.
-    fn displaced_after(&self, step: u32, trees: &dyn Trees, notes: &mut Vec<Event>) -> Vec<Change> {
+    fn displaced_from(&self, step: u32, trees: &dyn Trees, notes: &mut Vec<Event>) -> Vec<Change> {
         let mut changes: BTreeMap<&PathBuf, Change> = BTreeMap::new();
-        for (_, file) in self.timeline.displaced.iter().filter(|(at, _)| *at > step) {
+        for (_, file) in self.timeline.displaced.iter().filter(|(at, _)| *at >= step) {
             let change = changes.entry(&file.path).or_insert_with(|| Change {
                 path: file.path.clone(),
                 old: None,
@@ -98,6 +132,7 @@ impl State {
             let is_users = file.saved.is_some() && file.saved != change.old;
             if is_users
                 && let Some(earlier) = std::mem::replace(&mut change.new, file.saved.clone())
+                && earlier.folder_bits().is_none()
             {
                 let text = format!(
                     "You changed {} during the run. What it held before that is in {}.",
@@ -113,6 +148,63 @@ impl State {
             .filter(|change| change.new.is_some())
             .collect()
     }
+}
+
+/// The tree of `target`, with the later changes that were not the run's.
+fn tree_without_the_run(
+    trees: &dyn Trees,
+    target: &Checkpoint,
+    later: &[Checkpoint],
+    notes: &mut Vec<Event>,
+) -> Result<TreeId> {
+    let kept = tree_keeping(trees, target, later, |cause| cause != Cause::Run)?;
+    if kept.conflicts.is_empty() {
+        return Ok(kept.tree);
+    }
+    // A check that mends the run's own lines must not bar the way back.
+    let sure = tree_keeping(trees, target, later, |cause| {
+        matches!(cause, Cause::User | Cause::Revealed)
+    })?;
+    let mut conflicts = kept.conflicts.clone();
+    conflicts.retain(|path| sure.conflicts.contains(path));
+    if !conflicts.is_empty() {
+        let hint = "these were edited since, in the same places; undo those edits first, or \
+                    fork the run at that step";
+        return Err(conflict(&conflicts, hint));
+    }
+    let text = format!(
+        "The run's lines in these were edited while a check ran. Those edits go too, and `undo` brings them back: {}.",
+        first_paths(&kept.conflicts, 20)
+    );
+    notes.push(Event::Noted { text });
+    let mut files = Vec::new();
+    for path in kept.conflicts {
+        let version = trees.version(&sure.tree, &path)?;
+        files.push((path, version));
+    }
+    trees.update(&kept.tree, &files)
+}
+
+/// Removals of the files that came into view by a move, where the original is about to come back.
+fn moved_away(
+    trees: &dyn Trees,
+    target: &TreeId,
+    revealed: &TreeId,
+    files: &FileMove,
+) -> Result<Vec<(PathBuf, Option<Version>)>> {
+    let returning = files.unheld.iter().filter(|change| change.old.is_none());
+    let returning: HashSet<&BlobId> = returning
+        .flat_map(|change| &change.new)
+        .map(|version| &version.id)
+        .collect();
+    let mut removals = Vec::new();
+    for Change { path, old, new } in trees.changes(target, revealed)? {
+        let is_double = new.as_ref().is_some_and(|new| returning.contains(&new.id));
+        if old.is_none() && is_double && trees.version(&files.to, &path)? == new {
+            removals.push((path, None));
+        }
+    }
+    Ok(removals)
 }
 
 pub fn require_step(step: u32, last: u32) -> Result<()> {
@@ -148,6 +240,7 @@ fn bits_to_restore(
         }
         let from = disk.bits(Side::Workspace, path);
         let to = match (wanted.0.get(path), trees.version(&files.to, path)?) {
+            (Some(Bits::File(_)), None) if matches!(from, Some(Bits::File(_))) => None,
             (Some(bits), _) => Some(*bits),
             (None, Some(version)) => usual_bits(wanted, &version),
             (None, None) => usual_folder,

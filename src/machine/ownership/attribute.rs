@@ -1,10 +1,14 @@
 //! Splits one look at the files by who made each change.
 
-use std::path::PathBuf;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::OwnChanges;
 use super::ledger::{Actor, Watch};
+use super::likeness::is_reformatted;
 use crate::domain::*;
 use crate::machine::State;
 
@@ -31,6 +35,30 @@ struct Share {
     modes: ModeChanges,
 }
 
+/// What a look adds up to.
+#[derive(Default)]
+struct Findings {
+    shares: BTreeMap<Cause, Share>,
+    byproducts: Vec<PathBuf>,
+    copies: Vec<(PathBuf, Version)>,
+    displaced: Vec<Displaced>,
+    unclear: Vec<Unclear>,
+    notes: Vec<String>,
+}
+
+impl Findings {
+    fn share(&mut self, cause: Cause) -> &mut Share {
+        self.shares.entry(cause).or_default()
+    }
+
+    fn add_unclear(&mut self, trees: &dyn Trees, path: &Path, before: Option<&Version>) {
+        self.unclear.push(Unclear {
+            path: path.to_owned(),
+            copy: before.map(|version| trees.copy_path(version)),
+        });
+    }
+}
+
 impl State {
     /// The events that record a scan.
     pub fn attribute(
@@ -47,54 +75,25 @@ impl State {
             };
             return Ok(vec![checkpointed(scan.tree, vec![start])]);
         };
-        let mut revealed = Share::default();
-        let mut ours = Share::default();
-        let mut theirs = Share::default();
-        let mut byproducts = Vec::new();
-        let mut unclear = Vec::new();
+        let mut found = Findings::default();
+        // A fork, and a run of format 1, learn only now which modes there are.
+        let knows_modes = self.timeline.modes().usual().is_some();
+        let own = OnceCell::new();
         for sighting in &scan.sightings {
-            let path = &sighting.path;
-            let mut old = sighting.old.clone();
-            if let Some((version, times)) = &sighting.unheld
-                && self.ledger.whose(path, *times) == Owner::User
-            {
-                old = Some(version.clone());
-                revealed.files.push((path.clone(), old.clone()));
-            }
-            let differs = old != sighting.new;
-            let share = match self.maker_of(sighting, timeliness) {
-                _ if !differs && sighting.old != sighting.new => &mut revealed,
-                Maker::Check if differs && old.is_none() => {
-                    byproducts.push(path.clone());
-                    continue;
-                }
-                // A formatter's edit is part of the change. In place, it may just as well be a person's.
-                Maker::Check if differs && !self.run.place.in_place() => &mut ours,
-                Maker::Check if !differs => &mut revealed,
-                Maker::Run => &mut ours,
-                Maker::Unknown if differs => {
-                    unclear.push(unclear_file(trees, path, old.as_ref()));
-                    &mut theirs
-                }
-                Maker::User | Maker::Unknown | Maker::Check => &mut theirs,
-            };
-            if differs {
-                share.files.push((path.clone(), sighting.new.clone()));
-            }
-            if let Some(bits) = scan.modes.get(path) {
-                share.modes.insert(path.clone(), *bits);
+            let cause = self.sort(trees, sighting, timeliness, &own, &mut found)?;
+            if let (Some(cause), Some(bits)) = (cause, scan.modes.get(&sighting.path)) {
+                let cause = if knows_modes { cause } else { Cause::Revealed };
+                found
+                    .share(cause)
+                    .modes
+                    .insert(sighting.path.clone(), *bits);
             }
         }
-        let mut shares = vec![
-            (Cause::Revealed, revealed),
-            (Cause::Run, ours),
-            (Cause::User, theirs),
-        ];
-        shares.retain(|(_, share)| !share.files.is_empty() || !share.modes.is_empty());
-        let is_whole = shares.len() == 1 && byproducts.is_empty();
+        self.sort_displacements(trees, scan.displaced, timeliness, &mut found);
+        let is_whole = found.shares.len() == 1 && found.byproducts.is_empty();
         let mut tree = last.clone();
         let mut layers = Vec::new();
-        for (cause, share) in shares {
+        for (cause, share) in found.shares {
             tree = if is_whole {
                 scan.tree.clone()
             } else {
@@ -106,18 +105,103 @@ impl State {
                 modes: share.modes,
             });
         }
-        let displaced = self.own_displacements(trees, scan.displaced, timeliness, &mut unclear);
         // A name that is not UTF-8 cannot be stored.
-        unclear.retain(|file| file.path.to_str().is_some());
-        byproducts.retain(|path| path.to_str().is_some());
-        let mut events = self.byproduct_events(byproducts);
+        found.unclear.retain(|file| file.path.to_str().is_some());
+        found.byproducts.retain(|path| path.to_str().is_some());
+        found.copies.retain(|(path, _)| path.to_str().is_some());
+        let mut events = self.byproduct_events(found.byproducts);
+        if !found.copies.is_empty() {
+            events.push(Event::CopiesFound {
+                files: found.copies,
+            });
+        }
+        found.notes.retain(|text| !self.notes.contains(text));
+        events.extend(found.notes.into_iter().map(|text| Event::Noted { text }));
         events.push(Event::Checkpointed {
             tree,
             layers,
-            displaced,
-            unclear,
+            displaced: found.displaced,
+            unclear: found.unclear,
         });
         Ok(events)
+    }
+
+    /// Adds a change to the share of its cause, which it returns. A check's output has none.
+    fn sort(
+        &self,
+        trees: &dyn Trees,
+        sighting: &Sighting,
+        timeliness: Timeliness,
+        own: &OnceCell<Option<OwnChanges>>,
+        found: &mut Findings,
+    ) -> Result<Option<Cause>> {
+        let path = &sighting.path;
+        if let Some(times) = sighting.unheld_folder
+            && sighting.old.is_none()
+            && self.ledger.whose(path, times) == Owner::User
+        {
+            return Ok(Some(Cause::Revealed));
+        }
+        let mut old = sighting.old.clone();
+        if let Some((version, times)) = &sighting.unheld
+            && self.ledger.whose(path, *times) == Owner::User
+        {
+            old = Some(version.clone());
+            found
+                .share(Cause::Revealed)
+                .files
+                .push((path.clone(), old.clone()));
+        }
+        let maker = self.maker_of(sighting, timeliness);
+        if old == sighting.new {
+            return Ok(Some(match maker {
+                _ if sighting.old != sighting.new => Cause::Revealed,
+                Maker::Check => Cause::Revealed,
+                Maker::Run => Cause::Run,
+                Maker::User | Maker::Unknown => Cause::User,
+            }));
+        }
+        let cause = match maker {
+            Maker::Check if old.is_none() => {
+                found.byproducts.push(path.clone());
+                return Ok(None);
+            }
+            // A formatter's edit is part of the change. In place, others may as well be a person's.
+            Maker::Check if !self.run.place.in_place() => Cause::Run,
+            Maker::Check if self.tidies_own_change(trees, sighting, own)? => Cause::Run,
+            Maker::Check => Cause::DuringCheck,
+            Maker::Run => Cause::Run,
+            Maker::User | Maker::Unknown => Cause::User,
+        };
+        if maker == Maker::Unknown || cause == Cause::DuringCheck {
+            found.add_unclear(trees, path, old.as_ref());
+        }
+        if let (Cause::Run, true, Some(new)) = (cause, sighting.is_copy, &sighting.new) {
+            found.copies.push((path.clone(), new.clone()));
+        }
+        found
+            .share(cause)
+            .files
+            .push((path.clone(), sighting.new.clone()));
+        Ok(Some(cause))
+    }
+
+    /// Whether this lays out anew a file that the run has changed.
+    fn tidies_own_change(
+        &self,
+        trees: &dyn Trees,
+        sighting: &Sighting,
+        own: &OnceCell<Option<OwnChanges>>,
+    ) -> Result<bool> {
+        if own.get().is_none() {
+            _ = own.set(self.own_changes(trees)?);
+        }
+        let (Some(Some(own)), Some(old), Some(new)) = (own.get(), &sighting.old, &sighting.new)
+        else {
+            return Ok(false);
+        };
+        let is_changed = trees.version(&own.base, &sighting.path)? != sighting.old;
+        Ok(is_changed && is_reformatted(&trees.content(old)?, &trees.content(new)?))
     }
 
     fn maker_of(&self, sighting: &Sighting, timeliness: Timeliness) -> Maker {
@@ -149,39 +233,83 @@ impl State {
         {
             return Maker::Run;
         }
+        if self.ledger.is_shared && watch.scope == Scope::Everything {
+            return Maker::Unknown;
+        }
         // The date of a deletion is its folder's, which any new neighbour moves on.
         let is_undated = sighting.new.is_none() && !is_late;
         match watch.end() {
             Some(end) if sighting.changed <= end || is_undated => Maker::Run,
             Some(_) if in_place || is_late => Maker::Unknown,
-            None if in_place && is_late => Maker::Unknown,
+            None if in_place && is_late && !watch.has_outlasted(sighting.changed) => Maker::Unknown,
             Some(_) | None => Maker::Run,
         }
     }
 
     /// Putting back a file that is gone harms nothing, so only an edit's date counts.
-    fn own_displacements(
+    fn sort_displacements(
         &self,
         trees: &dyn Trees,
-        found: Vec<(Displaced, Millis)>,
+        displacements: Vec<Displacement>,
         timeliness: Timeliness,
-        unclear: &mut Vec<Unclear>,
-    ) -> Vec<Displaced> {
-        let watch = self.ledger.watch.as_ref();
-        let end = watch.and_then(Watch::end);
-        let mut own = Vec::new();
-        for (file, changed) in found {
-            let is_in_time = end.map_or(timeliness == Timeliness::Prompt, |end| changed <= end);
-            let is_confirmed = watch.is_some_and(|watch| watch.confirmed.contains(&file.path));
-            if file.left.is_none() || is_in_time || is_confirmed {
-                if file.saved.is_some() || self.ledger.displaced.contains(&file.path) {
-                    own.push(file);
+        found: &mut Findings,
+    ) {
+        let Some(watch) = &self.ledger.watch else {
+            return;
+        };
+        let is_alone = watch.actor == Actor::Run && !self.ledger.is_shared;
+        let written: HashSet<PathBuf> = match found.shares.get(&Cause::Run) {
+            Some(share) => share.files.iter().map(|(path, _)| path.clone()).collect(),
+            None => HashSet::new(),
+        };
+        let mut saved = Vec::new();
+        let mut unsaved = Vec::new();
+        for Displacement {
+            file,
+            changed,
+            owner,
+        } in displacements
+        {
+            let is_in_time = match watch.end() {
+                Some(end) => changed <= end,
+                None => timeliness == Timeliness::Prompt || watch.has_outlasted(changed),
+            };
+            let is_ours = file.left.is_none()
+                || is_alone && is_in_time
+                || watch.confirmed.contains(&file.path);
+            let is_folder = file.saved.as_ref().and_then(Version::folder_bits).is_some();
+            match &file.saved {
+                None if self.ledger.displaced.contains(&file.path) && is_ours => found.displaced.push(file),
+                None if owner == Owner::User && !self.ledger.displaced.contains(&file.path) => unsaved.push(file.path),
+                None => {}
+                // The checkpoints hold it from now on.
+                Some(version) if written.contains(&file.path) => found.notes.push(format!(
+                    "The run has overwritten {}, which appeared while a check ran. It is kept in {}.",
+                    file.path.display(),
+                    trees.copy_path(version).display()
+                )),
+                Some(_) if is_ours => {
+                    if owner == Owner::User && !is_folder {
+                        saved.push(file.path.clone());
+                    }
+                    found.displaced.push(file);
                 }
-            } else if file.saved.is_some() {
-                unclear.push(unclear_file(trees, &file.path, file.saved.as_ref()));
+                Some(_) if is_folder || owner != Owner::User && watch.actor != Actor::Run => {}
+                Some(version) => found.add_unclear(trees, &file.path, Some(version)),
             }
         }
-        own
+        if !saved.is_empty() {
+            found.notes.push(format!(
+                "The run has changed or removed these, which no diff shows. `discard` and `rollback` put them back: {}.",
+                first_paths(&saved, 8)
+            ));
+        }
+        if !unsaved.is_empty() {
+            found.notes.push(format!(
+                "These changed during the run, and we have no copy of what they held: {}.",
+                first_paths(&unsaved, 8)
+            ));
+        }
     }
 
     fn byproduct_events(&self, paths: Vec<PathBuf>) -> Vec<Event> {
@@ -203,13 +331,6 @@ impl State {
         }
         events.push(Event::ByproductsFound { paths });
         events
-    }
-}
-
-fn unclear_file(trees: &dyn Trees, path: &std::path::Path, before: Option<&Version>) -> Unclear {
-    Unclear {
-        path: path.to_owned(),
-        copy: before.map(|version| trees.copy_path(version)),
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::Uncommitted;
 use crate::domain::*;
 use crate::machine::{Checkpoint, State};
 
@@ -29,6 +30,42 @@ impl State {
             tree: later.last().unwrap_or(start).tree.clone(),
             mixed: base.conflicts,
         }))
+    }
+
+    /// The changed files that no commit may get, as they hold something that the user wrote or kept
+    /// ignored during the run.
+    pub fn withheld(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<Vec<PathBuf>> {
+        let mut sources = Vec::new();
+        for (path, version) in &self.timeline.copies {
+            sources.push(Change {
+                path: path.clone(),
+                old: None,
+                new: Some(version.clone()),
+            });
+        }
+        for pair in self.timeline.checkpoints.windows(2) {
+            if !own.mixed.is_empty() && !self.hands_over(pair[1].cause) {
+                let edits = trees.changes(&pair[0].tree, &pair[1].tree)?;
+                sources.extend(
+                    edits
+                        .into_iter()
+                        .filter(|edit| own.mixed.contains(&edit.path)),
+                );
+            }
+        }
+        let work = Uncommitted {
+            trees,
+            committed: &own.base,
+            from: &own.base,
+            to: &own.tree,
+            is_committed: &|_, _| false,
+        };
+        let mut withheld: Vec<PathBuf> = sources.iter().map(|source| source.path.clone()).collect();
+        withheld.extend(work.carried_from(sources)?);
+        withheld.retain(|path| path.to_str().is_some());
+        withheld.sort();
+        withheld.dedup();
+        Ok(withheld)
     }
 
     /// The base and the tree of a fork. What was not the run's is not the fork's either.
@@ -67,7 +104,7 @@ impl State {
         match cause {
             Cause::Run => true,
             Cause::User => !self.run.place.in_place(),
-            Cause::Revealed => false,
+            Cause::Revealed | Cause::DuringCheck => false,
         }
     }
 }

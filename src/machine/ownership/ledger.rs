@@ -25,6 +25,8 @@ pub struct Ledger {
     pub byproducts: Vec<PathBuf>,
     /// Files of the user's outside the checkpoints that the run has overwritten or removed.
     pub(in crate::machine) displaced: BTreeSet<PathBuf>,
+    /// Another run has a job at work among the files.
+    pub(in crate::machine) is_shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +72,11 @@ impl Watch {
         }
     }
 
+    /// Whether an effect that is known to have ended was still at work at this time.
+    pub(super) fn has_outlasted(&self, time: Millis) -> bool {
+        self.ended > self.began && time <= self.ended
+    }
+
     /// Whether the next hook or call of the same step can do without a checkpoint in between.
     pub fn goes_on(&self) -> bool {
         self.actor == Actor::Run && self.progress == Progress::Paused && !self.late
@@ -100,11 +107,34 @@ impl Ledger {
 
     /// Whether overwriting such a file could destroy the only copy of something of the user's.
     pub fn needs_a_copy(&self, path: &Path, times: Times) -> bool {
-        if self.displaced.contains(path) {
-            self.actor_at(times.changed).is_none()
-        } else {
-            // A person can save a file while a check runs.
-            self.whose(path, times) != Owner::Run
+        let is_known = self.displaced.contains(path) || self.whose(path, times) == Owner::Run;
+        // A person can save a file while a check runs.
+        !is_known || !self.was_the_run_at(times.changed)
+    }
+
+    pub fn was_the_run_at(&self, time: Millis) -> bool {
+        self.actor_at(time) == Some(Actor::Run)
+    }
+
+    /// The spells of the run's own that `other` does not know yet.
+    pub(in crate::machine) fn spells_beyond(&self, other: &Self) -> Vec<(Millis, Millis)> {
+        let known = other.spells.last().map_or(0, |spell| spell.ended);
+        let mut spells = Vec::new();
+        for spell in &self.spells {
+            if spell.actor == Actor::Run && spell.ended > known {
+                spells.push((spell.began, spell.ended));
+            }
+        }
+        spells
+    }
+
+    pub(in crate::machine) fn adopt(&mut self, spells: &[(Millis, Millis)]) {
+        for (began, ended) in spells {
+            self.spells.push(Spell {
+                actor: Actor::Run,
+                began: *began,
+                ended: *ended,
+            });
         }
     }
 
@@ -190,6 +220,7 @@ impl Ledger {
     }
 
     pub(in crate::machine) fn close(&mut self) -> Option<Watch> {
+        self.is_shared = false;
         let watch = self.watch.take()?;
         self.spells.push(watch.spell());
         Some(watch)

@@ -7,6 +7,7 @@
 mod attribute;
 mod changes;
 mod ledger;
+mod likeness;
 mod uncommitted;
 
 pub use attribute::Timeliness;
@@ -14,4 +15,6 @@ pub use changes::OwnChanges;
 pub(super) use changes::{modes_keeping, tree_keeping};
 pub(super) use ledger::Actor;
 pub use ledger::Ledger;
+pub use likeness::is_edited_copy;
+pub(super) use likeness::is_reformatted;
 pub use uncommitted::Uncommitted;

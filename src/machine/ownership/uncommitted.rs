@@ -105,8 +105,10 @@ impl Uncommitted<'_> {
             } else {
                 let old = self.text(change.old.as_ref())?;
                 let new = self.text(change.new.as_ref())?;
-                change.new == committed
-                    || loses_a_hunk(&self.text(committed.as_ref())?, &old, &new, &arrived)
+                let before = self.text(committed.as_ref())?;
+                let has_own_lines = !lines(&old).is_subset(&lines(&before));
+                change.new == committed && !has_own_lines
+                    || loses_a_hunk(&before, &outside_conflicts(&old), &new, &arrived)
             };
             let is_safe = |old: &Version| (self.is_committed)(&change.path, old);
             if loses && !change.old.as_ref().is_some_and(is_safe) {
@@ -118,7 +120,11 @@ impl Uncommitted<'_> {
 
     /// The changed files that uncommitted work was moved or copied to, with those that it left.
     pub fn carried(&self) -> Result<Vec<PathBuf>> {
-        let mut sources = self.trees.changes(self.committed, self.from)?;
+        self.carried_from(self.trees.changes(self.committed, self.from)?)
+    }
+
+    /// The same for the work that these changes add.
+    pub(super) fn carried_from(&self, mut sources: Vec<Change>) -> Result<Vec<PathBuf>> {
         sources.retain(|source| source.new.is_some());
         if sources.is_empty() {
             return Ok(Vec::new());
@@ -168,11 +174,24 @@ impl Uncommitted<'_> {
     }
 }
 
+/// Git holds both sides of a merge conflict.
+fn outside_conflicts(text: &str) -> String {
+    let mut kept = String::new();
+    let mut rest = text;
+    while let Some((before, conflict)) = rest.split_once("<<<<<<< ")
+        && let Some((_, end)) = conflict.split_once("\n>>>>>>> ")
+    {
+        kept.push_str(before);
+        rest = end.split_once('\n').map_or("", |(_, after)| after);
+    }
+    kept + rest
+}
+
 /// Whether most lines of one of the user's hunks are gone, neither moved nor edited.
 fn loses_a_hunk(committed: &str, old: &str, new: &str, arrived: &Lines) -> bool {
     let before = lines(committed);
     let after = lines(new);
-    let written = &(&after - &lines(old)) - &before;
+    let written = &(&(&after - &lines(old)) - &before) | arrived;
     let mut comparisons = 0;
     let mut survives = |line: &str| {
         if after.contains(line) || arrived.contains(line) {

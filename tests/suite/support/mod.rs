@@ -275,6 +275,7 @@ impl Rig {
     pub fn spawn(&self, arguments: &[&str]) -> Child {
         self.codeagent(&[&["--json"], arguments].concat())
             .stdout(Stdio::null())
+            .stderr(Stdio::null())
             .spawn()
             .unwrap()
     }
