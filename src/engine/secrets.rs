@@ -90,6 +90,7 @@ impl Secrets {
 
     /// The one door to the journal and the inbox. A secret that may have to reach a file or a
     /// command goes to the vault, and any other is dropped.
+    #[expect(clippy::too_many_lines, reason = "one arm for each event")]
     pub fn take_out_of(&self, event: &mut Event) -> Result<()> {
         match event {
             Event::RunCreated { run } => {

@@ -132,6 +132,8 @@ def test_a_denial_carries_its_note_and_discarding_asks_first(rig: Rig, page: Pag
     button(page.get_by_role("dialog"), "Discard").click()
     expect(status(page)).to_have_text("Discarded")
     assert (rig.repo / "calc.py").read_text() == BROKEN
+    button(page, "Undo").click()
+    expect(status(page)).to_have_text("Ready to apply")
 
 
 def test_the_timeline_resumes_without_gaps_or_repeats(rig: Rig, page: Page) -> None:

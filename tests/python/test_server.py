@@ -325,6 +325,23 @@ def test_missed_times_run_once(rig: Rig) -> None:
     assert lines_of(rig, "schedule", "list") == []
 
 
+def test_a_key_in_a_schedule_reaches_its_file_and_not_the_model(rig: Rig) -> None:
+    key = "ghp_" + "Ab3d" * 9
+
+    def respond(request: Request) -> Json:
+        (placeholder,) = re.findall(r"\[REDACTED:\w+\]", request.texts("user")[0])
+        return DONE if request.turn else turn("", call("write_file", path="k", content=placeholder))
+
+    with ModelServer(respond=respond) as model:
+        rig.env |= model.env
+        lines_of(rig, "schedule", "add", "* * * * * *", f"Save {key} in k", "--no-verify")
+        with rig.serve() as server:
+            wait_until(lambda: api(server, "/runs?status=unverified"), "a run ended")
+            run = api(server, "/runs?status=unverified")[0]
+
+    assert (Path(run["workdir"]) / "k").read_text().strip() == key
+
+
 def test_a_schedule_never_overlaps_itself(rig: Rig) -> None:
     released = threading.Event()
     skipped: set[str] = set()
@@ -371,6 +388,16 @@ def test_one_budget_covers_a_list(rig: Rig) -> None:
     assert all("tokens" in run["reason"] for run in runs[1:])
     assert batch["finished"] == 1
     assert {job_of(request) for request in model.requests} == {0, 1}
+
+
+def test_a_budget_from_the_api_frees_a_run_from_its_list(rig: Rig) -> None:
+    with ModelServer([turn("", READ), turn("", FIX), DONE]) as model:
+        rig.env |= model.env
+        tasks = task_list(rig, 1)
+        run, _ = lines_of(rig, "run", "--each", tasks, "--batch-tokens", "1", exit_code=4)
+        with rig.serve() as server:
+            api(server, f"/runs/{run['run_id']}/resume", {"max_tokens": 900_000})
+            wait_until(lambda: api(server, "/runs?status=finished"), "it finished")
 
 
 def test_attempts_are_ranked_verified_first_and_then_by_size(rig: Rig) -> None:

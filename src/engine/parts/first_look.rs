@@ -40,6 +40,15 @@ fn entries(folder: &Path) -> Vec<String> {
     names
 }
 
+fn skill_line(skill: &Skill, place: &Place) -> String {
+    let path = match skill.path.strip_prefix(&place.origin) {
+        Ok(inner) if place.subdir.as_os_str().is_empty() => inner,
+        _ => &skill.path,
+    };
+    let description = clip(&skill.description, SKILL_DESCRIPTION_BYTES_MAX);
+    format!("- {}: {description} ({})", skill.name, path.display())
+}
+
 pub fn first_look(
     shared: &Shared,
     commands: &mut Commands,
@@ -72,20 +81,6 @@ pub fn first_look(
     } else {
         given_checks(&settings.verify.checks)
     };
-    let skill = |skill: Skill| {
-        let path = skill
-            .path
-            .strip_prefix(&place.origin)
-            .ok()
-            .filter(|_| place.subdir.as_os_str().is_empty())
-            .unwrap_or(&skill.path);
-        format!(
-            "- {}: {} ({})",
-            skill.name,
-            clip(&skill.description, SKILL_DESCRIPTION_BYTES_MAX),
-            path.display()
-        )
-    };
     let look = FirstLook {
         subdir: place.subdir.clone(),
         entries: entries(&root.join(&place.subdir)),
@@ -95,7 +90,11 @@ pub fn first_look(
             &place.origin,
             &place.subdir,
         ),
-        skills: shared.skills().into_iter().map(skill).collect(),
+        skills: shared
+            .skills()
+            .iter()
+            .map(|skill| skill_line(skill, place))
+            .collect(),
         attended,
     };
     let read_only =

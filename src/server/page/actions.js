@@ -64,15 +64,16 @@ export class Actions {
     this.composer.hidden = !words.isOpen(run);
     const working = words.isWorking(run);
     const { status, reason, request, disposal, diff, resume_at } = run;
-    const state = JSON.stringify(working || [status, reason, request, disposal, diff, resume_at]);
+    const shown = [status, reason, request, disposal, diff, resume_at, run.unfinished];
+    const state = JSON.stringify(working || shown);
     if (state === this.drawn) return;
     this.drawn = state;
     const hadFocus = this.root.contains(document.activeElement);
     if (working) fill(this.outcome);
     this.panel.className = `panel stack ${words.tone(run)}`;
-    this.panel.hidden = !!disposal || run.kind === "child";
-    const choices = request ? this.question(request) : this.choices(run);
-    fill(this.panel, ...choices);
+    this.panel.hidden = run.kind === "child";
+    if (disposal || run.unfinished) fill(this.panel, this.wayBack(run));
+    else fill(this.panel, ...(request ? this.question(request) : this.choices(run)));
     // Not to a button: a second Enter must not approve a request that no one has read.
     const heading = this.root.closest("article")?.querySelector("h1");
     if (hadFocus) (this.panel.hidden ? heading : this.panel)?.focus();
@@ -142,6 +143,15 @@ export class Actions {
     const text = el("div", "grow", el("h2", {}, headline), detail && el("p", "muted", detail));
     if (changes.length) text.append(el("ul", "bullets", ...changes));
     return [el("div", "buttons spread", text, buttons)];
+  }
+
+  /** @param {Run} run */
+  wayBack({ disposal, unfinished }) {
+    const text = unfinished
+      ? `The ${unfinished.operation} was cut short. To complete it, run: ${unfinished.command}`
+      : `This run was ${disposal}. That can be undone for 30 days.`;
+    const undo = button("Undo", "", () => this.send("undo"));
+    return el("div", "buttons spread", el("p", "muted grow", text), undo);
   }
 
   /** @param {Run} run */

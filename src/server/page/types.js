@@ -57,6 +57,7 @@
  * @property {{step: string, status: "todo" | "doing" | "done"}[]} plan
  * @property {string[]} notes
  * @property {"applied" | "discarded" | null} disposal
+ * @property {{operation: string, command: string} | null} unfinished
  */
 
 /**
