@@ -137,8 +137,10 @@ pub enum Cause {
     /// Nothing was made: files that checkpoints had left out came into view.
     Revealed,
     Run,
-    /// In place, a check or the user. It counts as the user's, unless it stands in a rewind's way.
+    /// In place, a check or the user. It is unclear, and goes if it stands in a rewind's way.
     DuringCheck,
+    /// The run or the user. It counts as the user's, except that the gate judges it.
+    Unclear,
     User,
 }
 
@@ -218,7 +220,7 @@ pub struct Sighting {
     pub unheld: Option<(Version, Times)>,
     /// For a folder that existed out of the checkpoints' sight: since when.
     pub unheld_folder: Option<Times>,
-    /// It is new, and a copy of an ignored file of the user's.
+    /// An ignored file of the user's was moved or copied here.
     pub is_copy: bool,
 }
 

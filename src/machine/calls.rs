@@ -83,10 +83,6 @@ impl State {
         if let Intent::Child { run, .. } = intent {
             self.followed.entry(run.clone()).or_default();
         }
-        let written = intent.written();
-        self.ledger
-            .byproducts
-            .retain(|byproduct| !written.contains(&byproduct.as_path()));
         let has_own_checkpoints = match intent {
             Intent::Checks => true,
             Intent::Child {
@@ -99,6 +95,7 @@ impl State {
         {
             self.watch(Actor::Run, scope);
         }
+        self.ledger.expect_writes(&intent.written());
     }
 
     /// `intent` is that of the effect which has just ended, if one has.

@@ -1,6 +1,6 @@
 //! The part of a run that a rollback rewinds: the conversation and the files, step by step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -150,12 +150,22 @@ impl Timeline {
             messages: self.messages_until(step).to_vec(),
             step,
             checkpoints: self.split_at(step).0.to_vec(),
-            displaced: self.displaced.clone(),
+
             copies: self.copies.clone(),
             held_from: self.held_from,
             ..Self::default()
         };
-        rewound.displaced.retain(|(at, _)| *at <= step);
+        let later = self
+            .displaced
+            .iter()
+            .filter(|(at, file)| *at > step && file.saved.is_some());
+        let restored: BTreeSet<&PathBuf> = later.map(|(_, file)| &file.path).collect();
+        for (at, file) in &self.displaced {
+            // A file without a copy stays as the later steps left it.
+            if *at <= step || !restored.contains(&file.path) {
+                rewound.displaced.push((step.min(*at), file.clone()));
+            }
+        }
         if self.compaction.reasoning_from <= rewound.messages.len() {
             rewound.compact(self.compaction.clone());
         } else {

@@ -162,7 +162,7 @@ impl Origin {
             )?;
             output_of(git.args(["--amend", "--no-edit", "--allow-empty"]))?;
             committed.notes.push(format!(
-                "A git hook added uncommitted work of yours to the commit, so it was amended without: {}.",
+                "A git hook added work that is not the run's to the commit, so it was amended without: {}.",
                 first_paths(intruders.iter().map(|change| &change.path), 8)
             ));
         }
@@ -209,7 +209,9 @@ impl Origin {
         for change in objects.changes(meant, made)? {
             let path = &change.path;
             let found = objects.version(&plan.from, path)?;
-            let is_clean = found == objects.version(start, path)?
+            // No checkpoint shows a secret file or a large one.
+            let is_seen = found.is_some() || change.old.is_some();
+            let is_clean = is_seen && found == objects.version(start, path)?
                 || found.is_some_and(|found| self.holds(objects, Some(start), path, &found));
             if !is_clean || plan.withheld.contains(path) {
                 intruders.push(change);

@@ -1,7 +1,6 @@
 //! Finds new files that are copies of the user's ignored ones, which no commit may get.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,11 +9,12 @@ use anyhow::Result;
 use super::scanner::FILE_BYTES_MAX;
 use super::spares::Listing;
 use super::{Workspace, seed};
-use crate::domain::{Change, Trees};
+use crate::domain::{Change, Scope, Trees};
 use crate::machine::is_edited_copy;
 
-/// How many new files are compared with one that has gone.
-const NAMESAKES_MAX: usize = 20;
+/// How many pairs of files one look compares in search of a copy that was edited, and how large.
+const PAIRS_MAX: usize = 500;
+const EDITED_BYTES_MAX: u64 = 4 << 20;
 
 /// An ignored file of the user's, with its size.
 pub type Original = (PathBuf, u64);
@@ -58,40 +58,49 @@ impl Workspace {
         fs::read(file).unwrap_or_default()
     }
 
-    /// An exact copy counts, and so does a file that was moved and edited under its own name.
-    pub(super) fn copies_among(&self, changes: &[Change]) -> Result<HashSet<PathBuf>> {
-        let mut copies = HashSet::new();
-        if changes.iter().all(|change| change.new.is_none()) {
-            return Ok(copies);
-        }
+    /// An exact copy counts, and so does a new file that a command has copied and edited.
+    pub(super) fn copies_among(
+        &self,
+        changes: &[Change],
+        scope: &Scope,
+    ) -> Result<HashSet<PathBuf>> {
         let root = &self.site.place.workdir;
-        let mut by_size: HashMap<u64, Vec<&Change>> = HashMap::new();
-        let mut by_name: HashMap<Option<&OsStr>, Vec<&Change>> = HashMap::new();
-        for change in changes {
-            if let (Some(_), Ok(found)) = (&change.new, root.join(&change.path).symlink_metadata())
-            {
+        let mut by_size: BTreeMap<u64, Vec<&Change>> = BTreeMap::new();
+        for change in changes.iter().filter(|change| change.new.is_some()) {
+            if let Ok(found) = root.join(&change.path).symlink_metadata() {
                 by_size.entry(found.len()).or_default().push(change);
-                if change.old.is_none() {
-                    by_name
-                        .entry(change.path.file_name())
-                        .or_default()
-                        .push(change);
-                }
             }
         }
-        for (path, size) in self.originals() {
-            let same_size = by_size.get(&size).map_or(&[][..], Vec::as_slice);
-            let moved = by_name
-                .get(&path.file_name())
-                .filter(|_| !root.join(path).exists());
-            if same_size.is_empty() && moved.is_none() || !(1..=FILE_BYTES_MAX).contains(&size) {
+        let mut copies = HashSet::new();
+        if by_size.is_empty() {
+            return Ok(copies);
+        }
+        let mut originals = self.originals();
+        originals.retain(|(_, size)| (1..=FILE_BYTES_MAX).contains(size));
+        // Private settings and data lie near the top.
+        originals.sort_by_cached_key(|(path, _)| path.iter().count());
+        let mut pairs = if *scope == Scope::Everything {
+            PAIRS_MAX
+        } else {
+            0
+        };
+        for (path, size) in originals {
+            let near = by_size
+                .range(size / 2..=size * 3)
+                .flat_map(|(_, changes)| changes);
+            let near = near
+                .take(pairs)
+                .filter(|change| change.old.is_none() && size <= EDITED_BYTES_MAX);
+            let near: Vec<&Change> = near.copied().collect();
+            pairs -= near.len();
+            let mut alike = by_size.get(&size).cloned().unwrap_or_default();
+            if alike.is_empty() && near.is_empty() {
                 continue;
             }
             let theirs = self.original_content(path);
             let id = self.objects.hash(&theirs)?.to_string();
-            let mut alike = same_size.to_vec();
             alike.retain(|change| change.new.as_ref().is_some_and(|new| new.id.as_str() == id));
-            for change in moved.into_iter().flatten().take(NAMESAKES_MAX) {
+            for change in near {
                 if let Some(new) = &change.new
                     && is_edited_copy(&theirs, &self.objects.content(new)?)
                 {
@@ -99,7 +108,7 @@ impl Workspace {
                 }
             }
             alike.retain(|change| change.path != path);
-            if !alike.is_empty() && !self.was_held(&theirs, changes)? {
+            if !alike.is_empty() && !self.was_held(&theirs, path, changes)? {
                 copies.extend(alike.into_iter().map(|change| change.path.clone()));
             }
         }
@@ -107,15 +116,20 @@ impl Workspace {
     }
 
     /// Build output often repeats a source file, which is no secret.
-    fn was_held(&self, content: &[u8], changes: &[Change]) -> Result<bool> {
+    fn was_held(&self, content: &[u8], original: &Path, changes: &[Change]) -> Result<bool> {
         let id = self.objects.hash(content)?;
         let name = id.to_string();
-        let was_changed = changes
-            .iter()
-            .flat_map(|change| &change.old)
-            .any(|old| old.id.as_str() == name);
+        for change in changes {
+            let Some(old) = &change.old else { continue };
+            let is_namesake = change.path.file_name() == original.file_name();
+            if old.id.as_str() == name
+                || is_namesake && is_edited_copy(content, &self.objects.content(old)?)
+            {
+                return Ok(true);
+            }
+        }
         let is_unchanged = |path: &PathBuf| changes.iter().all(|change| change.path != *path);
         let mut files = self.scanner.files.iter();
-        Ok(was_changed || files.any(|(path, file)| file.blob.id == id && is_unchanged(path)))
+        Ok(files.any(|(path, file)| file.blob.id == id && is_unchanged(path)))
     }
 }

@@ -89,7 +89,7 @@ impl Workspace {
                 new: None,
             });
         }
-        let copies = self.copies_among(&changes)?;
+        let copies = self.copies_among(&changes, &order.scope)?;
         let pasts = self.spares.pasts();
         for Change { path, old, new } in changes {
             let found = self.site.place.workdir.join(&path).symlink_metadata().ok();
@@ -102,11 +102,16 @@ impl Workspace {
                         .map(|version| (version, Times::default())),
                 };
             }
+            let has_moved = self.site.place.in_place()
+                && unheld
+                    .as_ref()
+                    .is_some_and(|(_, times)| *times == Times::default());
+            let is_copy = (has_moved || copies.contains(&path)) && !self.spares.lists(&path);
             let changed = self.change_time(&path, found.as_ref(), old.is_none());
             let folder = found.as_ref().filter(|found| found.is_dir());
             scan.sightings.push(Sighting {
                 unheld_folder: folder.and_then(|folder| pasts(&path, folder)),
-                is_copy: copies.contains(&path),
+                is_copy,
                 path,
                 old,
                 new,

@@ -23,6 +23,8 @@ pub const SPARE_BYTES_MAX: u64 = 512 << 20;
 pub const SPARE_FILES_MAX: usize = 20_000;
 /// Of all that one run keeps.
 const KEPT_BYTES_MAX: u64 = 2 << 30;
+/// However much is kept already, such as of a large file that each build rewrites.
+const SPARE_BYTES_MIN: u64 = 16 << 20;
 const INVENTORY: &str = "inventory";
 /// Long enough for a file's stats to tell the next write from the last.
 const SETTLING: Duration = Duration::from_millis(13);
@@ -142,7 +144,9 @@ impl Spares {
         }
         listing.files.sort_by_key(|(_, metadata)| metadata.len());
         let kept = size_of_tree(&objects.kept_folder());
-        let mut room = SPARE_BYTES_MAX.min(KEPT_BYTES_MAX.saturating_sub(kept));
+        let mut room = KEPT_BYTES_MAX
+            .saturating_sub(kept)
+            .clamp(SPARE_BYTES_MIN, SPARE_BYTES_MAX);
         for (path, metadata) in &listing.files {
             let has_copy = self
                 .known(path, metadata)
@@ -334,6 +338,10 @@ impl Spares {
             }
         }
         Ok(displaced)
+    }
+
+    pub(super) fn lists(&self, path: &Path) -> bool {
+        self.inventory.files.contains_key(path)
     }
 
     /// The user's files of which there is a copy, other than dependencies.

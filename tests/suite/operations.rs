@@ -89,10 +89,24 @@ fn apply_names_what_it_would_lose() {
 }
 
 #[test]
+fn a_line_that_is_set_back_is_lost_however_alike_the_two_are() {
+    for command in ["git stash", "git checkout -- limits; seq 30000 > lock"] {
+        let rig = Rig::new(&[("limits", "TIMEOUT_SECONDS = 30\n")]);
+        rig.sh("sed -i s/30/120/ limits");
+        let id = finished(&rig, command).id();
+        has(
+            rig.text(&["apply", &id]).exits(1).stderr,
+            "uncommitted work of yours in limits",
+        );
+    }
+}
+
+#[test]
 fn editing_or_moving_uncommitted_work_loses_none() {
     for command in [
         "sed -i s/10/20/ a.txt; mv draft.md notes.md; rm b.txt",
         "head -n 1 draft.md > one.md; tail -n 1 draft.md > two.md; rm draft.md",
+        "sed -i 's/$/, revised/' draft.md; seq 300000 > lock",
         "tail -n 1 a.txt > limits.txt; sed -i '$d' a.txt",
         "sed 's/$/, revised/' draft.md > notes.md; rm draft.md",
     ] {
@@ -166,7 +180,9 @@ fn a_hook_that_reformats_and_refuses_gets_a_true_account() {
 #[test]
 fn a_hook_that_stages_cannot_add_the_users_work_and_flags_stay() {
     let rig = Rig::new(FILES);
-    rig.sh("echo private | tee diary >> a.txt; git update-index --assume-unchanged b.txt");
+    rig.sh(
+        "echo private | tee diary .env.local >> a.txt; git update-index --assume-unchanged b.txt",
+    );
     let id = finished(&rig, "sed -i s/1/one/ a.txt b.txt; echo x=1 > c.txt").id();
     rig.put(
         ".git/hooks/pre-commit",
@@ -175,13 +191,13 @@ fn a_hook_that_stages_cannot_add_the_users_work_and_flags_stay() {
     rig.sh("chmod +x .git/hooks/pre-commit");
     has(
         rig.text(&["apply", &id, "--commit"]).exits(0).stdout,
-        "a.txt, diary",
+        ".env.local, a.txt, diary",
     );
     assert_eq!(
         rig.sh(
             "git log -S private; git show HEAD:c.txt; git ls-files -v b.txt; git status --porcelain"
         ),
-        "x = 1\nh b.txt\n M a.txt\n?? diary"
+        "x = 1\nh b.txt\n M a.txt\n?? .env.local\n?? diary"
     );
 }
 

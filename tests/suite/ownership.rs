@@ -388,6 +388,7 @@ fn ignored_data_enters_no_commit_however_it_comes_into_view() {
                 "python3 -c 'import os; os.rename(\"data\", \"shown\")'; sed -i s/,/:/ shown/rows.csv",
             ],
             &["rm .gitignore"],
+            &["cp data/rows.csv copy.txt; echo more >> copy.txt"],
         ] {
             let rig = Rig::new(&[(".gitignore", "data/\n"), (".worktreeinclude", "data/\n")]);
             rig.sh("mkdir data; echo private,rows > data/rows.csv; sleep 0.05");
@@ -488,4 +489,50 @@ fn staged_work_is_asked_about_only_where_a_command_can_reach_it() {
             "{command}"
         );
     }
+}
+
+#[test]
+fn tests_that_a_check_rewrites_in_place_are_judged() {
+    let rig = Rig::new(&[("out", "3\n"), ("tests/__snapshots__/out.snap", "3\n")]);
+    let check = "cp out tests/*/out.snap";
+    let script = [edit("out", "3", "10"), done(), done(), done()];
+    rig.run(script, &["--in-place", "--check", check])
+        .ends("unverified tests_changed", 3);
+}
+
+#[test]
+fn a_file_that_only_equals_an_ignored_one_is_no_copy() {
+    let rig = Rig::new(&[(".gitignore", "build/\nlocal\n"), ("a.txt", "old text\n")]);
+    rig.sh("mkdir build; echo private | tee local > build/local; echo new text > build/a.txt; sleep 0.05");
+    let script = [
+        shell("cp local example"),
+        shell("echo scrubbed > example"),
+        edit("a.txt", "old", "new"),
+        shell("echo build/ > .gitignore; python3 -c 'import shutil; shutil.rmtree(\"build\")'"),
+        done(),
+    ];
+    let id = rig.run(script, IN_PLACE).exits(0).id();
+    rig.json(&["apply", &id, "--commit"]).exits(0);
+    assert_eq!(rig.sh("git status --porcelain"), "?? local");
+    rig.json(&["undo", &id]).exits(0);
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(rig.sh("cat local build/local"), "private\nprivate");
+}
+
+#[test]
+fn a_rollback_between_two_edits_of_an_ignored_file_keeps_the_way_back() {
+    let rig = Rig::new(FILES);
+    rig.sh("mkdir data; echo mine > data/db; sleep 0.05");
+    let script = [
+        shell("echo 1 >> data/db"),
+        shell("echo 2 >> data/db"),
+        done(),
+    ];
+    let id = rig.run(script, IN_PLACE).exits(0).id();
+    has(
+        rig.text(&["rollback", &id, "--to", "1"]).exits(0).stdout,
+        "data/db",
+    );
+    rig.json(&["discard", &id]).exits(0);
+    assert_eq!(rig.get("data/db"), "mine\n");
 }

@@ -33,7 +33,8 @@ pub fn survey(
     let own = state
         .own_changes(trees)?
         .context("the run has no checkpoint")?;
-    let mut survey = machine::survey(trees, &own.base, &own.tree, checked)?;
+    let base = state.base_to_judge(trees, &own)?;
+    let mut survey = machine::survey(trees, &base, &own.tree, checked)?;
     let mut touched = BTreeSet::new();
     for pair in state.timeline.checkpoints.windows(2) {
         let changes = trees.changes(&pair[0].tree, &pair[1].tree)?;

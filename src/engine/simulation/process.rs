@@ -570,7 +570,12 @@ impl Process<'_> {
             Effect::Survey { checked } => {
                 let own = state.own_changes(memory)?.ok_or(anyhow!("no checkpoint"))?;
                 Event::GateOpened {
-                    survey: machine::survey(memory, &own.base, &own.tree, checked.as_ref())?,
+                    survey: machine::survey(
+                        memory,
+                        &state.base_to_judge(memory, &own)?,
+                        &own.tree,
+                        checked.as_ref(),
+                    )?,
                 }
             }
             Effect::PlanTrial(order) => order.decided(decision(Verdict::Ask, Reach::Anything)),

@@ -78,7 +78,10 @@ impl State {
             fit_unheld(disk, change, &mut files, &mut events)?;
         }
         let revealed = tree_keeping(trees, target, later, |cause| cause == Cause::Revealed)?.tree;
-        let moved = moved_away(trees, &target.tree, &revealed, &files)?;
+        let mut moved = moved_away(trees, &target.tree, &revealed, &files)?;
+        let arrivals: HashSet<&PathBuf> =
+            self.timeline.copies.iter().map(|(path, _)| path).collect();
+        moved.retain(|(path, _)| arrivals.contains(path));
         files.to = trees.update(&files.to, &moved)?;
         let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
         files.bits = bits_to_restore(disk, &files, &now.modes, &modes)?;
@@ -143,10 +146,17 @@ impl State {
             }
             change.old.clone_from(&file.left);
         }
-        changes
+        let (known, unknown): (Vec<Change>, _) = changes
             .into_values()
-            .filter(|change| change.new.is_some())
-            .collect()
+            .partition(|change| change.new.is_some());
+        if !unknown.is_empty() {
+            let text = format!(
+                "Only your own version of these is kept, so they stay as they are until a rollback goes back before the run changed them: {}.",
+                first_paths(unknown.iter().map(|change| &change.path), 8)
+            );
+            notes.push(Event::Noted { text });
+        }
+        known
     }
 }
 
@@ -163,7 +173,7 @@ fn tree_without_the_run(
     }
     // A check that mends the run's own lines must not bar the way back.
     let sure = tree_keeping(trees, target, later, |cause| {
-        matches!(cause, Cause::User | Cause::Revealed)
+        !matches!(cause, Cause::Run | Cause::DuringCheck)
     })?;
     let mut conflicts = kept.conflicts.clone();
     conflicts.retain(|path| sure.conflicts.contains(path));

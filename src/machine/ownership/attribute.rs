@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::OwnChanges;
 use super::ledger::{Actor, Watch};
-use super::likeness::is_reformatted;
+use super::likeness::{is_pruned, is_reformatted};
 use crate::domain::*;
 use crate::machine::State;
 
@@ -153,6 +153,15 @@ impl State {
                 .push((path.clone(), old.clone()));
         }
         let maker = self.maker_of(sighting, timeliness);
+        // An edit can happen to match a stale build.
+        let is_edit = sighting.old.is_some() && self.ledger.has_written(path);
+        if let Some(new) = &sighting.new
+            && sighting.is_copy
+            && maker == Maker::Run
+            && !is_edit
+        {
+            found.copies.push((path.clone(), new.clone()));
+        }
         if old == sighting.new {
             return Ok(Some(match maker {
                 _ if sighting.old != sighting.new => Cause::Revealed,
@@ -171,13 +180,11 @@ impl State {
             Maker::Check if self.tidies_own_change(trees, sighting, own)? => Cause::Run,
             Maker::Check => Cause::DuringCheck,
             Maker::Run => Cause::Run,
-            Maker::User | Maker::Unknown => Cause::User,
+            Maker::User => Cause::User,
+            Maker::Unknown => Cause::Unclear,
         };
-        if maker == Maker::Unknown || cause == Cause::DuringCheck {
+        if matches!(cause, Cause::Unclear | Cause::DuringCheck) {
             found.add_unclear(trees, path, old.as_ref());
-        }
-        if let (Cause::Run, true, Some(new)) = (cause, sighting.is_copy, &sighting.new) {
-            found.copies.push((path.clone(), new.clone()));
         }
         found
             .share(cause)
@@ -186,7 +193,7 @@ impl State {
         Ok(Some(cause))
     }
 
-    /// Whether this lays out anew a file that the run has changed.
+    /// Whether this only formats a file that the run has changed, or drops lines that it added.
     fn tidies_own_change(
         &self,
         trees: &dyn Trees,
@@ -200,8 +207,17 @@ impl State {
         else {
             return Ok(false);
         };
-        let is_changed = trees.version(&own.base, &sighting.path)? != sighting.old;
-        Ok(is_changed && is_reformatted(&trees.content(old)?, &trees.content(new)?))
+        let base = trees.version(&own.base, &sighting.path)?;
+        if base == sighting.old {
+            return Ok(false);
+        }
+        let base = base
+            .map(|base| trees.content(&base))
+            .transpose()?
+            .unwrap_or_default();
+        let old = trees.content(old)?;
+        let new = trees.content(new)?;
+        Ok(is_reformatted(&old, &new) || is_pruned(&base, &old, &new))
     }
 
     fn maker_of(&self, sighting: &Sighting, timeliness: Timeliness) -> Maker {
@@ -233,7 +249,7 @@ impl State {
         {
             return Maker::Run;
         }
-        if self.ledger.is_shared && watch.scope == Scope::Everything {
+        if self.ledger.is_shared && !self.ledger.has_written(&sighting.path) {
             return Maker::Unknown;
         }
         // The date of a deletion is its folder's, which any new neighbour moves on.
@@ -275,7 +291,7 @@ impl State {
                 None => timeliness == Timeliness::Prompt || watch.has_outlasted(changed),
             };
             let is_ours = file.left.is_none()
-                || is_alone && is_in_time
+                || (is_alone || self.ledger.has_written(&file.path)) && is_in_time
                 || watch.confirmed.contains(&file.path);
             let is_folder = file.saved.as_ref().and_then(Version::folder_bits).is_some();
             match &file.saved {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Uncommitted;
+use super::likeness::shares_a_line;
 use crate::domain::*;
 use crate::machine::{Checkpoint, State};
 
@@ -32,11 +33,32 @@ impl State {
         }))
     }
 
+    /// The tree that the gate compares with. It lacks the unclear changes too, or else tests that
+    /// the run has weakened could pass for the user's.
+    pub fn base_to_judge(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<TreeId> {
+        let is_unclear = |cause| matches!(cause, Cause::Unclear | Cause::DuringCheck);
+        match self.timeline.checkpoints.split_first() {
+            Some((start, later))
+                if own.base != own.tree && later.iter().any(|point| is_unclear(point.cause)) =>
+            {
+                let keeps = |cause| !self.hands_over(cause) && !is_unclear(cause);
+                Ok(tree_keeping(trees, start, later, keeps)?.tree)
+            }
+            _ => Ok(own.base.clone()),
+        }
+    }
+
     /// The changed files that no commit may get, as they hold something that the user wrote or kept
     /// ignored during the run.
     pub fn withheld(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<Vec<PathBuf>> {
         let mut sources = Vec::new();
+        let mut withheld = own.mixed.clone();
         for (path, version) in &self.timeline.copies {
+            if let Some(now) = trees.version(&own.tree, path)?
+                && shares_a_line(&trees.content(version)?, &trees.content(&now)?)
+            {
+                withheld.push(path.clone());
+            }
             sources.push(Change {
                 path: path.clone(),
                 old: None,
@@ -60,7 +82,6 @@ impl State {
             to: &own.tree,
             is_committed: &|_, _| false,
         };
-        let mut withheld: Vec<PathBuf> = sources.iter().map(|source| source.path.clone()).collect();
         withheld.extend(work.carried_from(sources)?);
         withheld.retain(|path| path.to_str().is_some());
         withheld.sort();
@@ -103,7 +124,7 @@ impl State {
     pub(in crate::machine) fn hands_over(&self, cause: Cause) -> bool {
         match cause {
             Cause::Run => true,
-            Cause::User => !self.run.place.in_place(),
+            Cause::User | Cause::Unclear => !self.run.place.in_place(),
             Cause::Revealed | Cause::DuringCheck => false,
         }
     }

@@ -48,6 +48,8 @@ pub struct Watch {
     /// When the latest that is known to have ended did so.
     ended: Millis,
     progress: Progress,
+    /// The files that the edits among them name.
+    written: Vec<PathBuf>,
     /// Files that recovery found exactly as an edit leaves them.
     pub confirmed: Vec<PathBuf>,
     /// Their process died or came to rest before it had looked at the files.
@@ -163,6 +165,7 @@ impl Ledger {
             began: at,
             ended: at,
             progress: Progress::Running,
+            written: Vec::new(),
             confirmed: Vec::new(),
             late: false,
         };
@@ -170,8 +173,25 @@ impl Ledger {
             watch.scope = Scope::Everything;
             watch.began = earlier.began;
             watch.ended = earlier.ended;
+            watch.written = earlier.written;
         }
         self.watch = Some(watch);
+    }
+
+    pub(in crate::machine) fn expect_writes(&mut self, paths: &[&Path]) {
+        self.byproducts
+            .retain(|byproduct| !paths.contains(&byproduct.as_path()));
+        if let Some(watch) = &mut self.watch {
+            watch
+                .written
+                .extend(paths.iter().map(|path| path.to_path_buf()));
+        }
+    }
+
+    /// Whether a file tool has named this file, or one in this folder, since the last checkpoint.
+    pub(super) fn has_written(&self, path: &Path) -> bool {
+        let mut written = self.watch.iter().flat_map(|watch| &watch.written);
+        written.any(|file| file.starts_with(path))
     }
 
     /// The effect in flight ended at this time.

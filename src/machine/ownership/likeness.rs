@@ -1,29 +1,62 @@
-//! Whether two contents say the same, going by their words.
+//! Whether two contents say the same.
 
 use std::collections::HashSet;
 
-/// So much of a file's words, in percent, make another file a copy of it.
-const COPIED_SHARE: usize = 80;
+/// What formatters add, drop and swap.
+const LAYOUT: &[u8] = b"'\",;()[]{}";
+/// A copy has so many of the original's words, and they are so many of its own, in percent.
+const COPIED_SHARES: (usize, usize) = (80, 50);
 
-fn words(content: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn words(content: &[u8]) -> HashSet<&[u8]> {
     content
         .split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty())
+        .collect()
 }
 
-/// Spaces, punctuation and order may differ, so nothing was written and nothing removed.
+fn bare_lines(content: &[u8]) -> Vec<Vec<u8>> {
+    let mut lines = Vec::new();
+    for line in content.split(|byte| *byte == b'\n') {
+        let mut bare = line.to_vec();
+        bare.retain(|byte| !byte.is_ascii_whitespace() && !LAYOUT.contains(byte));
+        if !bare.is_empty() {
+            lines.push(bare);
+        }
+    }
+    lines
+}
+
+fn line_set(content: &[u8]) -> HashSet<Vec<u8>> {
+    bare_lines(content).into_iter().collect()
+}
+
+/// Only the layout differs, or the order of whole lines.
 pub fn is_reformatted(old: &[u8], new: &[u8]) -> bool {
-    let [mut old, mut new] = [old, new].map(|content| Vec::from_iter(words(content)));
+    let [mut old, mut new] = [old, new].map(bare_lines);
+    if old.concat() == new.concat() {
+        return true;
+    }
     old.sort_unstable();
     new.sort_unstable();
     old == new
 }
 
+/// Nothing was written, and whatever was removed had been added since `base`.
+pub fn is_pruned(base: &[u8], old: &[u8], new: &[u8]) -> bool {
+    let [base, old, new] = [base, old, new].map(line_set);
+    new.is_subset(&old) && old.difference(&new).all(|line| !base.contains(line))
+}
+
 pub fn is_edited_copy(original: &[u8], other: &[u8]) -> bool {
-    let [original, other] =
-        [original, other].map(|content| HashSet::<_>::from_iter(words(content)));
-    let shared = original.intersection(&other).count();
-    shared > 0 && shared * 100 >= original.len() * COPIED_SHARE
+    let [original, other] = [original, other].map(words);
+    let shared = original.intersection(&other).count() * 100;
+    shared > 0
+        && shared >= original.len() * COPIED_SHARES.0
+        && shared >= other.len() * COPIED_SHARES.1
+}
+
+pub fn shares_a_line(one: &[u8], other: &[u8]) -> bool {
+    one == other || !line_set(one).is_disjoint(&line_set(other))
 }
 
 #[cfg(test)]
@@ -31,19 +64,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_layout_is_a_formatters_doing() {
-        for (new, expected) in [
-            ("import a\nimport b\nx = f(\n    \"é\",\n)\n", true),
-            ("import b\nimport a\nx=f('é') # mine", false),
-            ("import b\nx=f('é')", false),
-            ("import b\nimport a\nx=f('è')", false),
+    fn a_formatter_changes_layout_and_a_linter_prunes() {
+        let base = b"import b\n";
+        let old = "import b\nimport a\nx=f('é')>1".as_bytes();
+        for (new, reformatted, pruned) in [
+            (
+                "import b\nimport a\nx = f(\n    \"é\",\n) > 1\n",
+                true,
+                false,
+            ),
+            ("import a\nimport b\nx = f('é') > 1", true, true),
+            ("import b\nx=f('é')>1", false, true),
+            ("import a\nx=f('é')>1", false, false),
+            ("import b\nimport a\nx=f('é')>1 # mine", false, false),
+            ("import b\nimport a\nx=f('é')>=1", false, false),
+            ("import b\nimport a\nx=1>f('é')", false, false),
+            ("import b\nimport a\nx=f('è')>1", false, false),
         ] {
-            let old = "import b\nimport a\nx=f('é')";
-            assert_eq!(
-                is_reformatted(old.as_bytes(), new.as_bytes()),
-                expected,
-                "{new}"
+            let found = (
+                is_reformatted(old, new.as_bytes()),
+                is_pruned(base, old, new.as_bytes()),
             );
+            assert_eq!(found, (reformatted, pruned), "{new}");
         }
     }
 }

@@ -36,6 +36,14 @@ struct Edit {
     new: String,
 }
 
+/// Where lines that left a file may have gone.
+#[derive(Default)]
+struct Elsewhere<'a> {
+    arrived: Lines<'a>,
+    /// A file that was renamed may have been edited too.
+    in_new_files: Lines<'a>,
+}
+
 impl Edit {
     fn added_lines(&self) -> Lines<'_> {
         &lines(&self.new) - &lines(&self.old)
@@ -91,7 +99,18 @@ impl Uncommitted<'_> {
             return Ok(Vec::new());
         }
         let edits = self.edits()?;
-        let arrived: Lines = edits.iter().flat_map(Edit::added_lines).collect();
+        let mut elsewhere = Elsewhere::default();
+        for edit in &edits {
+            elsewhere.arrived.extend(edit.added_lines());
+            if edit.change.old.is_none()
+                && self
+                    .trees
+                    .version(self.committed, &edit.change.path)?
+                    .is_none()
+            {
+                elsewhere.in_new_files.extend(lines(&edit.new));
+            }
+        }
         let mut lost = Vec::new();
         for (change, committed) in exposed {
             let same_content = |other: &Option<Version>| {
@@ -108,7 +127,7 @@ impl Uncommitted<'_> {
                 let before = self.text(committed.as_ref())?;
                 let has_own_lines = !lines(&old).is_subset(&lines(&before));
                 change.new == committed && !has_own_lines
-                    || loses_a_hunk(&before, &outside_conflicts(&old), &new, &arrived)
+                    || loses_a_hunk(&before, &outside_conflicts(&old), &new, &elsewhere)
             };
             let is_safe = |old: &Version| (self.is_committed)(&change.path, old);
             if loses && !change.old.as_ref().is_some_and(is_safe) {
@@ -188,17 +207,17 @@ fn outside_conflicts(text: &str) -> String {
 }
 
 /// Whether most lines of one of the user's hunks are gone, neither moved nor edited.
-fn loses_a_hunk(committed: &str, old: &str, new: &str, arrived: &Lines) -> bool {
+fn loses_a_hunk(committed: &str, old: &str, new: &str, elsewhere: &Elsewhere) -> bool {
     let before = lines(committed);
     let after = lines(new);
-    let written = &(&(&after - &lines(old)) - &before) | arrived;
-    let mut comparisons = 0;
+    let written = &(&after - &lines(old)) - &before;
+    let mut budgets = [COMPARISONS_MAX; 2];
     let mut survives = |line: &str| {
-        if after.contains(line) || arrived.contains(line) {
-            return true;
-        }
-        comparisons += written.len();
-        comparisons <= COMPARISONS_MAX && written.iter().any(|other| is_edit_of(line, other))
+        let [here, there] = &mut budgets;
+        after.contains(line)
+            || elsewhere.arrived.contains(line)
+            || has_an_edit_of(line, &written, here)
+            || new.is_empty() && has_an_edit_of(line, &elsewhere.in_new_files, there)
     };
     let diff = TextDiff::configure()
         .timeout(DIFF_PATIENCE)
@@ -223,6 +242,13 @@ fn loses_a_hunk(committed: &str, old: &str, new: &str, arrived: &Lines) -> bool 
     false
 }
 
-fn is_edit_of(line: &str, other: &str) -> bool {
-    other.contains(line) || strsim::sorensen_dice(line, other) >= 0.5
+/// Once the budget of comparisons is spent, the answer is no.
+fn has_an_edit_of(line: &str, others: &Lines, budget: &mut usize) -> bool {
+    let Some(left) = budget.checked_sub(others.len()) else {
+        return false;
+    };
+    *budget = left;
+    others
+        .iter()
+        .any(|other| other.contains(line) || strsim::sorensen_dice(line, other) >= 0.5)
 }
