@@ -89,8 +89,10 @@ pub fn apply(context: &Context, id: &str, options: ApplyOptions) -> Result<u8> {
             let names = first_paths(&applied.left_uncommitted, 8);
             lines.push(format!(
                 "Left uncommitted, as they build on files of yours that git does not hold, or lie in a submodule: {}",
-                safe(&names)
-            ));
+                safe(&names) ));
+            if applied.committed {
+                lines.push("No check has seen the commit without them, so it may not work alone.".into());
+            }
         }
         lines.push(format!("`codeagent undo {}` takes it back.", run.id()));
         lines

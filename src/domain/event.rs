@@ -252,11 +252,8 @@ pub enum Event {
         files: FileMove,
     },
     Committed {
-        /// Changes that cannot be told apart from the user's uncommitted work.
-        left_uncommitted: Vec<PathBuf>,
-        /// How many files the commit changes. With none, there is no commit.
-        #[serde(default)]
-        files: usize,
+        #[serde(flatten)]
+        commit: Commit,
     },
     MoveFinished,
     /// The move was taken back before it counted.

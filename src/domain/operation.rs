@@ -84,6 +84,20 @@ pub struct CommitPlan {
     pub mark: String,
 }
 
+/// What came of a [`CommitPlan`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Commit {
+    /// How many files it changes. With none, there is no commit.
+    pub files: usize,
+    /// Changes that cannot be told apart from the user's uncommitted work.
+    pub left_uncommitted: Vec<PathBuf>,
+    /// Files that git's hooks may have changed, and that are no longer as planned.
+    pub altered: Vec<PathBuf>,
+    /// Those changes that the hooks also added to the commit. An undo takes them back too.
+    pub reworked: Vec<Change>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(tag = "goal", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -60,7 +60,7 @@ impl Run {
             anyhow::bail!("the run has no checkpoint")
         };
         let verified = self.state.phase == Phase::Finished;
-        let committed_files = self.state.committed_files;
+        let made = self.state.commit.clone().unwrap_or_default();
         let judged = self
             .state
             .timeline
@@ -70,15 +70,11 @@ impl Run {
         let result = account.plan.as_ref().and_then(|plan| plan.result.as_ref());
         Ok(Applied {
             files: objects.stat(&own.base, &own.tree)?,
-            matches_verified_tree: verified && result == judged,
+            matches_verified_tree: verified && result == judged && made.altered.is_empty(),
             verified,
-            committed: committed_files.is_some_and(|files| files > 0),
-            committed_files: committed_files.unwrap_or(0),
-            left_uncommitted: if committed_files.is_some() {
-                self.state.left_uncommitted.clone()
-            } else {
-                Vec::new()
-            },
+            committed: made.files > 0,
+            committed_files: made.files,
+            left_uncommitted: made.left_uncommitted,
             notes: account.notes,
         })
     }

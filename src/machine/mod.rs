@@ -73,10 +73,8 @@ pub struct State {
     pub planning: Option<Mode>,
     /// The commit at which we left the run's branch.
     pub tip: Option<String>,
-    /// What the latest `apply --commit` could not commit.
-    pub left_uncommitted: Vec<PathBuf>,
-    /// By the latest apply. `None` if it did not get as far as a commit.
-    pub committed_files: Option<usize>,
+    /// Of the latest apply. `None` if it did not get as far as a commit.
+    pub commit: Option<Commit>,
     /// The tree whose changes `diff` lists, and the branch holds.
     listed: Option<TreeId>,
     diff: Vec<DiffStat>,
@@ -186,8 +184,7 @@ impl State {
             disposal: None,
             planning: None,
             tip: None,
-            left_uncommitted: Vec::new(),
-            committed_files: None,
+            commit: None,
             jobs: BTreeMap::new(),
             listed: None,
             diff: Vec::new(),

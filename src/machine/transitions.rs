@@ -276,13 +276,7 @@ impl State {
             Event::Ended { ending } => self.take_ending(ending)?,
             Event::MoveStarted { plan } => self.start_move(plan)?,
             Event::MoveResumed { files } => self.resume_move(files)?,
-            Event::Committed {
-                left_uncommitted,
-                files,
-            } => {
-                self.left_uncommitted.clone_from(left_uncommitted);
-                self.committed_files = Some(*files);
-            }
+            Event::Committed { commit } => self.commit = Some(commit.clone()),
             Event::MoveAbandoned => self.abandon_move(),
             Event::MoveFinished => self.finish_move()?,
             Event::Discarded => self.take_discard(),

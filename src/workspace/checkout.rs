@@ -19,6 +19,26 @@ pub struct RealCheckout<'a> {
     pub workspace: Option<&'a Workspace>,
 }
 
+/// The file as it is now. Its content is stored.
+pub(super) fn read_version(objects: &Objects, file: &Path) -> Result<Option<Version>> {
+    let Ok(metadata) = file.symlink_metadata() else {
+        return Ok(None);
+    };
+    let Some(mode) = mode_of(&metadata) else {
+        return Ok(None);
+    };
+    if metadata.len() > FILE_BYTES_MAX {
+        return Err(Problem::failure(
+            format!(
+                "{} is too large to merge; nothing was changed",
+                file.display()
+            ),
+            "move it out of the way, and try again",
+        ));
+    }
+    objects.store(&content_of(file, mode)?, mode).map(Some)
+}
+
 impl RealCheckout<'_> {
     /// `None` if the way there leads through a link or a file.
     fn locate(&self, side: Side, path: &Path) -> Option<PathBuf> {
@@ -39,27 +59,10 @@ impl Checkout for RealCheckout<'_> {
     }
 
     fn read(&self, side: Side, path: &Path) -> Result<Option<Version>> {
-        let Some(file) = self.locate(side, path) else {
-            return Ok(None);
-        };
-        let Ok(metadata) = file.symlink_metadata() else {
-            return Ok(None);
-        };
-        let Some(mode) = mode_of(&metadata) else {
-            return Ok(None);
-        };
-        if metadata.len() > FILE_BYTES_MAX {
-            return Err(Problem::failure(
-                format!(
-                    "{} is too large to merge; nothing was changed",
-                    path.display()
-                ),
-                "move it out of the way, and try again",
-            ));
+        match self.locate(side, path) {
+            Some(file) => read_version(self.objects, &file),
+            None => Ok(None),
         }
-        self.objects
-            .store(&content_of(&file, mode)?, mode)
-            .map(Some)
     }
 
     fn bits(&self, side: Side, path: &Path) -> Option<Bits> {

@@ -1,7 +1,7 @@
 //! `apply --commit`, and its undoing. Both go through the git program, so that the user's hooks and
 //! signing apply, and both can be repeated after a crash.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use git2::{Commit, Index, Oid, Repository, RepositoryState};
 
+use super::checkout::read_version;
 use super::fit::merge_text;
 use super::objects::{path_of, rebuild, tree_id};
 use super::origin::{bytes_of, input, output_of};
@@ -20,10 +21,9 @@ use crate::machine::OwnChanges;
 /// An editor's `git status` holds the index for a moment.
 const INDEX_PATIENCE: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub struct Committed {
-    /// The changed paths that stay uncommitted.
-    pub left_out: Vec<PathBuf>,
-    pub files: usize,
+    pub commit: crate::domain::Commit,
     pub notes: Vec<String>,
 }
 
@@ -109,11 +109,9 @@ impl Origin {
             mixed: plan.withheld.clone(),
         };
         let fitted = self.fit(repository, objects, parent.as_ref(), &own)?;
-        let mut committed = Committed {
-            left_out: fitted.left_out,
-            files: fitted.files,
-            notes: Vec::new(),
-        };
+        let mut committed = Committed::default();
+        committed.commit.files = fitted.files;
+        committed.commit.left_uncommitted = fitted.left_out;
         if fitted.files == 0 {
             return Ok(committed);
         }
@@ -130,11 +128,25 @@ impl Origin {
         let start = parent
             .as_ref()
             .map_or_else(|| objects.empty(), |parent| Ok(tree_id(parent.tree_id())))?;
-        let intruders = self.staged_by_hooks(
-            objects,
-            plan,
-            [&start, &tree_id(fitted.tree), &tree_id(made.tree_id())],
-        )?;
+        let staged = objects.changes(&tree_id(fitted.tree), &tree_id(made.tree_id()))?;
+        let intruders = self.intruders(objects, plan, &start, &staged)?;
+        let mut paths: BTreeSet<PathBuf> =
+            staged.iter().map(|change| change.path.clone()).collect();
+        paths.extend(
+            objects
+                .changes(&plan.from, &plan.to)?
+                .into_iter()
+                .map(|change| change.path),
+        );
+        for change in self.altered(objects, plan, paths)? {
+            let is_it = |other: &Change| other.path == change.path && other.new == change.new;
+            if staged.iter().any(is_it) && !intruders.iter().any(is_it) {
+                committed.commit.reworked.push(change.clone());
+            }
+            if change.old.is_some() {
+                committed.commit.altered.push(change.path);
+            }
+        }
         if !intruders.is_empty() {
             let mut updates = Vec::new();
             for change in &intruders {
@@ -197,16 +209,35 @@ impl Origin {
         Ok(git)
     }
 
-    /// What hooks have changed between the tree that we `meant` and the one that was `made`, in files
-    /// with uncommitted work. Elsewhere they are free to format.
-    fn staged_by_hooks(
+    /// Those of these files that are not as the plan left them. Their content is stored.
+    fn altered(
         &self,
         objects: &Objects,
         plan: &CommitPlan,
-        [start, meant, made]: [&TreeId; 3],
+        paths: BTreeSet<PathBuf>,
+    ) -> Result<Vec<Change>> {
+        let mut altered = Vec::new();
+        for path in paths.into_iter().filter(|path| path.to_str().is_some()) {
+            let old = objects.version(&plan.to, &path)?;
+            let new = read_version(objects, &self.root.join(&path)).unwrap_or_default();
+            if old != new {
+                altered.push(Change { path, old, new });
+            }
+        }
+        objects.sync()?;
+        Ok(altered)
+    }
+
+    /// What hooks have staged of files with uncommitted work. Elsewhere they are free to format.
+    fn intruders(
+        &self,
+        objects: &Objects,
+        plan: &CommitPlan,
+        start: &TreeId,
+        staged: &[Change],
     ) -> Result<Vec<Change>> {
         let mut intruders = Vec::new();
-        for change in objects.changes(meant, made)? {
+        for change in staged {
             let path = &change.path;
             let found = objects.version(&plan.from, path)?;
             // No checkpoint shows a secret file or a large one.
@@ -214,7 +245,7 @@ impl Origin {
             let is_clean = is_seen && found == objects.version(start, path)?
                 || found.is_some_and(|found| self.holds(objects, Some(start), path, &found));
             if !is_clean || plan.withheld.contains(path) {
-                intruders.push(change);
+                intruders.push(change.clone());
             }
         }
         Ok(intruders)

@@ -202,6 +202,32 @@ fn a_hook_that_stages_cannot_add_the_users_work_and_flags_stay() {
 }
 
 #[test]
+fn what_a_hook_rewrites_is_not_called_verified_and_goes_with_the_undo() {
+    for place in [&[][..], &["--in-place"]] {
+        let rig = Rig::new(FILES);
+        let id = rig
+            .run(
+                [edit("a.txt", "1", "one"), done()],
+                &[place, &["--check", "true"]].concat(),
+            )
+            .id();
+        rig.put(
+            ".git/hooks/pre-commit",
+            "#!/bin/sh\nsed -i s/one/ONE/ a.txt; git add a.txt",
+        );
+        rig.sh("chmod +x .git/hooks/pre-commit");
+        let applied = rig.json(&["apply", &id, "--commit"]).exits(0).result();
+        assert_eq!(applied["matches_verified_tree"], false);
+        rig.json(&["undo", &id]).exits(0);
+        rig.json(&["discard", &id]).exits(0);
+        assert_eq!(
+            rig.sh("git status --porcelain; git rev-list --count HEAD"),
+            "1"
+        );
+    }
+}
+
+#[test]
 fn apply_carries_the_runs_modes_and_no_others() {
     let rig = Rig::new(FILES);
     rig.sh("mkdir -m 700 private; echo key > private/k; chmod 666 b.txt");

@@ -536,3 +536,14 @@ fn a_rollback_between_two_edits_of_an_ignored_file_keeps_the_way_back() {
     rig.json(&["discard", &id]).exits(0);
     assert_eq!(rig.get("data/db"), "mine\n");
 }
+
+#[test]
+fn an_excerpt_of_uncommitted_work_is_withheld_and_committed_lines_are_not() {
+    let header = "# Licensed under the terms in the file LICENSE.\n";
+    let body = format!("{header}def sign():\n    return signature\n");
+    let rig = Rig::new(&[("sign.py", &body), ("other.py", header)]);
+    rig.sh("cp sign.py sign.py.orig; cp other.py scratch.py; seq -f 'a private line, number %g' 40 > draft");
+    let command = "mv sign.py moved.py; cp other.py __init__.py; tail -n 8 draft > part";
+    let run = rig.run([shell(command), done()], &["--no-verify"]).exits(0);
+    assert_eq!(run.result()["not_on_branch"], json!(["part"]));
+}

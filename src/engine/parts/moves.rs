@@ -65,9 +65,14 @@ pub fn commit(shared: &Shared, files: &Files, plan: &CommitPlan) -> Result<Vec<E
     };
     let committed = origin.commit(&objects, plan, &shared.run.subject(), stdin)?;
     let mut events = notes(committed.notes);
+    if !committed.commit.altered.is_empty() {
+        let names = first_paths(&committed.commit.altered, 8);
+        events.extend(notes([format!(
+            "These changed during the commit, such as by a git hook: {names}."
+        )]));
+    }
     events.push(Event::Committed {
-        left_uncommitted: committed.left_out,
-        files: committed.files,
+        commit: committed.commit,
     });
     Ok(events)
 }

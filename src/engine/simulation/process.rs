@@ -510,8 +510,7 @@ impl Process<'_> {
         drop(facts);
         self.0.point()?;
         Ok(Event::Committed {
-            left_uncommitted: Vec::new(),
-            files: 1,
+            commit: Commit::default(),
         })
     }
 

@@ -69,7 +69,7 @@ impl State {
         };
         let decisive = decisive.ok_or(Illegal("nothing to undo".into()))?;
         if plan.goal == Goal::Apply {
-            self.committed_files = None;
+            self.commit = None;
         }
         self.pending = Some(Pending {
             plan: plan.clone(),

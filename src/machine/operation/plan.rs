@@ -215,8 +215,12 @@ impl State {
         let mut events = Vec::new();
         if let Some(done) = &operation.plan {
             let mut wanted = done.files.reversed();
-            if done.commit.is_some() && self.committed_files.is_none() {
-                wanted.from = as_reformatted(disk, &wanted)?;
+            match (&done.commit, &self.commit) {
+                (None, _) => {}
+                (Some(_), None) => wanted.from = as_reformatted(disk, &wanted)?,
+                (Some(_), Some(commit)) => {
+                    take_back_too(disk.trees(), &commit.reworked, &mut wanted)?;
+                }
             }
             let back = refit(disk, side_of(operation.goal), &wanted)?;
             if !back.conflicts.is_empty() {
@@ -238,6 +242,22 @@ impl State {
         events.push(Event::MoveStarted { plan });
         Ok(events)
     }
+}
+
+/// Has a move start from the files as these later changes left them.
+fn take_back_too(trees: &dyn Trees, later: &[Change], files: &mut FileMove) -> Result<()> {
+    let moved = trees.changes(&files.from, &files.to)?;
+    let mut from = Vec::new();
+    let mut to = Vec::new();
+    for Change { path, old, new } in later {
+        from.push((path.clone(), new.clone()));
+        if moved.iter().all(|change| change.path != *path) {
+            to.push((path.clone(), old.clone()));
+        }
+    }
+    files.from = trees.update(&files.from, &from)?;
+    files.to = trees.update(&files.to, &to)?;
+    Ok(())
 }
 
 /// The tree that a move starts from, with what a commit hook has laid out anew before it refused.

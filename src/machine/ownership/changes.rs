@@ -77,7 +77,7 @@ impl State {
         }
         let work = Uncommitted {
             trees,
-            committed: &own.base,
+            committed: &trees.empty()?,
             from: &own.base,
             to: &own.tree,
             is_committed: &|_, _| false,

@@ -15,6 +15,8 @@ const COPIED_BYTES_MIN: usize = 20;
 const SOURCES_MAX: usize = 500;
 /// How many pairs of lines are compared in search of one that was edited.
 const COMPARISONS_MAX: usize = 200_000;
+const EXCERPT_BYTES_MIN: usize = 120;
+const COMMON_FILES_MAX: usize = 50;
 const DIFF_PATIENCE: Duration = Duration::from_millis(500);
 
 type Lines<'a> = HashSet<&'a str>;
@@ -151,6 +153,7 @@ impl Uncommitted<'_> {
         let edits = self.edits()?;
         let added: Vec<Lines> = edits.iter().map(Edit::added_lines).collect();
         let mut carried = Vec::new();
+        let mut committed_files = Vec::new();
         for (index, source) in sources.iter().enumerate() {
             let Some(version) = &source.new else { continue };
             let is_copy = |edit: &Edit| {
@@ -169,18 +172,29 @@ impl Uncommitted<'_> {
             let private = &whole - &lines(&committed);
             let has_left =
                 own_edit.is_some_and(|edit| !holds_share(&lines(&edit.new), &private, 50));
-            let mut targets = Vec::new();
-            for (edit, added) in edits.iter().zip(&added) {
-                if edit.change.path == source.path || !holds_share(added, &private, 50) {
-                    continue;
+            let targets_of = |private: &Lines| {
+                let mut targets = Vec::new();
+                for (edit, added) in edits.iter().zip(&added) {
+                    let is_near_copy = || {
+                        text.len() >= COPIED_BYTES_MIN && holds_share(&lines(&edit.new), &whole, 90)
+                    };
+                    let has_most = holds_share(added, private, 50)
+                        && (has_left || is_copy(edit) || is_near_copy());
+                    if edit.change.path != source.path && (has_most || is_excerpt(added, private)) {
+                        targets.push(edit.change.path.clone());
+                    }
                 }
-                let is_near_copy =
-                    text.len() >= COPIED_BYTES_MIN && holds_share(&lines(&edit.new), &whole, 90);
-                if has_left || is_copy(edit) || is_near_copy {
-                    targets.push(edit.change.path.clone());
-                }
+                targets
+            };
+            if targets_of(&private).is_empty() || (self.is_committed)(&source.path, version) {
+                continue;
             }
-            if targets.is_empty() || (self.is_committed)(&source.path, version) {
+            if committed_files.is_empty() {
+                committed_files = self.trees.changes(&self.trees.empty()?, self.committed)?;
+            }
+            let common = self.common_text(&source.path, &committed_files, &edits)?;
+            let mut targets = targets_of(&(&private - &lines(&common)));
+            if targets.is_empty() {
                 continue;
             }
             carried.append(&mut targets);
@@ -191,6 +205,38 @@ impl Uncommitted<'_> {
         }
         Ok(carried)
     }
+
+    /// Committed files that are likely to share lines with this one, such as a licence or imports.
+    /// Those lines are no one's secret.
+    fn common_text(&self, like: &Path, all: &[Change], edits: &[Edit]) -> Result<String> {
+        let changed: HashSet<&Path> = edits
+            .iter()
+            .map(|edit| edit.change.path.as_path())
+            .collect();
+        let mut files: Vec<&Change> = all.iter().collect();
+        files.retain(|file| {
+            changed.contains(file.path.as_path())
+                || like.extension().is_some() && file.path.extension() == like.extension()
+        });
+        files.sort_by_key(|file| {
+            (
+                !changed.contains(file.path.as_path()),
+                file.path.parent() != like.parent(),
+            )
+        });
+        let mut text = String::new();
+        for file in files.into_iter().take(COMMON_FILES_MAX) {
+            text.push_str(&self.text(file.new.as_ref())?);
+            text.push('\n');
+        }
+        Ok(text)
+    }
+}
+
+/// Whether most of what a file gained is a sizeable part of these lines.
+fn is_excerpt(added: &Lines, private: &Lines) -> bool {
+    let bytes: usize = added.intersection(private).map(|line| line.len()).sum();
+    bytes >= EXCERPT_BYTES_MIN && holds_share(private, added, 60)
 }
 
 /// Git holds both sides of a merge conflict.
