@@ -84,6 +84,8 @@ pub enum Command {
     Discard {
         /// The run's id, as `codeagent status` lists it
         id: String,
+        #[command(flatten)]
+        partial: Partial,
     },
     /// Take a run's files and conversation back to an earlier step
     Rollback {
@@ -93,13 +95,17 @@ pub enum Command {
         #[arg(long, value_name = "STEP", default_value_t = 0)]
         to: u32,
         /// Undo the latest rollback
-        #[arg(long, conflicts_with = "to")]
+        #[arg(long, conflicts_with_all = ["to", "partial"])]
         undo: bool,
+        #[command(flatten)]
+        partial: Partial,
     },
     /// Take back a run's latest apply, discard or rollback, and keep your later edits
     Undo {
         /// The run's id, as `codeagent status` lists it
         id: String,
+        #[command(flatten)]
+        partial: Partial,
     },
     /// Start a new run from a step of another
     Fork(Fork),
@@ -468,4 +474,21 @@ pub enum Schedule {
     List,
     /// Remove a schedule
     Remove { id: String },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Partial {
+    /// Leave files alone whose lines you have edited since, and take back the others
+    #[arg(long)]
+    partial: bool,
+}
+
+impl From<Partial> for crate::domain::Overlap {
+    fn from(given: Partial) -> Self {
+        if given.partial {
+            Self::Skip
+        } else {
+            Self::Refuse
+        }
+    }
 }

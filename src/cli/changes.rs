@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Context;
-use crate::domain::{ApplyOptions, DiffStat, Goal, count, first_few, first_paths};
+use crate::domain::{ApplyOptions, DiffStat, Goal, Overlap, count, first_few, first_paths};
 use crate::engine::{Moved, Run};
 use crate::terminal::text::{diff_line, safe};
 use crate::terminal::{receipt, say};
@@ -99,13 +99,13 @@ pub fn apply(context: &Context, id: &str, options: ApplyOptions) -> Result<u8> {
     })
 }
 
-pub fn discard(context: &Context, id: &str) -> Result<u8> {
+pub fn discard(context: &Context, id: &str, overlap: Overlap) -> Result<u8> {
     let mut run = context.agent.open(id)?;
     // A run whose checkout is gone for good can be discarded too.
     if run.relocate(&context.dir).is_ok() && run.state().run.place.in_place() {
         run.require_own_checkout(&context.dir)?;
     }
-    let moved = run.discard()?;
+    let moved = run.discard_with(overlap)?;
     let summary = run.state().summary();
     let id = run.id();
     let what = if summary.in_place() {
@@ -122,12 +122,18 @@ pub fn discard(context: &Context, id: &str) -> Result<u8> {
     context.show(data, || account(headline, &moved.files, &moved.notes))
 }
 
-pub fn rollback(context: &Context, id: &str, step: u32, undo: bool) -> Result<u8> {
+pub fn rollback(
+    context: &Context,
+    id: &str,
+    step: u32,
+    undo: bool,
+    overlap: Overlap,
+) -> Result<u8> {
     let mut run = open_workspace(context, id)?;
     let Moved { files, notes } = if undo {
         run.undo_rollback()?
     } else {
-        run.rollback(step)?
+        run.rollback_with(step, overlap)?
     };
     let id = run.id();
     let step = run.state().timeline.step;
@@ -142,13 +148,13 @@ pub fn rollback(context: &Context, id: &str, step: u32, undo: bool) -> Result<u8
     context.show(data, || account(headline, &files, &notes))
 }
 
-pub fn undo(context: &Context, id: &str) -> Result<u8> {
+pub fn undo(context: &Context, id: &str, overlap: Overlap) -> Result<u8> {
     let mut run = open_workspace(context, id)?;
     let goal = run.state().undoable();
     if goal == Some(Goal::Apply) {
         run.require_own_checkout(&context.dir)?;
     }
-    let Moved { files, notes } = run.undo()?;
+    let Moved { files, notes } = run.undo(overlap)?;
     let id = run.id();
     let undone = goal.map(|goal| goal.to_string()).unwrap_or_default();
     let headline = format!(

@@ -129,9 +129,14 @@ fn dispatch(context: &Context, cli: Cli) -> Result<u8> {
         Command::Apply { id, commit, force } => {
             changes::apply(context, &id, ApplyOptions { commit, force })
         }
-        Command::Undo { id } => changes::undo(context, &id),
-        Command::Discard { id } => changes::discard(context, &id),
-        Command::Rollback { id, to, undo } => changes::rollback(context, &id, to, undo),
+        Command::Undo { id, partial } => changes::undo(context, &id, partial.into()),
+        Command::Discard { id, partial } => changes::discard(context, &id, partial.into()),
+        Command::Rollback {
+            id,
+            to,
+            undo,
+            partial,
+        } => changes::rollback(context, &id, to, undo, partial.into()),
         Command::Export { id, file, output } => changes::export(context, &id, file.or(output)),
         Command::Import { file } => changes::import(context, &file),
         Command::Gc => changes::gc(context),

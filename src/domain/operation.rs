@@ -123,6 +123,14 @@ pub enum Wish {
     Undo,
 }
 
+/// What a discard, a rollback or an undo does where the user has since edited the same lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    Refuse,
+    /// Those files stay as they are, and the others go back.
+    Skip,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ApplyOptions {
     /// Also commit the changes on the current branch.

@@ -54,7 +54,7 @@ impl Run {
     /// Merges the changes into the checkout as it is now, all or nothing, and removes the worktree.
     #[expect(clippy::fn_params_excessive_bools)]
     pub fn apply(&mut self, commit: bool, force: bool) -> Result<Applied> {
-        let account = self.operate(Wish::Apply(ApplyOptions { commit, force }))?;
+        let account = self.operate(Wish::Apply(ApplyOptions { commit, force }), Overlap::Refuse)?;
         let objects = self.objects()?;
         let Some(own) = self.state.own_changes(&objects)? else {
             anyhow::bail!("the run has no checkpoint")
@@ -81,6 +81,10 @@ impl Run {
 
     /// Drops the changes: the worktree and its branch go, or in place, the files go back.
     pub fn discard(&mut self) -> Result<Moved> {
+        self.discard_with(Overlap::Refuse)
+    }
+
+    pub fn discard_with(&mut self, overlap: Overlap) -> Result<Moved> {
         if self.state.run.place.workdir.exists() {
             // This stops a command that has outlived its agent.
             self.interrupt().raise(Halt::Interrupt);
@@ -95,19 +99,23 @@ impl Run {
             self.forget_secrets();
             return Ok(Moved::default());
         }
-        let moved = self.moved_by(Wish::Discard)?;
+        let moved = self.moved_by(Wish::Discard, overlap)?;
         self.forget_secrets();
         Ok(moved)
     }
 
     /// Takes the files and the conversation back to the end of a step.
     pub fn rollback(&mut self, step: u32) -> Result<Moved> {
-        self.moved_by(Wish::Rollback { step })
+        self.rollback_with(step, Overlap::Refuse)
+    }
+
+    pub fn rollback_with(&mut self, step: u32, overlap: Overlap) -> Result<Moved> {
+        self.moved_by(Wish::Rollback { step }, overlap)
     }
 
     /// Takes back the latest apply, discard or rollback, and keeps what was edited since.
-    pub fn undo(&mut self) -> Result<Moved> {
-        self.moved_by(Wish::Undo)
+    pub fn undo(&mut self, overlap: Overlap) -> Result<Moved> {
+        self.moved_by(Wish::Undo, overlap)
     }
 
     /// The same, only for a rollback.
@@ -119,7 +127,7 @@ impl Run {
                 "`codeagent trace` shows what has happened",
             ));
         }
-        self.undo()
+        self.undo(Overlap::Refuse)
     }
 
     /// Going on with a run is reason enough to finish taking it back.
@@ -162,10 +170,10 @@ impl Run {
         ))
     }
 
-    fn operate(&mut self, wish: Wish) -> Result<Account> {
+    fn operate(&mut self, wish: Wish, overlap: Overlap) -> Result<Account> {
         let mut bystander = Bystander(self.agent.notice.clone());
         self.transact(&mut bystander, |journal, parts| {
-            operate::operate(journal, parts, wish)
+            operate::operate(journal, parts, wish, overlap)
         })
     }
 
@@ -174,8 +182,8 @@ impl Run {
         Objects::open_to_look(&self.parts.shared.site().store, &origin)
     }
 
-    fn moved_by(&mut self, wish: Wish) -> Result<Moved> {
-        let Account { plan, notes } = self.operate(wish)?;
+    fn moved_by(&mut self, wish: Wish, overlap: Overlap) -> Result<Moved> {
+        let Account { plan, notes } = self.operate(wish, overlap)?;
         let Some(Move { files: moved, .. }) = plan else {
             return Ok(Moved {
                 files: self.state.summary().diff,

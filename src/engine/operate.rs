@@ -17,23 +17,33 @@ pub struct Account {
 }
 
 /// After a kill, the same wish completes the operation, and an undo takes it back.
-pub fn operate(journal: &mut Journal, world: &mut dyn World, wish: Wish) -> Result<Account> {
+pub fn operate(
+    journal: &mut Journal,
+    world: &mut dyn World,
+    wish: Wish,
+    overlap: Overlap,
+) -> Result<Account> {
     // Our own command, should it have outlived its agent, holds the checkout too.
     driver::settle_calls(journal, world)?;
     perform(journal, world, Effect::LockCheckout)?;
-    let account = with_the_lock(journal, world, wish);
+    let account = with_the_lock(journal, world, wish, overlap);
     let committed = journal.commit();
     let released = perform(journal, world, Effect::ReleaseCheckout);
     account.and_then(|account| committed.and(released).map(|()| account))
 }
 
-fn with_the_lock(journal: &mut Journal, world: &mut dyn World, wish: Wish) -> Result<Account> {
+fn with_the_lock(
+    journal: &mut Journal,
+    world: &mut dyn World,
+    wish: Wish,
+    overlap: Overlap,
+) -> Result<Account> {
     if journal.state().unfinished().is_none() {
         driver::come_to_rest(journal, world)?;
     }
     let earlier = journal.state().unfinished().cloned();
     let known_notes = journal.state().notes.len();
-    perform(journal, world, Effect::Plan(wish))?;
+    perform(journal, world, Effect::Plan(wish, overlap))?;
     let plan = journal.state().unfinished().cloned();
     if let Some(plan) = &plan {
         let attempt = if earlier.is_some() {

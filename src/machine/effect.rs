@@ -55,7 +55,7 @@ pub enum Effect {
     LockCheckout,
     ReleaseCheckout,
     /// [`State::plan`](super::State::plan).
-    Plan(Wish),
+    Plan(Wish, Overlap),
     /// Nothing.
     MoveFiles(FileMove, Side),
     /// `Committed`.
@@ -107,7 +107,7 @@ impl Effect {
             | Self::ReadTests(_)
             | Self::LockCheckout
             | Self::ReleaseCheckout
-            | Self::Plan(_) => Safety::None,
+            | Self::Plan(..) => Safety::None,
             Self::CallModel
             | Self::Summarise(_)
             | Self::Wait { .. }

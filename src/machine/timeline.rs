@@ -1,7 +1,7 @@
 //! The part of a run that a rollback rewinds: the conversation and the files, step by step.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::gate::Gate;
@@ -110,6 +110,16 @@ impl Timeline {
             .last()
             .map(|point| point.modes.clone())
             .unwrap_or_default()
+    }
+
+    /// The user's latest version of a file outside the checkpoints that the run has overwritten.
+    pub(super) fn last_saved(&self, path: &Path) -> Option<&Version> {
+        let mut files = self
+            .displaced
+            .iter()
+            .rev()
+            .filter(|(_, file)| file.path == path);
+        files.find_map(|(_, file)| file.saved.as_ref())
     }
 
     /// A layer that changes nothing is dropped.

@@ -507,7 +507,7 @@ async fn discard(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Su
 
 async fn undo(State(agent): State<Agent>, Path(id): Path<String>) -> Reply<Summary> {
     act(agent, id, |agent, _, id| {
-        agent.open(id.as_str())?.undo().map(drop)
+        agent.open(id.as_str())?.undo(Overlap::Refuse).map(drop)
     })
     .await
 }

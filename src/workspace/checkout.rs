@@ -76,6 +76,11 @@ impl Checkout for RealCheckout<'_> {
         }
     }
 
+    fn lay_out(&self, version: &Version) -> Result<PathBuf> {
+        self.objects.keep_version(version)?;
+        Ok(self.objects.copy_path(version))
+    }
+
     fn committed(&self) -> Option<TreeId> {
         self.origin.tree_of(&self.origin.head()?)
     }

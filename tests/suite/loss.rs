@@ -268,18 +268,18 @@ impl Scene {
 
     /// After all operations have been undone and the run rolled back.
     fn expect_everything_back(&self) {
-        while self.command(&["undo"]).code == 0 {}
+        while self.command(&["undo", "--partial"]).code == 0 {}
         let mut found = self.present();
-        if self.command(&["rollback"]).code != 0 {
-            // It refuses where the user has edited the same lines, and the diff still has their text.
-            found.extend(self.search(&format!("{BINARY} diff {}", self.id)));
-        }
+        self.command(&["rollback", "--partial"]).exits(0);
         found.extend(self.present());
         // What cannot be put back in its place is named, with its copy.
-        let status = format!("{BINARY} status {} --json", self.id);
-        found.extend(self.search(&format!(
-            "{status} | grep -o '/[^ \"]*/kept/[0-9a-f]*' | xargs cat /dev/null"
-        )));
+        let said = self.command(&["status"]).stdout;
+        for word in said
+            .split([' ', '"', '\n'])
+            .filter(|word| word.contains("/kept/"))
+        {
+            found.extend(self.search(&format!("cat {}", word.trim_end_matches('.'))));
+        }
         let lost = &self.user().written - &found;
         self.expect_none(&lost, "work of the user's is lost");
     }

@@ -228,6 +228,36 @@ fn what_a_hook_rewrites_is_not_called_verified_and_goes_with_the_undo() {
 }
 
 #[test]
+fn one_overlap_does_not_bar_the_way_back_for_the_rest() {
+    let rig = Rig::new(FILES);
+    rig.sh("echo draft | tee one > two");
+    let id = finished(&rig, "echo model | tee one > two").id();
+    rig.json(&["apply", &id, "--force"]).exits(0);
+    rig.sh("echo typed > one");
+    has(rig.text(&["undo", &id]).exits(1).stderr, "--partial");
+    let said = rig.text(&["undo", &id, "--partial"]).exits(0).stdout;
+    let copy = said
+        .split(' ')
+        .find(|word| word.contains("/kept/"))
+        .unwrap();
+    let copy = copy.trim_end().trim_end_matches('.');
+    assert_eq!(
+        rig.sh(&format!("cat one two {copy}")),
+        "typed\ndraft\ndraft"
+    );
+}
+
+#[test]
+fn a_copy_of_work_that_was_stashed_meanwhile_is_not_committed() {
+    let rig = Rig::new(FILES);
+    rig.sh("echo private > draft");
+    let id = finished(&rig, "cp draft copy; echo own > own").id();
+    rig.sh("git stash -qu");
+    rig.json(&["apply", &id, "--commit"]).exits(0);
+    assert_eq!(rig.sh("git status --porcelain"), "?? copy");
+}
+
+#[test]
 fn apply_carries_the_runs_modes_and_no_others() {
     let rig = Rig::new(FILES);
     rig.sh("mkdir -m 700 private; echo key > private/k; chmod 666 b.txt");

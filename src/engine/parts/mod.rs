@@ -188,7 +188,9 @@ impl Parts {
                 files.release_operation();
                 return Ok(Vec::new());
             }
-            Effect::Plan(wish) => return Ok(moves::plan(shared, files, state, wish)?),
+            Effect::Plan(wish, overlap) => {
+                return Ok(moves::plan(shared, files, state, wish, overlap)?);
+            }
             Effect::MoveFiles(plan, side) => {
                 return Ok(moves::move_files(shared, files, &plan, side)?);
             }

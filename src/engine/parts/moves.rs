@@ -20,7 +20,13 @@ fn notes(texts: impl IntoIterator<Item = String>) -> Vec<Event> {
         .collect()
 }
 
-pub fn plan(shared: &Shared, files: &mut Files, state: &State, wish: Wish) -> Result<Vec<Event>> {
+pub fn plan(
+    shared: &Shared,
+    files: &mut Files,
+    state: &State,
+    wish: Wish,
+    overlap: Overlap,
+) -> Result<Vec<Event>> {
     let origin = Origin::open(&state.run.place.origin)?;
     let store = shared.site().store;
     if wish != Wish::Undo && state.unfinished().is_none() {
@@ -36,7 +42,7 @@ pub fn plan(shared: &Shared, files: &mut Files, state: &State, wish: Wish) -> Re
         place: &state.run.place,
         workspace: files.if_open(),
     };
-    let events = state.plan(wish, &checkout)?;
+    let events = state.plan(wish, overlap, &checkout)?;
     objects.sync()?;
     Ok(events)
 }

@@ -261,6 +261,10 @@ impl Checkout for FakeCheckout<'_> {
         self.read(Side::Workspace, path)
     }
 
+    fn lay_out(&self, version: &Version) -> Result<PathBuf> {
+        Ok(self.memory.copy_path(version))
+    }
+
     fn committed(&self) -> Option<TreeId> {
         Some(self.head.clone())
     }

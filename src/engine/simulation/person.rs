@@ -104,7 +104,7 @@ fn have_done(
     let mut asked = wish;
     for _ in 0..STARTS_MAX {
         let outcome = command(outside, |journal, process| {
-            operate::operate(journal, process, asked).map(drop)
+            operate::operate(journal, process, asked, Overlap::Refuse).map(drop)
         })?;
         let state = stored(outside)?;
         if operations_ended(outside) > before {

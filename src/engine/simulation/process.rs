@@ -520,6 +520,7 @@ impl Process<'_> {
         let workspace = facts.worktree.as_ref().unwrap_or(checkout);
         state.plan(
             wish,
+            Overlap::Refuse,
             &FakeCheckout {
                 memory: &self.0.memory,
                 checkout,
@@ -593,7 +594,7 @@ impl Process<'_> {
                     tip: None,
                 }
             }
-            Effect::Plan(wish) => return self.plan(state, wish),
+            Effect::Plan(wish, _) => return self.plan(state, wish),
             Effect::MoveFiles(files, side) => {
                 return self.move_files(state, &files, side).map(|()| Vec::new());
             }

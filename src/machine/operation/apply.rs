@@ -1,7 +1,7 @@
 //! Plans an apply, and stops one that would lose something.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -13,6 +13,23 @@ use crate::machine::{OwnChanges, State, Uncommitted};
 
 fn is_usual(bits: u32, usual: u32) -> bool {
     bits == usual || bits == Modes::with_execute(usual)
+}
+
+/// The checkout may no longer have the uncommitted work that the run was given and has copied.
+fn carried_from_the_start(own: &OwnChanges, disk: &dyn Checkout) -> Result<Vec<PathBuf>> {
+    let Some(committed) = disk.committed() else {
+        return Ok(Vec::new());
+    };
+    let work = Uncommitted {
+        trees: disk.trees(),
+        committed: &committed,
+        from: &own.base,
+        to: &own.tree,
+        is_committed: &|path, version| disk.is_committed(path, version),
+    };
+    let mut carried = work.carried()?;
+    carried.retain(|path| path.to_str().is_some());
+    Ok(carried)
 }
 
 impl State {
@@ -53,7 +70,8 @@ impl State {
         }
         if options.commit {
             disk.can_commit()?;
-            let withheld = self.withheld(trees, &own)?;
+            let mut withheld = self.withheld(trees, &own)?;
+            withheld.extend(carried_from_the_start(&own, disk)?);
             let mark = format!("codeagent apply {id}.{}", self.seq + 1);
             plan.commit = Some(CommitPlan {
                 from,

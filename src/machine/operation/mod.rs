@@ -24,6 +24,8 @@ pub trait Checkout {
     fn bits(&self, side: Side, path: &Path) -> Option<Bits>;
     /// A file of the workspace that no checkpoint holds. A copy of it is kept.
     fn set_aside(&self, path: &Path) -> Result<Option<Version>>;
+    /// Lays a version out as a plain file, and says where.
+    fn lay_out(&self, version: &Version) -> Result<PathBuf>;
     /// The tree of the commit that the checkout is on.
     fn committed(&self) -> Option<TreeId>;
     /// Whether git holds this version, although a filter or a nested repository hides that.

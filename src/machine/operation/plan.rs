@@ -18,6 +18,30 @@ pub(super) fn conflict(paths: &[PathBuf], hint: impl Into<String>) -> anyhow::Er
     )
 }
 
+/// Refuses, or else notes the files that stay as they are and lays out their `earlier` versions.
+pub(super) fn settle_overlap(
+    disk: &dyn Checkout,
+    overlap: Overlap,
+    paths: &[PathBuf],
+    earlier: &[(&PathBuf, Version)],
+) -> Result<Vec<Event>> {
+    if overlap == Overlap::Refuse && !paths.is_empty() {
+        let hint = "these were edited since, in the same places; undo those edits first, or add \
+                    --partial to take back the other files and get copies of these as they were";
+        return Err(conflict(paths, hint));
+    }
+    let mut notes = Vec::from_iter(left_alone(paths));
+    for (path, version) in earlier {
+        let text = format!(
+            "What {} held before is in {}.",
+            path.display(),
+            disk.lay_out(version)?.display()
+        );
+        notes.push(Event::Noted { text });
+    }
+    Ok(notes)
+}
+
 /// The two sides of these changes as trees that hold nothing else, and borrow nothing.
 pub(super) fn isolate(trees: &dyn Trees, changes: &[Change]) -> Result<FileMove> {
     let own = |version: &Option<Version>| match version {
@@ -109,17 +133,17 @@ pub(super) fn fit_unheld(
 
 impl State {
     /// The events that start the operation, or take it up again. An error is a refusal.
-    pub fn plan(&self, wish: Wish, disk: &dyn Checkout) -> Result<Vec<Event>> {
+    pub fn plan(&self, wish: Wish, overlap: Overlap, disk: &dyn Checkout) -> Result<Vec<Event>> {
         match (&self.pending, wish) {
             (Some(pending), _) if wish.is_served_by(pending.plan.goal) => {
                 self.plan_the_rest(pending, disk)
             }
             (Some(pending), Wish::Undo) => self.plan_undo_of_part(pending, disk),
             (Some(_), _) => Err(self.unfinished_problem()),
-            (None, Wish::Undo) => self.plan_undo(disk),
+            (None, Wish::Undo) => self.plan_undo(overlap, disk),
             (None, Wish::Apply(options)) => self.plan_apply(options, disk),
-            (None, Wish::Discard) => self.plan_discard(disk),
-            (None, Wish::Rollback { step }) => self.plan_rollback(step, disk),
+            (None, Wish::Discard) => self.plan_discard(overlap, disk),
+            (None, Wish::Rollback { step }) => self.plan_rollback(step, overlap, disk),
         }
     }
 
@@ -196,7 +220,7 @@ impl State {
         Ok(back.notes)
     }
 
-    fn plan_undo(&self, disk: &dyn Checkout) -> Result<Vec<Event>> {
+    fn plan_undo(&self, overlap: Overlap, disk: &dyn Checkout) -> Result<Vec<Event>> {
         let id = &self.run.id;
         let Some(operation) = self.operations.last() else {
             return Err(Problem::failure(
@@ -223,13 +247,18 @@ impl State {
                 }
             }
             let back = refit(disk, side_of(operation.goal), &wanted)?;
-            if !back.conflicts.is_empty() {
-                let hint = "these were edited since, in the same places; undo those edits first";
-                return Err(conflict(&back.conflicts, hint));
+            let mut earlier = Vec::new();
+            for path in &back.conflicts {
+                earlier.extend(
+                    disk.trees()
+                        .version(&wanted.to, path)?
+                        .map(|version| (path, version)),
+                );
             }
+            events.extend(settle_overlap(disk, overlap, &back.conflicts, &earlier)?);
             plan.files = back.files;
             plan.commit.clone_from(&done.commit);
-            events = back.notes;
+            events.extend(back.notes);
         }
         if let (Goal::Rollback { step }, Some(earlier)) = (operation.goal, &operation.timeline)
             && self.timeline.step > step

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Checkout;
-use super::plan::{conflict, fit_unheld};
+use super::plan::{fit_unheld, settle_overlap};
 use crate::domain::*;
 use crate::machine::ownership::{modes_keeping, tree_keeping};
 use crate::machine::{Checkpoint, State, Timeline};
@@ -21,24 +21,35 @@ pub(super) fn usual_bits(modes: &Modes, version: &Version) -> Option<Bits> {
 }
 
 impl State {
-    pub(super) fn plan_discard(&self, disk: &dyn Checkout) -> Result<Vec<Event>> {
+    pub(super) fn plan_discard(&self, overlap: Overlap, disk: &dyn Checkout) -> Result<Vec<Event>> {
         self.require_undisposed()?;
         if self.run.place.in_place()
             && (self.timeline.tree().is_some() || self.timeline.held_from > 0)
         {
-            self.plan_rewind(0, Goal::Discard, disk)
+            self.plan_rewind(0, Goal::Discard, overlap, disk)
         } else {
             Ok(vec![Event::Discarded])
         }
     }
 
-    pub(super) fn plan_rollback(&self, step: u32, disk: &dyn Checkout) -> Result<Vec<Event>> {
+    pub(super) fn plan_rollback(
+        &self,
+        step: u32,
+        overlap: Overlap,
+        disk: &dyn Checkout,
+    ) -> Result<Vec<Event>> {
         self.require_undisposed()?;
         require_step(step, self.timeline.step)?;
-        self.plan_rewind(step, Goal::Rollback { step }, disk)
+        self.plan_rewind(step, Goal::Rollback { step }, overlap, disk)
     }
 
-    fn plan_rewind(&self, step: u32, goal: Goal, disk: &dyn Checkout) -> Result<Vec<Event>> {
+    fn plan_rewind(
+        &self,
+        step: u32,
+        goal: Goal,
+        overlap: Overlap,
+        disk: &dyn Checkout,
+    ) -> Result<Vec<Event>> {
         let id = &self.run.id;
         if step < self.timeline.held_from {
             return Err(Problem::failure(
@@ -72,7 +83,7 @@ impl State {
             .displaced_from(first, trees, &mut events)
             .into_iter()
             .partition(|change| change.new.as_ref().and_then(Version::folder_bits).is_some());
-        let to = tree_without_the_run(trees, target, later, &mut events)?;
+        let to = tree_without_the_run(disk, overlap, target, later, &mut events)?;
         let mut files = FileMove::between(&now.tree, &to);
         for change in &unheld {
             fit_unheld(disk, change, &mut files, &mut events)?;
@@ -162,11 +173,13 @@ impl State {
 
 /// The tree of `target`, with the later changes that were not the run's.
 fn tree_without_the_run(
-    trees: &dyn Trees,
+    disk: &dyn Checkout,
+    overlap: Overlap,
     target: &Checkpoint,
     later: &[Checkpoint],
     notes: &mut Vec<Event>,
 ) -> Result<TreeId> {
+    let trees = disk.trees();
     let kept = tree_keeping(trees, target, later, |cause| cause != Cause::Run)?;
     if kept.conflicts.is_empty() {
         return Ok(kept.tree);
@@ -175,24 +188,55 @@ fn tree_without_the_run(
     let sure = tree_keeping(trees, target, later, |cause| {
         !matches!(cause, Cause::Run | Cause::DuringCheck)
     })?;
-    let mut conflicts = kept.conflicts.clone();
-    conflicts.retain(|path| sure.conflicts.contains(path));
-    if !conflicts.is_empty() {
-        let hint = "these were edited since, in the same places; undo those edits first, or \
-                    fork the run at that step";
-        return Err(conflict(&conflicts, hint));
-    }
-    let text = format!(
-        "The run's lines in these were edited while a check ran. Those edits go too, and `undo` brings them back: {}.",
-        first_paths(&kept.conflicts, 20)
-    );
-    notes.push(Event::Noted { text });
+    let (conflicts, mended): (Vec<PathBuf>, _) = kept
+        .conflicts
+        .into_iter()
+        .partition(|path| sure.conflicts.contains(path));
+    let now = &later.last().unwrap_or(target).tree;
     let mut files = Vec::new();
-    for path in kept.conflicts {
-        let version = trees.version(&sure.tree, &path)?;
-        files.push((path, version));
+    let mut earlier = Vec::new();
+    for path in &conflicts {
+        files.push((path.clone(), trees.version(now, path)?));
+        for version in overwritten_versions(trees, target, later, path)? {
+            earlier.push((path, version));
+        }
+    }
+    notes.extend(settle_overlap(disk, overlap, &conflicts, &earlier)?);
+    for path in &mended {
+        files.push((path.clone(), trees.version(&sure.tree, path)?));
+    }
+    if !mended.is_empty() {
+        let text = format!(
+            "The run's lines in these were edited while a check ran. Those edits go too, and `undo` brings them back: {}.",
+            first_paths(&mended, 20)
+        );
+        notes.push(Event::Noted { text });
     }
     trees.update(&kept.tree, &files)
+}
+
+/// The file as it was each time that the run took it over from someone else.
+fn overwritten_versions(
+    trees: &dyn Trees,
+    target: &Checkpoint,
+    later: &[Checkpoint],
+    path: &Path,
+) -> Result<Vec<Version>> {
+    let mut overwritten = Vec::new();
+    let mut last = trees.version(&target.tree, path)?;
+    let mut maker = Cause::User;
+    for point in later {
+        let now = trees.version(&point.tree, path)?;
+        if now == last {
+            continue;
+        }
+        if point.cause == Cause::Run && maker != Cause::Run {
+            overwritten.extend(last);
+        }
+        last = now;
+        maker = point.cause;
+    }
+    Ok(overwritten)
 }
 
 /// Removals of the files that came into view by a move, where the original is about to come back.

@@ -295,8 +295,14 @@ impl State {
                 || watch.confirmed.contains(&file.path);
             let is_folder = file.saved.as_ref().and_then(Version::folder_bits).is_some();
             match &file.saved {
-                None if self.ledger.displaced.contains(&file.path) && is_ours => found.displaced.push(file),
-                None if owner == Owner::User && !self.ledger.displaced.contains(&file.path) => unsaved.push(file.path),
+                None if self.ledger.displaced.contains(&file.path) => {
+                    if is_ours {
+                        found.displaced.push(file);
+                    } else {
+                        found.add_unclear(trees, &file.path, self.timeline.last_saved(&file.path));
+                    }
+                }
+                None if owner == Owner::User => unsaved.push(file.path),
                 None => {}
                 // The checkpoints hold it from now on.
                 Some(version) if written.contains(&file.path) => found.notes.push(format!(
