@@ -57,19 +57,16 @@ fn step(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<
             world.halted()?;
             rest(journal, world, Ending::WaitingApproval)
         }
-        Effect::CallModel | Effect::Summarise(_) => {
-            perform(journal, world, effect)?;
-            // A reply has been paid for. The next effect's sync takes it along.
-            journal.write()
-        }
         effect => perform(journal, world, effect),
     }
 }
 
 /// Commits what the effect rests on, has it performed, and records what came of it.
 pub fn perform(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<()> {
-    if effect.safety() == Safety::Synced {
-        journal.commit()?;
+    match effect.safety() {
+        Safety::None => {}
+        Safety::ReplyWritten => journal.write_reply()?,
+        Safety::Synced => journal.commit()?,
     }
     let (state, progress) = journal.split();
     let (events, outcome) = match world.perform(effect, state, progress) {

@@ -102,8 +102,12 @@ impl<'a> Journal<'a> {
     }
 
     /// Without a sync. Whatever changes a file records its start first, and that commit syncs both.
-    pub fn write(&mut self) -> Result<()> {
-        self.flush(Survives::Kill)
+    pub fn write_reply(&mut self) -> Result<()> {
+        let is_reply = |entry: &Entry| matches!(entry.event, Event::ModelReplied { .. });
+        if self.pending.iter().any(is_reply) {
+            self.flush(Survives::Kill)?;
+        }
+        Ok(())
     }
 
     fn flush(&mut self, survives: Survives) -> Result<()> {

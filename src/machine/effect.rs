@@ -90,12 +90,15 @@ impl Look {
 pub enum Safety {
     /// It only looks, so what came before can share a sync with whatever acts on it.
     None,
+    /// It only looks, but may take long, and a model's reply has been paid for.
+    ReplyWritten,
     Synced,
 }
 
 impl Effect {
     pub fn safety(&self) -> Safety {
         match self {
+            Self::Checkpoint(look) if look.scope() == Scope::Everything => Safety::ReplyWritten,
             Self::Record(_)
             | Self::Prepare
             | Self::Checkpoint(_)

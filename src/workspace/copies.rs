@@ -76,9 +76,12 @@ impl Workspace {
             return Ok(copies);
         }
         let mut originals = self.originals();
-        originals.retain(|(_, size)| (1..=FILE_BYTES_MAX).contains(size));
+        originals.retain(|(path, size)| {
+            let is_near = by_size.range(size / 2..=size * 3).next().is_some();
+            is_near && (1..=FILE_BYTES_MAX).contains(size) && !seed::has_dependency_name(path)
+        });
         // Private settings and data lie near the top.
-        originals.sort_by_cached_key(|(path, _)| path.iter().count());
+        originals.sort_by_cached_key(|&(path, _)| (path.iter().count(), path.as_os_str()));
         let mut pairs = if *scope == Scope::Everything {
             PAIRS_MAX
         } else {

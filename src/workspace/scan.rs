@@ -12,6 +12,7 @@ use super::{Site, Workspace};
 use crate::domain::*;
 
 const SAVED_SCAN: &str = "scan";
+const PAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ScanOrder {
@@ -55,14 +56,19 @@ impl Workspace {
         let scan = self.scan(order)?;
         if let Some(watch) = &order.watch {
             // ext4 flushes a file that is emptied and written again. A torn one does not parse.
-            let text = serde_json::to_vec(&(watch, &scan))?;
+            let mut text = serde_json::to_vec(&(watch, &scan))?;
             let file = fs::File::options()
                 .write(true)
                 .create(true)
                 .truncate(false)
                 .open(self.site.store.join(SAVED_SCAN))?;
+            // A change of size would wait for the filesystem's journal.
+            let size = text.len().next_multiple_of(PAGE_BYTES);
+            text.resize(size, b' ');
             file.write_all_at(&text, 0)?;
-            file.set_len(text.len() as u64)?;
+            if file.metadata()?.len() > size as u64 {
+                file.set_len(size as u64)?;
+            }
         }
         Ok(scan)
     }

@@ -37,7 +37,7 @@ pub struct Spares {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Inventory {
-    files: BTreeMap<PathBuf, Entry>,
+    files: HashMap<PathBuf, Entry>,
     /// The user's, each with its whole mode.
     folders: BTreeMap<PathBuf, u32>,
     /// Folders that were not entered, each with its inode: installed packages, marked build output,
@@ -60,7 +60,10 @@ pub struct Listing {
     pub(super) files: Vec<(PathBuf, Metadata)>,
     folders: Vec<(PathBuf, Metadata)>,
     pub unlisted: BTreeSet<PathBuf>,
-    pub copied: BTreeSet<PathBuf>,
+    /// Those that get a copy and have none yet.
+    to_copy: BTreeSet<PathBuf>,
+    /// How many are as the inventory has them.
+    unchanged: usize,
     /// The user's, and too large for a copy.
     pub exposed: Vec<PathBuf>,
     /// Those of `unlisted` that no tool makes again.
@@ -142,21 +145,23 @@ impl Spares {
         if listing.files.is_empty() {
             return listing;
         }
-        listing.files.sort_by_key(|(_, metadata)| metadata.len());
+        listing
+            .files
+            .sort_by_cached_key(|(_, metadata)| metadata.len());
         let kept = size_of_tree(&objects.kept_folder());
         let mut room = KEPT_BYTES_MAX
             .saturating_sub(kept)
             .clamp(SPARE_BYTES_MIN, SPARE_BYTES_MAX);
         for (path, metadata) in &listing.files {
-            let has_copy = self
-                .known(path, metadata)
-                .is_some_and(|entry| entry.is_copied);
+            let known = self.known(path, metadata);
+            listing.unchanged += usize::from(known.is_some());
+            let has_copy = known.is_some_and(|entry| entry.is_copied);
             if !has_copy && !ledger.needs_a_copy(path, times_of(metadata)) {
                 continue;
             }
-            if metadata.len() <= room {
-                room -= metadata.len();
-                listing.copied.insert(path.clone());
+            if has_copy || metadata.len() <= room {
+                room = room.saturating_sub(metadata.len());
+                listing.to_copy.extend((!has_copy).then(|| path.clone()));
             } else {
                 listing.exposed.push(path.clone());
             }
@@ -173,6 +178,12 @@ impl Spares {
 
     /// Brings the copies within `scope` up to date.
     pub fn refresh(&mut self, listing: &Listing, scope: &Scope, ledger: &Ledger) -> Result<()> {
+        if let Scope::Paths(paths) = scope
+            && listing.files.is_empty()
+            && !paths.iter().any(|path| self.lists(path))
+        {
+            return Ok(());
+        }
         let mut inventory = Inventory::default();
         if *scope != Scope::Everything {
             inventory = self.inventory.clone();
@@ -194,6 +205,16 @@ impl Spares {
                 inventory.folders.insert(path.clone(), metadata.mode());
             }
         }
+        let known = &self.inventory;
+        let has_same_files = listing.to_copy.is_empty()
+            && listing.unchanged == listing.files.len()
+            && listing.unchanged == known.files.len();
+        if has_same_files
+            && inventory.folders == known.folders
+            && inventory.unlisted == known.unlisted
+        {
+            return Ok(());
+        }
         let now = SystemTime::now();
         let mut is_settled = true;
         for (path, metadata) in &listing.files {
@@ -207,7 +228,7 @@ impl Spares {
                     owner: ledger.whose(path, times_of(metadata)),
                     is_copied: false,
                 });
-            if !entry.is_copied && listing.copied.contains(path) {
+            if listing.to_copy.contains(path) {
                 entry.is_copied = self.copy(path, metadata).with_context(|| {
                     format!(
                         "cannot keep a copy of {}, which no checkpoint holds",
@@ -268,10 +289,15 @@ impl Spares {
     /// The user's files within `scope` that have changed since the last refresh, and when.
     pub fn displaced(&self, objects: &Objects, scope: &Scope) -> Result<Vec<Displacement>> {
         let mut displaced = self.displaced_folders(objects, scope)?;
-        let mut files = Vec::from_iter(&self.inventory.files);
-        files.retain(|(path, entry)| {
-            (entry.is_copied || entry.owner != Owner::Run) && scope.covers(path)
-        });
+        let known = &self.inventory.files;
+        let mut files: Vec<_> = match scope {
+            Scope::Everything => known.iter().collect(),
+            Scope::Paths(paths) => paths
+                .iter()
+                .filter_map(|path| known.get_key_value(path))
+                .collect(),
+        };
+        files.retain(|(_, entry)| entry.is_copied || entry.owner != Owner::Run);
         let stats = in_parallel(&files, |(path, _)| {
             self.root.join(path).symlink_metadata().ok()
         });
@@ -304,6 +330,7 @@ impl Spares {
                 owner: entry.owner,
             });
         }
+        displaced.sort_by(|one, other| one.file.path.cmp(&other.file.path));
         Ok(displaced)
     }
 
@@ -344,11 +371,11 @@ impl Spares {
         self.inventory.files.contains_key(path)
     }
 
-    /// The user's files of which there is a copy, other than dependencies.
+    /// The user's files of which there is a copy.
     pub(super) fn originals(&self) -> Vec<(&Path, u64)> {
         let mut originals = Vec::new();
         for (path, entry) in &self.inventory.files {
-            if entry.is_copied && entry.owner == Owner::User && !seed::has_dependency_name(path) {
+            if entry.is_copied && entry.owner == Owner::User {
                 originals.push((path.as_path(), entry.size));
             }
         }
