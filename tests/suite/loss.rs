@@ -336,7 +336,7 @@ fn play(seed: u64) {
 
 #[test]
 fn nothing_of_the_users_is_lost_or_committed() {
-    let seeds = std::env::var("LOSS_SEEDS").unwrap_or("0..16".into());
+    let seeds = std::env::var("LOSS_SEEDS").unwrap_or("48".into());
     let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         play(seed);
