@@ -91,6 +91,7 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => fs::remove_file(path),
         // Go's module cache, for one, is made of read-only folders.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             for entry in WalkDir::new(path)

@@ -91,6 +91,8 @@ pub struct Workspace {
     ignored_at_start: Vec<PathBuf>,
     seeded: std::cell::OnceCell<Vec<copies::Original>>,
     proving_ground: Option<Scanner>,
+    /// The tree that the proving ground was last given.
+    laid_out: Option<TreeId>,
     notes: Vec<String>,
     named_as_skipped: Vec<PathBuf>,
     has_named_exposed: bool,
@@ -177,6 +179,7 @@ impl Workspace {
             ignored_at_start: Vec::new(),
             seeded: Default::default(),
             proving_ground: None,
+            laid_out: None,
             notes: Vec::new(),
             named_as_skipped: Vec::new(),
             has_named_exposed: false,
@@ -234,6 +237,7 @@ impl Workspace {
             Some(ground) => ground,
             None => self.copy_to(folder)?,
         };
+        self.laid_out = Some(tree.clone());
         let ground = self.proving_ground.insert(ground);
         let now = ground.scan(&self.objects, &Scope::Everything, &[])?;
         transplant(
@@ -244,6 +248,23 @@ impl Workspace {
         )?;
         for change in self.objects.changes(&now, tree)? {
             disk::freshen(&folder.join(&change.path));
+        }
+        Ok(())
+    }
+
+    /// Removes what checks of another tree have built in the copy, as it can hide a fault of `tree`.
+    pub fn clear_other_builds(&mut self, tree: &TreeId) -> Result<()> {
+        let Some(ground) = &mut self.proving_ground else {
+            return Ok(());
+        };
+        if self.laid_out.as_ref() == Some(tree) {
+            return Ok(());
+        }
+        ground.scan(&self.objects, &Scope::Everything, &[])?;
+        for path in &ground.ignored {
+            if !self.ignored_at_start.contains(path) && !seed::is_dependency(&ground.root, path) {
+                remove_tree(&ground.root.join(path))?;
+            }
         }
         Ok(())
     }

@@ -547,3 +547,13 @@ fn an_excerpt_of_uncommitted_work_is_withheld_and_committed_lines_are_not() {
     let run = rig.run([shell(command), done()], &["--no-verify"]).exits(0);
     assert_eq!(run.result()["not_on_branch"], json!(["part"]));
 }
+
+#[test]
+fn a_pass_does_not_rest_on_what_the_baseline_built() {
+    let rig = Rig::new(&[(".gitignore", "out/\n*.log\n"), ("src/old", "x\n")]);
+    let build = "mkdir -p out; cp src/* out; touch build.log";
+    let script = [shell(build), shell("mv src/old src/new"), done(), done()];
+    let check = format!("{build}; test -e out/old");
+    rig.run(script, &["--check", &check])
+        .ends("unverified tests_changed", 3);
+}

@@ -129,6 +129,9 @@ pub fn run_trial(
             let root = shared
                 .proving_ground()
                 .join(place.origin.file_name().unwrap_or("copy".as_ref()));
+            if order.trial == Trial::Clean {
+                workspace.clear_other_builds(&order.tree)?;
+            }
             workspace.lay_out(&order.tree, &root)?;
             root
         }
