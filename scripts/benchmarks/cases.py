@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from model_server import Json
 
-from .lab import Failure, Home, Lab, call, now_ms, source_path
+from .lab import Failure, Home, Lab, call, fill_repository, now_ms, source_path
 from .terminal import time_keys
 
 LARGE_FILES = 50_000
@@ -99,6 +100,29 @@ def checkpoints(lab: Lab) -> Iterator[Figure]:
         what = f"{kind} step, {large:,} files"
         yield Figure(f"Later {what}", statistics.median(rest), baseline, "under 10 ms more")
         yield Figure(f"First {what}, with the wait for the worktree", first)
+
+
+def ignored(lab: Lab) -> Iterator[Figure]:
+    """a shell step in place, beside ignored files that have to be copied first"""
+
+    def steps_ms(files: int) -> list[float]:
+        home = lab.home_in(Path(tempfile.mkdtemp(dir=lab.scratch)))
+        fill_repository(home, 1)
+        (home.folder / ".gitignore").write_text("built/\n")
+        for number in range(files):
+            path = home.folder / "built" / source_path(number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"output {number}\n" * 50)
+        think = partial(time.sleep, MODEL_SECONDS)
+        timeline = home.converse(echoes(8), "run", "--no-verify", "--in-place", think=think)
+        timeline.expect_results("noted")
+        return timeline.steps_ms()
+
+    large, small = lab.size(15_000), lab.size(150)
+    (first, *rest), (few_first, *few_rest) = steps_ms(large), steps_ms(small)
+    what, few = f"shell step in place, {large:,} ignored files", f"{small:,} files"
+    yield Figure(f"Later {what}", statistics.median(rest), (few, statistics.median(few_rest)))
+    yield Figure(f"First {what}", first, (few, few_first))
 
 
 def reads(steps: int) -> list[Json]:
@@ -297,6 +321,7 @@ def grep(lab: Lab) -> Iterator[Figure]:
 CASES: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "first-request": first_request,
     "checkpoints": checkpoints,
+    "ignored": ignored,
     "resume": resume,
     "terminal": terminal,
     "status": status,
