@@ -248,13 +248,19 @@ fn one_overlap_does_not_bar_the_way_back_for_the_rest() {
 }
 
 #[test]
-fn a_copy_of_work_that_was_stashed_meanwhile_is_not_committed() {
-    let rig = Rig::new(FILES);
-    rig.sh("echo private > draft");
-    let id = finished(&rig, "cp draft copy; echo own > own").id();
-    rig.sh("git stash -qu");
-    rig.json(&["apply", &id, "--commit"]).exits(0);
-    assert_eq!(rig.sh("git status --porcelain"), "?? copy");
+fn a_copy_of_work_that_has_changed_meanwhile_is_not_committed() {
+    for (place, later) in [
+        (&[][..], "git stash -qu"),
+        (&["--in-place"], "seq 3 >> draft"),
+    ] {
+        let rig = Rig::new(FILES);
+        rig.sh("echo private > draft");
+        let script = [shell("cp draft copy; echo own > own"), done()];
+        let id = rig.run(script, &[place, &["--no-verify"]].concat()).id();
+        rig.sh(later);
+        rig.json(&["apply", &id, "--commit"]).exits(0);
+        assert_eq!(rig.sh("git diff --name-only HEAD~ HEAD"), "own");
+    }
 }
 
 #[test]

@@ -15,23 +15,6 @@ fn is_usual(bits: u32, usual: u32) -> bool {
     bits == usual || bits == Modes::with_execute(usual)
 }
 
-/// The checkout may no longer have the uncommitted work that the run was given and has copied.
-fn carried_from_the_start(own: &OwnChanges, disk: &dyn Checkout) -> Result<Vec<PathBuf>> {
-    let Some(committed) = disk.committed() else {
-        return Ok(Vec::new());
-    };
-    let work = Uncommitted {
-        trees: disk.trees(),
-        committed: &committed,
-        from: &own.base,
-        to: &own.tree,
-        is_committed: &|path, version| disk.is_committed(path, version),
-    };
-    let mut carried = work.carried()?;
-    carried.retain(|path| path.to_str().is_some());
-    Ok(carried)
-}
-
 impl State {
     pub(super) fn plan_apply(
         &self,
@@ -71,7 +54,7 @@ impl State {
         if options.commit {
             disk.can_commit()?;
             let mut withheld = self.withheld(trees, &own)?;
-            withheld.extend(carried_from_the_start(&own, disk)?);
+            withheld.extend(self.carried_earlier(&own, disk)?);
             let mark = format!("codeagent apply {id}.{}", self.seq + 1);
             plan.commit = Some(CommitPlan {
                 from,
@@ -81,6 +64,36 @@ impl State {
             });
         }
         Ok(vec![Event::MoveStarted { plan }])
+    }
+
+    /// The run may have copied uncommitted work that the user has since edited or put away.
+    fn carried_earlier(&self, own: &OwnChanges, disk: &dyn Checkout) -> Result<Vec<PathBuf>> {
+        let trees = disk.trees();
+        let (Some(committed), Some(start)) = (disk.committed(), self.timeline.base()) else {
+            return Ok(Vec::new());
+        };
+        let mut sources = trees.changes(&committed, start)?;
+        for pair in self.timeline.checkpoints.windows(2) {
+            if self.hands_over(pair[1].cause) {
+                continue;
+            }
+            for edit in trees.changes(&pair[0].tree, &pair[1].tree)? {
+                let old = trees.version(&committed, &edit.path)?;
+                if old != edit.new {
+                    sources.push(Change { old, ..edit });
+                }
+            }
+        }
+        let work = Uncommitted {
+            trees,
+            committed: &committed,
+            from: &own.base,
+            to: &own.tree,
+            is_committed: &|path, version| disk.is_committed(path, version),
+        };
+        let mut carried = work.carried_from(sources)?;
+        carried.retain(|path| path.to_str().is_some());
+        Ok(carried)
     }
 
     fn require_a_fit_verdict(&self) -> Result<()> {

@@ -145,7 +145,10 @@ impl Uncommitted<'_> {
     }
 
     /// The same for the work that these changes add.
-    pub(super) fn carried_from(&self, mut sources: Vec<Change>) -> Result<Vec<PathBuf>> {
+    pub(in crate::machine) fn carried_from(
+        &self,
+        mut sources: Vec<Change>,
+    ) -> Result<Vec<PathBuf>> {
         sources.retain(|source| source.new.is_some());
         if sources.is_empty() {
             return Ok(Vec::new());
