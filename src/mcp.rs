@@ -272,7 +272,7 @@ async fn open(server: &McpServer, pipes: Option<Result<Process>>) -> Result<Conn
             pipe::Sender::from_file(input)?,
         );
         return handshake(transport).await.map_err(|error| {
-            match crate::workspace::read_text(&log).unwrap_or_default().trim() {
+            match crate::text::read_text(&log).unwrap_or_default().trim() {
                 "" => error,
                 said => anyhow!("{error:#}; it said: {said}"),
             }

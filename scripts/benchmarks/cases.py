@@ -22,6 +22,7 @@ LARGE_FILES = 50_000
 USUAL_FILES = 500
 USUAL_EDITS = 20
 MODEL_SECONDS = 0.5
+SUITE_SECONDS = 3
 IMAGE = "codeagent-test"
 
 
@@ -238,6 +239,39 @@ def gate(lab: Lab) -> Iterator[Figure]:
     return tenfold({"files": lab.size(USUAL_FILES), "edits": lab.size(USUAL_EDITS)}, measure)
 
 
+SUITE = """import time, unittest, stock
+class Stock(unittest.TestCase):
+    def test_left(self):
+        self.assertEqual(stock.left(5, 2), 3)
+    def test_slow(self):
+        time.sleep({seconds})
+    def test_old(self):
+        self.assertTrue({is_green})
+"""
+
+
+def verdict(lab: Lab) -> Iterator[Figure]:
+    """from the model's last word to the verdict, against one run of a slow suite"""
+    fix = call("shell", command="sed -i s/+/-/ stock.py")
+    more = "    def test_none(self): self.assertEqual(stock.left(1, 1), 0)"
+    add_test = call("shell", command=f"echo '{more}' >> test_stock.py")
+    for what, is_green, turns, target in (
+        ("green repository", True, [fix], "1.2"),
+        ("red repository", False, [fix], "1.2"),
+        ("red repository and a new test", False, [fix, add_test], "2.2"),
+    ):
+        home = lab.home_in(Path(tempfile.mkdtemp(dir=lab.scratch)))
+        fill_repository(home, lab.size(USUAL_FILES))
+        (home.folder / "stock.py").write_text("def left(had, sold):\n    return had + sold\n")
+        suite = SUITE.format(seconds=SUITE_SECONDS, is_green=is_green)
+        (home.folder / "test_stock.py").write_text(suite)
+        started = now_ms()
+        home.execute("sh", "-c", "python3 -B -m unittest; test $? = 1")
+        once = "one run of the suite", now_ms() - started
+        closing_ms = home.converse(turns, "run", "--allow-old-failures").closing_ms()
+        yield Figure(f"The verdict, {what}", closing_ms, once, target)
+
+
 def docker(lab: Lab) -> Iterator[Figure]:
     """a shell step in a container"""
 
@@ -328,6 +362,7 @@ CASES: dict[str, Callable[[Lab], Iterator[Figure]]] = {
     "changes": changes,
     "gc": gc,
     "gate": gate,
+    "verdict": verdict,
     "docker": docker,
     "memory": memory,
     "grep": grep,

@@ -178,7 +178,7 @@ impl Frontend for Updates {
             }
             Event::CheckStarted {
                 command,
-                trial: Trial::Current | Trial::Retry,
+                trial: Trial::Current | Trial::Clean | Trial::Retry | Trial::Confirm,
                 ..
             } => {
                 self.check = entry.seq;
@@ -186,7 +186,7 @@ impl Frontend for Updates {
             }
             Event::CheckFinished {
                 status,
-                trial: Trial::Current | Trial::Retry,
+                trial: Trial::Current | Trial::Clean | Trial::Retry | Trial::Confirm,
                 ..
             } => self.close(
                 &format!("check-{}", self.check),

@@ -47,6 +47,12 @@ pub struct Chat {
     /// read-only, ask or workspace-write
     #[arg(long, value_name = "MODE", hide_possible_values = true)]
     pub permission_mode: Option<crate::domain::Mode>,
+    /// A command that has to pass, in place of the detected checks (repeatable)
+    #[arg(long = "check", value_name = "COMMAND")]
+    pub checks: Vec<String>,
+    /// Run checks only on /verify
+    #[arg(long, conflicts_with = "checks")]
+    pub no_verify: bool,
 }
 
 #[derive(Subcommand)]
@@ -145,7 +151,11 @@ pub enum Command {
     /// Watch a replayed run fix a small service; it needs no key
     Demo,
     /// Show the detected checks, and write .codeagent/config.toml
-    Init,
+    Init {
+        /// Run the tests, and let runs finish despite those that fail now
+        #[arg(long)]
+        allow_old_failures: bool,
+    },
     /// Choose a model, and try it
     Setup,
     /// Keep providers' keys in the OS keyring
@@ -295,6 +305,9 @@ pub struct Verify {
     /// Accept removed, skipped or changed tests
     #[arg(long)]
     pub allow_test_changes: bool,
+    /// Accept tests that fail as they did at the start
+    #[arg(long)]
+    pub allow_old_failures: bool,
 }
 
 #[derive(Args)]

@@ -11,7 +11,7 @@ use super::{Context, arguments, work};
 use crate::domain::*;
 use crate::engine::{BatchOrder, Crew, Pick, Silent, Task, pick};
 use crate::terminal::{receipt, say, text};
-use crate::workspace::read_text;
+use crate::text::read_text;
 
 const DEFAULT_JOBS: u8 = 4;
 

@@ -85,6 +85,12 @@ pub fn apply(context: &Context, id: &str, options: ApplyOptions) -> Result<u8> {
             }
         };
         lines.push(standing.into());
+        if !applied.installs.is_empty() {
+            lines.push("The run installed packages in its worktree only. Here, run:".into());
+            for command in &applied.installs {
+                lines.push(format!("  {}", safe(command)));
+            }
+        }
         if !applied.left_uncommitted.is_empty() {
             let names = first_paths(&applied.left_uncommitted, 8);
             lines.push(format!(

@@ -9,7 +9,6 @@ use crate::domain::{Problem, first_few};
 use crate::engine::Task;
 use crate::exec::{self, Exit, Tier, platform};
 use crate::terminal::text::{one_line, safe};
-use crate::verify;
 use crate::workspace::Origin;
 
 /// `Ok(Err(_))` is a warning: runs work, with less.
@@ -109,16 +108,8 @@ fn git(context: &Context) -> Finding {
 
 fn checks(context: &Context) -> Finding {
     let config = context.agent.config(&context.dir)?;
-    let detected = || {
-        verify::detect(&config.root)
-            .checks
-            .into_iter()
-            .map(|check| check.command)
-            .collect()
-    };
-    let commands: Vec<String> = Some(config.file.verify.checks.clone())
-        .filter(|checks| !checks.is_empty())
-        .unwrap_or_else(detected);
+    let checks = context.agent.checks_of(&config).into_iter();
+    let commands: Vec<String> = checks.map(|check| check.command).collect();
     Ok(if commands.is_empty() {
         Err("none found, so no run can finish; `codeagent init` shows how to name them".into())
     } else {

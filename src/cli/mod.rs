@@ -141,7 +141,10 @@ fn dispatch(context: &Context, cli: Cli) -> Result<u8> {
         Command::Import { file } => changes::import(context, &file),
         Command::Gc => changes::gc(context),
         Command::Demo => demo::run(context),
-        Command::Init => project::init(context),
+        Command::Init {
+            allow_old_failures: true,
+        } => project::init(context, project::OldFailures::Accept),
+        Command::Init { .. } => project::init(context, project::OldFailures::Offer),
         Command::Trust { revoke } => project::trust(context, revoke),
         Command::Config => project::config(context),
         Command::SystemPrompt { options } => project::system_prompt(context, options),

@@ -11,16 +11,60 @@ use super::arguments::{Mcp, Permissions};
 use crate::config::{self, Config, REPO_SETTINGS};
 use crate::domain::*;
 use crate::engine::{Options, Task};
+use crate::policy;
 use crate::terminal::text::safe;
-use crate::{policy, verify};
 
 const SETTINGS_TEMPLATE: &str = include_str!("config.toml.txt");
 
-pub fn init(context: &Context) -> Result<u8> {
+pub fn init(context: &Context, old_failures: OldFailures) -> Result<u8> {
     let (written, checks) = initialise(&context.agent, &context.dir)?;
-    context.show(json!({"checks": checks, "written": written}), || {
-        init_lines(&written, &checks)
+    let has_tests = checks.iter().any(|check| !check.is_advisory());
+    let mut accepts = has_tests && old_failures == OldFailures::Accept;
+    if !context.json {
+        context.show((), || init_lines(&written, &checks))?;
+        if has_tests && !accepts {
+            accepts = offer_to_accept_failures(context)?;
+        }
+    }
+    let mut known = Vec::new();
+    if accepts {
+        let interrupt = crate::exec::Interrupt::unnamed()?;
+        interrupt.raise_on_signals()?;
+        let mut printer = crate::terminal::Printer::new(context.output());
+        known = context
+            .agent
+            .accept_failures(&context.dir, &interrupt, &mut printer)?;
+    }
+    let data = json!({"checks": checks, "written": written, "known_failures": known});
+    context.show(data, || match known.as_slice() {
+        [] if accepts => {
+            vec!["No test that has a name fails, so there is nothing to accept.".into()]
+        }
+        [] => Vec::new(),
+        known => vec![format!(
+            "Runs can finish while these go on failing: {}",
+            safe(&first_few(known, 12))
+        )],
     })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OldFailures {
+    Offer,
+    Accept,
+}
+
+fn offer_to_accept_failures(context: &Context) -> Result<bool> {
+    use std::io::IsTerminal;
+    if std::io::stdin().is_terminal() {
+        let question =
+            "Run the tests now, and let runs finish despite those that fail already? [y/N] ";
+        let answer = crate::terminal::read_line(question, None).unwrap_or_default();
+        return Ok(["y", "yes"].contains(&answer.to_lowercase().as_str()));
+    }
+    let hint = "If some tests fail already, `codeagent init --allow-old-failures` lets runs finish despite them.";
+    context.show((), || vec![hint.into()])?;
+    Ok(false)
 }
 
 pub fn init_lines(written: &[&str], checks: &[Check]) -> Vec<String> {
@@ -59,12 +103,7 @@ pub fn initialise(
 ) -> Result<(Vec<&'static str>, Vec<Check>)> {
     let config = agent.config(dir)?;
     let (root, mut written) = (&config.root, Vec::new());
-    let given = crate::machine::given_checks(&config.settings().verify.checks);
-    let checks = if given.is_empty() {
-        verify::detect(root).checks
-    } else {
-        given
-    };
+    let checks = agent.checks_of(&config);
     let commands: Vec<String> = checks
         .iter()
         .map(|check| {

@@ -34,6 +34,8 @@ pub fn chat(context: &Context, arguments: Chat) -> Result<u8> {
         model: arguments.model,
         sandbox: arguments.sandbox,
         permission_mode: arguments.permission_mode,
+        checks: arguments.checks,
+        no_verify: arguments.no_verify,
         ..Options::default()
     };
     let start = chat::Start {

@@ -232,6 +232,7 @@ pub fn verify(context: &Context, verify: arguments::Verify) -> Result<u8> {
         checks: verify.checks,
         sandbox: verify.sandbox,
         allow_test_changes: verify.allow_test_changes,
+        allow_old_failures: verify.allow_old_failures,
         ..Options::default()
     };
     let mut printer = Printer::new(context.output());

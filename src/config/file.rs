@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::catalog::{ModelEntry, ProviderEntry};
 use crate::domain::*;
 use crate::policy::UserRule;
-use crate::workspace::{read_text, write_atomically};
+use crate::text::read_text;
+use crate::workspace::write_atomically;
 
 const BYTES_MAX: u64 = 1 << 20;
 /// What a rule can name, besides `mcp__SERVER__TOOL` and a program's own tools.
@@ -72,6 +73,7 @@ pub struct PermissionsSection {
 pub struct VerifySection {
     pub checks: Vec<String>,
     pub setup: Option<String>,
+    pub known_failures: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

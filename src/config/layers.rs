@@ -92,6 +92,7 @@ impl Layers {
             // Checks and set-up are judged and sandboxed like any command. The user's own stand.
             "verify.checks"
             | "verify.setup"
+            | "verify.known_failures"
             | "limits.check_timeout"
             | "limits.command_timeout" => return Ok(!self.sources.contains_key(&key)),
             "permissions.mode" | "lsp.enabled" => {}

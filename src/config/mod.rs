@@ -53,6 +53,7 @@ impl Variables {
     }
 }
 
+#[derive(Clone)]
 pub struct Config {
     pub file: File,
     /// Where each setting that is not a default came from, by its dotted name.
@@ -146,6 +147,7 @@ impl Config {
                     .setup
                     .as_ref()
                     .map(|command| project_command("verify.setup", command)),
+                known_failures: file.verify.known_failures.clone(),
                 ..Verify::default()
             },
             extensions: Extensions {

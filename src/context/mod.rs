@@ -11,7 +11,8 @@ mod view;
 pub use clip::{clip, clip_ends};
 pub use compact::{Gauge, Situation, compact, summary_request, with_summary};
 pub use notices::{
-    after_failure, describe_checks, instructions, mode_notice, plan_notice, send_back,
+    after_failure, describe_report, instructions, is_evidence, mode_notice, old_failures,
+    plan_notice, send_back,
 };
 pub use prompt::{FirstLook, system_prompt};
 pub use redact::{PLACEHOLDER, Redactor};

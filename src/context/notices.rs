@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::domain::{
-    CheckResult, CheckStatus, Doubt, ErrorClass, Mode, ModelError, Report, first_few,
+    CheckResult, CheckStatus, Doubt, ErrorClass, Mode, ModelError, Report, first_few, first_paths,
 };
 
 const NAMES_MAX: usize = 12;
@@ -46,28 +46,58 @@ pub fn after_failure(error: &ModelError) -> Option<String> {
     }
 }
 
-pub fn send_back(reason: Doubt, report: &Report) -> String {
-    let checks = describe_checks(&report.checks);
-    match reason {
-        Doubt::TestsChanged => format!(
-            "{NOT_DONE} They pass, but they now demand less than at the start:\n- {}\n\
-             Restore them and fix the code. If the task calls for these changes, keep them and \
-             say why; a person will decide.",
-            report.test_changes.join("\n- ")
-        ),
-        Doubt::AlreadyFailing => format!(
-            "{NOT_DONE}\n{checks}These failures were there before your change. If they are part of the \
-             task, fix them. If not, leave them and say so."
-        ),
-        _ => format!("{NOT_DONE}\n{checks}Fix the cause."),
-    }
+pub fn old_failures(command: &str, tests: &[&String]) -> String {
+    format!(
+        "Before any change, these fail in `{command}`: {}. Fix only those that the task is about.",
+        first_few(tests, NAMES_MAX)
+    )
 }
 
-pub fn describe_checks(checks: &[CheckResult]) -> String {
+pub fn send_back(reason: Doubt, report: &Report) -> String {
+    format!("{NOT_DONE}\n{}", describe_report(report, Some(reason)))
+}
+
+/// Each doubt at once, as the same files are never sent back twice.
+pub fn describe_report(report: &Report, doubt: Option<Doubt>) -> String {
+    let mut text = describe_checks(&report.checks);
+    match doubt {
+        None | Some(Doubt::NoChanges | Doubt::Skipped) => return text,
+        Some(Doubt::ChecksFailed) => return text + "Fix the cause.",
+        Some(Doubt::NoChecks) => text.push_str("No test ran, or a check could not.\n"),
+        Some(Doubt::TestsChanged) => {
+            _ = writeln!(
+                text,
+                "The checks now demand less than at the start:\n- {}\n\
+                 Restore them and fix the code. If the task calls for these changes, keep them and \
+                 say why; a person will decide.",
+                report.test_changes.join("\n- ")
+            );
+        }
+        Some(Doubt::AlreadyFailing | Doubt::NotCovered) => {}
+    }
+    if report.checks.iter().any(CheckResult::blocks) {
+        text.push_str(
+            "Those failures were there before your change. If they are part of the task, fix them. \
+             If not, leave them and say so.\n",
+        );
+    }
+    if !report.not_covered.is_empty() && !report.coverage_waived {
+        _ = writeln!(
+            text,
+            "No build or test exercised: {}. Add a test that does, or a command with run_checks \
+             (`add`). If neither makes sense, say why; a person will decide.",
+            first_paths(&report.not_covered, NAMES_MAX)
+        );
+    }
+    text
+}
+
+fn describe_checks(checks: &[CheckResult]) -> String {
     let mut text = String::new();
     // These decide nothing, and would only invite an install.
-    let is_absent =
-        |check: &&CheckResult| check.advisory && check.status == CheckStatus::Unavailable;
+    let is_absent = |check: &&CheckResult| {
+        check.advisory && !check.added && check.status == CheckStatus::Unavailable
+    };
     for check in checks.iter().filter(|check| !is_absent(check)) {
         let status = match check.status {
             CheckStatus::Fail if !check.blocks() => "fails as it did at the start".to_owned(),
@@ -85,6 +115,9 @@ pub fn describe_checks(checks: &[CheckResult]) -> String {
         }
         if check.blocks() || check.status == CheckStatus::Unavailable {
             _ = writeln!(text, "{}", check.evidence.trim_end());
+            if let Some(obstacle) = &check.obstacle {
+                _ = writeln!(text, "{obstacle} Only the user can set that.");
+            }
         }
     }
     text

@@ -32,6 +32,9 @@ pub struct Decision {
     /// The narrow rules that "always" would save.
     #[serde(default, skip_serializing_if = "is_default")]
     pub narrow_rules: Vec<String>,
+    /// It is a package manager's command to install something.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub installs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

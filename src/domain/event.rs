@@ -192,11 +192,21 @@ pub enum Event {
         #[serde(flatten)]
         survey: Survey,
     },
-    /// A check has a result without running: it was remembered, or may not run.
+    /// The run has written to these, so they are its own from now on.
+    ByproductsTaken {
+        paths: Vec<PathBuf>,
+    },
+    /// These checks, each by its command, run on the starting tree while the run goes on.
+    BaselinesStarted {
+        checks: Vec<(String, Decision)>,
+    },
+    /// A check has a result without running now: it was remembered, ran meanwhile, or may not run.
     CheckSettled {
         name: String,
         command: String,
         trial: Trial,
+        #[serde(default)]
+        tree: Option<TreeId>,
         run: CheckRun,
     },
     CheckStarted {
@@ -228,6 +238,8 @@ pub enum Event {
         reason: Doubt,
     },
     TestChangesAccepted,
+    /// A person has accepted the latest report's old failures, and the files that it does not cover.
+    GapsAccepted,
     /// The run's own changes, as it comes to rest.
     ChangesListed {
         files: Vec<DiffStat>,

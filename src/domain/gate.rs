@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{TreeId, is_default};
+use super::{Obstacle, ProjectCommand, TreeId, is_default};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
@@ -19,12 +19,56 @@ pub struct Check {
     /// Detected checks run only for packages that changed; given ones always do.
     pub detected: bool,
     pub trusted: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standing: Standing,
+    /// What `command` stands for, if it only names a script of the project's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub script: String,
+    /// The extensions of the source files of its language. Empty if it may be any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sources: Vec<String>,
+    /// The folders of the packages on which its own depends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub depends_on: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    #[default]
+    Usual,
+    /// It repeats the tests in another configuration, which this machine may not support.
+    Extra,
+    /// The model added it.
+    Added,
 }
 
 impl Check {
+    /// One that someone has named.
+    pub fn given(name: String, kind: CheckKind, given: &ProjectCommand) -> Self {
+        Self {
+            name,
+            kind,
+            command: given.command.clone(),
+            fallback: None,
+            dir: given.dir.clone(),
+            detected: false,
+            trusted: given.trusted,
+            standing: Standing::Usual,
+            script: String::new(),
+            sources: Vec::new(),
+            depends_on: Vec::new(),
+        }
+    }
+
     /// See [`CheckResult::advisory`].
     pub fn is_advisory(&self) -> bool {
-        self.detected && self.kind != CheckKind::Test
+        self.detected && (self.kind != CheckKind::Test || self.standing == Standing::Extra)
+    }
+
+    /// Two languages in one folder have checks of one name.
+    pub(crate) fn label(&self) -> String {
+        format!("{}: {}", self.name, self.command)
     }
 }
 
@@ -86,12 +130,31 @@ impl Counts {
 pub enum Trial {
     Setup,
     Current,
+    /// The tests that newly failed, in a clean copy.
     Retry,
+    /// They passed alone, so all tests run again with them.
+    Confirm,
     Baseline,
     OldTestsOnNewCode,
     NewTestsOnOldCode,
-    /// The current tree again, without ignored files that the run made.
+    /// In place of `Current`, in a copy without what the run or a check has left lying about.
     Clean,
+    /// With one changed file made to fail, to see whether the check notices.
+    Spoiled,
+}
+
+impl Trial {
+    /// Whether it shows what the run's own files do.
+    pub fn decides(self) -> bool {
+        matches!(
+            self,
+            Self::Current | Self::Clean | Self::Retry | Self::Confirm
+        )
+    }
+
+    pub(crate) fn is_in_workspace(self) -> bool {
+        matches!(self, Self::Setup | Self::Current)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -119,11 +182,32 @@ pub struct CheckResult {
     pub advisory: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub evidence: String,
+    /// It fails only as it did at the start, and a person has accepted that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub accepted: bool,
+    /// The model added it to the run's checks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub added: bool,
+    /// What of ours the check seems to have run into.
+    #[serde(skip_serializing_if = "is_default")]
+    pub obstacle: Option<Obstacle>,
 }
 
 impl CheckResult {
     pub fn blocks(&self) -> bool {
-        self.status == CheckStatus::Fail && !(self.advisory && self.no_worse)
+        self.status == CheckStatus::Fail && !(self.no_worse && (self.advisory || self.accepted))
+    }
+
+    /// Whether the change has broken it.
+    pub fn is_worse(&self) -> bool {
+        self.status == CheckStatus::Fail && !self.no_worse
+    }
+
+    /// A command of the model's own choice could be `true`, so it has to run tests.
+    fn vouches(&self) -> bool {
+        let has_tests = self.counts.is_some_and(|counts| counts.passed > 0);
+        let holds = self.status == CheckStatus::Pass || self.accepted;
+        holds && !self.advisory && (has_tests || !self.added)
     }
 }
 
@@ -141,6 +225,12 @@ pub struct Report {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub new_tests_fail_without_change: Option<bool>,
+    /// Changed source files that no build or test check exercised.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_covered: Vec<PathBuf>,
+    /// A person has accepted those, or has named the checks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub coverage_waived: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -152,7 +242,18 @@ pub enum Doubt {
     NoChecks,
     NoChanges,
     TestsChanged,
+    NotCovered,
     Skipped,
+}
+
+impl Doubt {
+    /// Whether a person's word can settle it.
+    pub fn can_be_approved(self) -> bool {
+        matches!(
+            self,
+            Self::AlreadyFailing | Self::TestsChanged | Self::NotCovered
+        )
+    }
 }
 
 /// Names a changed tree on which the checks passed. Only [`Report::verdict`] makes one, and the
@@ -168,24 +269,31 @@ impl Verified {
 
 impl Report {
     pub fn verdict(&self, test_changes_accepted: bool) -> Result<Verified, Doubt> {
-        let blocking = || self.checks.iter().filter(|check| check.blocks());
-        let decisive = |status| {
-            self.checks
-                .iter()
-                .any(|c| !c.advisory && c.status == status)
-        };
-        if blocking().any(|check| !check.no_worse) {
+        let checks = &self.checks;
+        let is_missing =
+            |check: &CheckResult| !check.advisory && check.status == CheckStatus::Unavailable;
+        if checks.iter().any(CheckResult::is_worse) {
             Err(Doubt::ChecksFailed)
-        } else if blocking().next().is_some() {
-            Err(Doubt::AlreadyFailing)
         } else if !self.changed {
             Err(Doubt::NoChanges)
         } else if !self.test_changes.is_empty() && !test_changes_accepted {
             Err(Doubt::TestsChanged)
-        } else if !decisive(CheckStatus::Pass) || decisive(CheckStatus::Unavailable) {
+        } else if checks.iter().any(CheckResult::blocks) {
+            Err(Doubt::AlreadyFailing)
+        } else if !checks.iter().any(CheckResult::vouches) || checks.iter().any(is_missing) {
             Err(Doubt::NoChecks)
+        } else if !self.not_covered.is_empty() && !self.coverage_waived {
+            Err(Doubt::NotCovered)
         } else {
             Ok(Verified(self.tree.clone()))
         }
+    }
+
+    /// Takes a person's word for the old failures and the files that nothing exercised.
+    pub(crate) fn accept(&mut self) {
+        for check in &mut self.checks {
+            check.accepted |= check.blocks() && check.no_worse;
+        }
+        self.coverage_waived = true;
     }
 }

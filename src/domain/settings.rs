@@ -335,6 +335,9 @@ pub enum SandboxKind {
 pub struct Verify {
     pub skip: bool,
     pub allow_test_changes: bool,
+    pub allow_old_failures: bool,
+    /// Tests that may go on failing, if they fail at the start.
+    pub known_failures: Vec<String>,
     /// Replace the detected checks.
     pub checks: Vec<ProjectCommand>,
     /// Runs once in each new worktree.

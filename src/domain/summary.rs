@@ -55,6 +55,12 @@ pub struct Summary {
     pub unfinished: Option<Unfinished>,
     #[serde(default)]
     pub unclear: Vec<Unclear>,
+    /// Changed source files that no build or test check exercised.
+    #[serde(default)]
+    pub not_covered: Vec<PathBuf>,
+    /// The commands with which the run installed packages in its worktree.
+    #[serde(default)]
+    pub installs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -133,12 +139,15 @@ impl Summary {
             disposal: None,
             unfinished: None,
             unclear: Vec::new(),
+            not_covered: Vec::new(),
+            installs: Vec::new(),
         }
     }
 
     pub(crate) fn with_report(mut self, report: &Report) -> Self {
         self.checks.clone_from(&report.checks);
         self.tree = Some(report.tree.clone());
+        self.not_covered.clone_from(&report.not_covered);
         self.test_changes.clone_from(&report.test_changes);
         self.new_tests_fail_without_change = report.new_tests_fail_without_change;
         self.notes.extend_from_slice(&report.notes);

@@ -78,6 +78,8 @@ pub enum Memo {
     Spent(Spent),
     /// When a command ended that had outlived its agent.
     EndedAt(Millis),
+    /// By a sub-agent.
+    Installed(super::Install),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -24,6 +24,8 @@ pub struct Applied {
     /// Changes that `--commit` could not tell apart from the user's uncommitted or ignored files, and
     /// those in a submodule.
     pub left_uncommitted: Vec<PathBuf>,
+    /// The commands with which the run installed packages in its worktree. The checkout lacks them.
+    pub installs: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -75,6 +77,7 @@ impl Run {
             committed: made.files > 0,
             committed_files: made.files,
             left_uncommitted: made.left_uncommitted,
+            installs: self.state.summary().installs,
             notes: account.notes,
         })
     }

@@ -253,6 +253,17 @@ impl Conversation {
         }
     }
 
+    /// Whether the checks run after each turn that changes files. `/verify` runs them either way.
+    pub fn set_verifying(&mut self, is_on: bool) -> Result<()> {
+        self.template.options.no_verify = !is_on;
+        let Some(run) = &mut self.run else {
+            return Ok(());
+        };
+        let mut settings = Box::new(run.state().run.settings.clone());
+        settings.verify.skip = !is_on;
+        run.record(Event::SettingsChanged { settings })
+    }
+
     pub fn set_model(&mut self, id: &str) -> Result<()> {
         let options = Options {
             model: Some(id.to_owned()),

@@ -37,6 +37,9 @@ pub struct Options {
     /// Accept removed, skipped or changed tests
     #[arg(long, help_heading = "Gate")]
     pub allow_test_changes: bool,
+    /// Accept tests that fail as they did at the start, unless the task names them
+    #[arg(long, help_heading = "Gate")]
+    pub allow_old_failures: bool,
     /// What contains commands [default: os]
     #[arg(long, value_name = "KIND", help_heading = "Permissions")]
     pub sandbox: Option<SandboxKind>,
@@ -125,6 +128,7 @@ impl Options {
         }
         verify.skip |= self.no_verify;
         verify.allow_test_changes |= self.allow_test_changes;
+        verify.allow_old_failures |= self.allow_old_failures;
         sandbox.kind = self.sandbox.unwrap_or(sandbox.kind);
         permissions.mode = self.permission_mode.unwrap_or(permissions.mode);
         permissions.on_ask = self.on_ask.unwrap_or(permissions.on_ask);

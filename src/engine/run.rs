@@ -359,12 +359,10 @@ impl Run {
         })
     }
 
-    /// Approves the call that waits, or else accepts the changed tests and so finishes the run.
+    /// Approves the call that waits. Or else accepts the receipt's changed tests, old failures and
+    /// uncovered files, and so finishes the run. The failures become known for the repository.
     pub fn approve(&mut self) -> Result<()> {
-        if self.state.ending
-            != Some(Ending::Unverified {
-                reason: Doubt::TestsChanged,
-            })
+        if !matches!(self.state.ending, Some(Ending::Unverified { reason }) if reason.can_be_approved())
         {
             return self.answer(Answer::Approve { rules: Vec::new() });
         }
@@ -375,11 +373,20 @@ impl Run {
                 format!("`codeagent verify {}` runs them again", self.id()),
             )
         })?;
-        let ending = match report.verdict(true) {
+        let mut accepted = report.clone();
+        accepted.accept();
+        let ending = match accepted.verdict(true) {
             Ok(tree) => Ending::Finished { tree },
             Err(reason) => Ending::Unverified { reason },
         };
-        self.record_all([Event::TestChangesAccepted, Event::Ended { ending }])
+        let origin = &self.state.run.place.origin;
+        super::parts::remember_failures(&self.agent.store()?, origin, &report.checks)?;
+        let mut events = Vec::new();
+        if !report.test_changes.is_empty() {
+            events.push(Event::TestChangesAccepted);
+        }
+        events.extend([Event::GapsAccepted, Event::Ended { ending }]);
+        self.record_all(events)
     }
 
     /// Runs the gate alone, with no model.

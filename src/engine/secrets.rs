@@ -153,6 +153,11 @@ impl Secrets {
             | Event::Ended {
                 ending: Ending::Failed { message: text, .. },
             } => self.hide_in(text),
+            Event::BaselinesStarted { checks } => {
+                for (_, decision) in checks {
+                    self.hide_in(&mut decision.reason);
+                }
+            }
             Event::TestsRead { reading } => {
                 for (_, name) in &mut reading.changed_expectations {
                     self.hide_in(name);
@@ -186,6 +191,8 @@ impl Secrets {
             | Event::GateClosed { .. }
             | Event::SentBack { .. }
             | Event::TestChangesAccepted
+            | Event::GapsAccepted
+            | Event::ByproductsTaken { .. }
             | Event::ChangesListed { .. }
             | Event::Ended { .. }
             | Event::MoveStarted { .. }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::parts::{self, Commands, Judge, Shared};
+use super::parts::{self, Checks, Commands, Judge, Shared};
 use super::{Agent, Frontend, Options, Silent, Task};
+use crate::config::Config;
 use crate::domain::*;
 use crate::exec::{Interrupt, Outcome, Tier};
-use crate::machine::{self, Depth, GateStep, Trials};
+use crate::machine::{self, Depth, GateStep, Ledger, Terms, Trials};
 use crate::policy::Request;
 use crate::store::Store;
 use crate::workspace::{self, Origin, ScanOrder, Workspace};
@@ -55,6 +56,17 @@ impl Agent {
             shared,
             _folders: folders,
         })
+    }
+
+    /// Those that the settings name, or else the detected ones.
+    pub(crate) fn checks_of(&self, config: &Config) -> Vec<Check> {
+        let given = machine::given_checks(&config.settings().verify.checks);
+        if !given.is_empty() {
+            return given;
+        }
+        let path = self.variables.get("PATH").unwrap_or_default();
+        let search_path = Vec::from_iter(std::env::split_paths(path));
+        crate::ecosystem::detect(&config.root, &search_path).checks
     }
 
     /// What the table says to each of these commands in a run of `task`. Nothing runs.
@@ -143,6 +155,18 @@ impl Agent {
         ))
     }
 
+    /// Runs the checks on the checkout, and lets later runs finish although the tests that fail
+    /// now still do. Returns those tests.
+    pub fn accept_failures(
+        &self,
+        dir: &Path,
+        interrupt: &Interrupt,
+        frontend: &mut dyn Frontend,
+    ) -> Result<Vec<String>> {
+        let summary = self.verify_checkout(&Task::new("verify", dir), interrupt, frontend)?;
+        parts::remember_failures(&self.store()?, &summary.dir, &summary.checks)
+    }
+
     /// Runs the gate on the checkout, with its uncommitted work as the change.
     pub fn verify_checkout(
         &self,
@@ -157,6 +181,7 @@ impl Agent {
         site.run = None;
         let mut inspection = Inspection {
             workspace: Workspace::open(&site, None, &Modes::default())?,
+            checks: Checks::default(),
             byproducts: Vec::new(),
             seq: 0,
             frontend,
@@ -192,6 +217,7 @@ impl Agent {
 /// The gate's trials on a checkout.
 struct Inspection<'a> {
     workspace: Workspace,
+    checks: Checks,
     byproducts: Vec<PathBuf>,
     seq: u64,
     frontend: &'a mut dyn Frontend,
@@ -219,11 +245,17 @@ impl Inspection<'_> {
         self.workspace.objects.update(&scan.tree, &dropped)
     }
 
-    fn survey(&self, base: &TreeId, tree: &TreeId, checked: Option<&TreeId>) -> Result<Survey> {
-        for change in self.workspace.objects.changes(base, tree)? {
-            self.workspace.defeat_stale_caches(&change.path);
-        }
-        machine::survey(&self.workspace.objects, base, tree, checked)
+    fn survey(
+        &mut self,
+        shared: &Shared,
+        base: &TreeId,
+        tree: &TreeId,
+        checked: Option<&TreeId>,
+    ) -> Result<Survey> {
+        let mut survey = machine::survey(&self.workspace.objects, base, tree, checked)?;
+        let around = self.workspace.own_surroundings(&Ledger::default(), &[]);
+        self.checks.take_stock(shared, around, &mut survey)?;
+        Ok(survey)
     }
 
     fn run_gate(&mut self, visit: &mut Visit, base: &TreeId, mut tree: TreeId) -> Result<Report> {
@@ -231,22 +263,26 @@ impl Inspection<'_> {
             commands, shared, ..
         } = visit;
         let (_, checks) = parts::first_look(shared, commands, false);
-        let mut trials = Trials::new(checks, Depth::Thorough, self.survey(base, &tree, None)?);
+        let terms = Terms {
+            settings: shared.run.settings.verify.clone(),
+            ..Terms::default()
+        };
+        let survey = self.survey(shared, base, &tree, None)?;
+        let mut trials = Trials::new(checks, Depth::Requested, terms, survey);
         let mut has_looked = true;
         loop {
             shared.interrupt.check()?;
             let event = match trials.next(&tree) {
-                GateStep::Plan(order) => {
-                    parts::plan_trial(&mut Judge::without_a_run(shared, commands), &order)?
-                }
+                GateStep::Plan(order) => self
+                    .checks
+                    .plan_trial(&mut Judge::without_a_run(shared, commands), &order)?,
                 GateStep::Run(order, decision) => {
                     has_looked = false;
-                    parts::run_trial(
+                    self.checks.run_trial(
                         shared,
                         commands,
-                        &mut self.workspace,
-                        &order,
-                        &decision,
+                        &self.workspace,
+                        (&order, &decision),
                         self.frontend,
                     )?
                 }
@@ -254,7 +290,7 @@ impl Inspection<'_> {
                     reading: crate::verify::read_tests(&self.workspace.objects, &order)?,
                 },
                 GateStep::Resurvey(checked) => Event::GateOpened {
-                    survey: self.survey(base, &tree, Some(&checked))?,
+                    survey: self.survey(shared, base, &tree, Some(&checked))?,
                 },
                 GateStep::Close(_) if !has_looked => {
                     tree = self.look(Some(&tree))?;

@@ -25,7 +25,7 @@ pub fn trajectory(entries: &[Entry], state: &State) -> Value {
             Event::RunCreated { run } => json!({"source": "user", "message": run.task}),
             Event::MessageSent { text, .. } => json!({"source": "user", "message": text}),
             Event::GateClosed { report } => {
-                json!({"source": "system", "message": crate::context::describe_checks(&report.checks)})
+                json!({"source": "system", "message": crate::context::describe_report(report, None)})
             }
             Event::ModelReplied {
                 reply,

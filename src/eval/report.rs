@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::score::Score;
 use crate::domain::{Phase, Problem, Summary, count};
 use crate::terminal::text::{self, one_line};
-use crate::workspace::read_text;
+use crate::text::read_text;
 
 const REPLAY_NOTE: &str = "The transcripts are scripted: a replay proves the harness, not a model.";
 const HEADINGS: [&str; 12] = [

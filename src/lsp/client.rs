@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::exec::Interrupt;
-use crate::workspace::read_text;
+use crate::text::read_text;
 
 const MESSAGE_BYTES_MAX: u64 = 32 << 20;
 const INITIALIZE: u64 = 0;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::context::clip;
 use crate::exec::Interrupt;
-use crate::workspace::read_text;
+use crate::text::read_text;
 use client::Client;
 
 const DIAGNOSTICS_MAX: usize = 8;

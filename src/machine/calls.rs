@@ -34,6 +34,7 @@ impl State {
                 )?;
                 self.calls[index].orphaned = false;
                 self.expect_changes(intent, &decision.reach);
+                self.note_inputs(index, intent, &decision);
                 Stage::Started(decision, intent.clone())
             }
             (Stage::Started(decision, intent), Event::ToolReset { .. }) => {
@@ -79,6 +80,36 @@ impl State {
         }
     }
 
+    /// Sees to it that no result of a check outlives what it rested on.
+    fn note_inputs(&mut self, index: usize, intent: &Intent, decision: &Decision) {
+        let argument = |name: &str| {
+            let arguments: serde_json::Value =
+                serde_json::from_str(&self.calls[index].call.arguments).ok()?;
+            Some(arguments[name].as_str()?.trim().to_owned()).filter(|text| !text.is_empty())
+        };
+        if *intent == Intent::Checks {
+            let added = &mut self.timeline.added_checks;
+            if let Some(command) = argument("add").filter(|command| !added.contains(command)) {
+                added.push(command);
+            }
+        } else if matches!(intent, Intent::Shell { .. })
+            && (decision.installs || decision.grants.contains(&Grant::Network))
+        {
+            self.take_install(Install {
+                command: argument("command").filter(|_| decision.installs),
+                began: self.updated_at,
+                ended: None,
+            });
+        } else if decision.reach == Reach::Anything {
+            self.memory.forget_all_but_baselines();
+        }
+    }
+
+    fn take_install(&mut self, install: Install) {
+        self.installs.push(install);
+        self.memory.forget_all_but_passed_baselines();
+    }
+
     fn expect_changes(&mut self, intent: &Intent, reach: &Reach) {
         if let Intent::Child { run, .. } = intent {
             self.followed.entry(run.clone()).or_default();
@@ -100,6 +131,12 @@ impl State {
 
     /// `intent` is that of the effect which has just ended, if one has.
     fn take_result(&mut self, intent: Option<&Intent>, result: &ToolResult) {
+        if let Some(install) = self.installs.last_mut()
+            && install.ended.is_none()
+        {
+            install.ended = Some(self.updated_at);
+            install.command.take_if(|_| result.failed);
+        }
         for memo in &result.memos {
             self.take_memo(memo);
         }
@@ -143,6 +180,7 @@ impl State {
                 self.spent.steps = self.spent.steps.saturating_add(child.steps);
                 self.spent.tool_calls = self.spent.tool_calls.saturating_add(child.tool_calls);
             }
+            Memo::Installed(install) => self.take_install(install.clone()),
             Memo::EndedAt(at) => self.ledger.pause(*at),
         }
     }

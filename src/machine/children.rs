@@ -93,7 +93,11 @@ impl State {
                 ))
             }
         };
-        Ok(result.with(Memo::Spent(self.spent)))
+        let mut result = result.with(Memo::Spent(self.spent));
+        result
+            .memos
+            .extend(self.installs.iter().cloned().map(Memo::Installed));
+        Ok(result)
     }
 
     /// In place, a child takes checkpoints of its own, which tell its changes from the user's.

@@ -14,7 +14,8 @@ pub enum Effect {
     Checkpoint(Look),
     /// `BatchTallied`.
     TallyBatch(Batch),
-    /// `ModelReplied` or `ModelFailed`, or `Waited` if the request had to wait its turn.
+    /// `ModelReplied` or `ModelFailed`, or `Waited` if the request had to wait its turn. Or else
+    /// `CheckSettled`, for baselines that have ended meanwhile.
     CallModel,
     /// `Compacted`, with a model's summary if one can be had.
     Summarise(Compaction),
@@ -38,7 +39,10 @@ pub enum Effect {
     Recover(ToolCall, Intent),
     /// `HookFinished`.
     RunHook(Hook),
-    /// `GateOpened`. `checked` is the tree on which the checks have run already.
+    /// `CheckSettled` for those that are remembered, and `BaselinesStarted`. The others start with
+    /// the next effect that takes time, and each is answered with a `CheckSettled` later on.
+    StartBaselines(Vec<TrialOrder>),
+    /// `GateOpened` or `ByproductsTaken`. `checked` is the tree on which the checks have run already.
     Survey {
         checked: Option<TreeId>,
     },
@@ -106,6 +110,7 @@ impl Effect {
             | Self::Decide(_)
             | Self::Intend(_)
             | Self::Survey { .. }
+            | Self::StartBaselines(_)
             | Self::PlanTrial(_)
             | Self::ReadTests(_)
             | Self::LockCheckout

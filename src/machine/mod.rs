@@ -27,10 +27,10 @@ use std::sync::Arc;
 
 pub use effect::{Effect, Look, Permit, Safety};
 #[cfg(test)]
-pub use gate::compare;
-#[cfg(test)]
 pub use gate::relevant_checks;
-pub use gate::{Depth, GateStep, ReadingOrder, TrialOrder, Trials, given_checks, survey};
+pub use gate::{Depth, GateStep, ReadingOrder, Terms, TrialOrder, Trials, given_checks, survey};
+#[cfg(test)]
+pub use gate::{Tried, compare};
 pub use operation::{Checkout, require_step};
 pub use ownership::{Ledger, OwnChanges, Timeliness, Uncommitted, is_edited_copy};
 pub use recovery::result_after_crash;
@@ -68,6 +68,7 @@ pub struct State {
     pub ledger: Ledger,
     pub notes: Vec<String>,
     pub rollbacks: u32,
+    pub installs: Vec<Install>,
     pub disposal: Option<Disposal>,
     /// While the run is planning: the mode that follows once a person accepts its plan.
     pub planning: Option<Mode>,
@@ -84,7 +85,7 @@ pub struct State {
     batch: BatchBudget,
     hooks: hooks::Hooks,
     setup: gate::Setup,
-    passes: Option<gate::Passes>,
+    memory: gate::Memory,
     /// Its sub-agents, and how far the checkpoints of each have been taken over.
     followed: BTreeMap<RunId, u64>,
     /// Things that the model is told with the next message.
@@ -195,7 +196,8 @@ impl State {
             batch: BatchBudget::Untallied,
             hooks: hooks::Hooks::default(),
             setup: gate::Setup::Due,
-            passes: None,
+            memory: gate::Memory::default(),
+            installs: Vec::new(),
             followed: BTreeMap::new(),
             asides: Vec::new(),
             model_index: 0,

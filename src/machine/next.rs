@@ -62,6 +62,9 @@ impl State {
         {
             return effect;
         }
+        if let Some(effect) = self.early_baselines() {
+            return effect;
+        }
         match self.untallied_batch() {
             Some(batch) => Effect::TallyBatch(batch.clone()),
             None => self.request(),
@@ -122,9 +125,9 @@ impl State {
         match (intent, self.checkpoint_due()) {
             (Intent::Checks, _) => {
                 return match self.run_gate() {
-                    Ok(report) => {
-                        Effect::Record(self.result_event(&open.call.id, checks_result(&report)))
-                    }
+                    Ok(report) => Effect::Record(
+                        self.result_event(&open.call.id, self.checks_result(&report)),
+                    ),
                     Err(effect) => *effect,
                 };
             }
@@ -217,6 +220,11 @@ impl State {
         if let Some(effect) = self.workspace_missing() {
             return effect;
         }
+        if self.is_spared_the_gate() {
+            return self.end(Ending::Unverified {
+                reason: Doubt::Skipped,
+            });
+        }
         let Gate::Judged(report) = &timeline.gate else {
             return match self.run_gate() {
                 Ok(report) => Effect::Record(Event::GateClosed { report }),
@@ -242,7 +250,7 @@ impl State {
             Doubt::ChecksFailed => 3,
             // These may be the task itself, or nothing to do with it.
             Doubt::AlreadyFailing => 2,
-            Doubt::TestsChanged => 1,
+            Doubt::TestsChanged | Doubt::NotCovered => 1,
             Doubt::NoChecks | Doubt::NoChanges | Doubt::Skipped => 0,
         };
         let times = self
@@ -252,15 +260,17 @@ impl State {
             .count();
         times < times_max && self.sent_back.iter().all(|(_, earlier)| earlier != tree)
     }
-}
 
-/// What the model hears when it has asked for the checks.
-fn checks_result(report: &Report) -> ToolResult {
-    if report.checks.is_empty() {
-        return ToolResult::ok("This project has no checks that we know of.");
-    }
-    ToolResult {
-        failed: report.checks.iter().any(CheckResult::blocks),
-        ..ToolResult::ok(crate::context::describe_checks(&report.checks).trim_end())
+    /// What the model hears when it has asked for the checks: all that the gate would say.
+    fn checks_result(&self, report: &Report) -> ToolResult {
+        if report.checks.is_empty() {
+            return ToolResult::ok("This project has no checks that we know of.");
+        }
+        let doubt = self.verdict(report).err();
+        let is_refused = doubt.is_some_and(|doubt| doubt != Doubt::NoChanges);
+        ToolResult {
+            failed: is_refused || report.checks.iter().any(CheckResult::blocks),
+            ..ToolResult::ok(crate::context::describe_report(report, doubt).trim_end())
+        }
     }
 }

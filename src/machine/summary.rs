@@ -27,6 +27,13 @@ impl State {
             unclear: self.unclear.clone(),
             ..Summary::new(&self.run, self.created_at)
         };
+        if !self.run.place.in_place() {
+            for command in self.installs.iter().flat_map(|install| &install.command) {
+                if !summary.installs.contains(command) {
+                    summary.installs.push(command.clone());
+                }
+            }
+        }
         let mut report = timeline.current_report();
         match &self.ending {
             Some(Ending::WaitingQuota { until, message }) => {
@@ -64,17 +71,26 @@ impl State {
         })
     }
 
-    /// The model's latest words since a person last spoke.
+    /// The model's latest words since a person last spoke, after its earlier claims to be done: an
+    /// answer to the gate seldom repeats what the work was.
     fn last_words(&self) -> Option<String> {
+        let mut words: Vec<&str> = Vec::new();
+        let mut was_sent_back = false;
         for message in self.timeline.messages.iter().rev() {
             match &**message {
                 Message::User { .. } => break,
-                Message::Assistant(reply) if !reply.text.is_empty() => {
-                    return Some(reply.text.clone());
+                Message::Notice { text } => was_sent_back |= crate::context::is_evidence(text),
+                Message::Assistant(reply) => {
+                    let counts = words.is_empty() || was_sent_back;
+                    if counts && !reply.text.is_empty() && !words.contains(&reply.text.as_str()) {
+                        words.push(&reply.text);
+                    }
+                    was_sent_back = false;
                 }
-                _ => {}
+                Message::Tool { .. } => {}
             }
         }
-        None
+        words.reverse();
+        (!words.is_empty()).then(|| words.join("\n\n"))
     }
 }

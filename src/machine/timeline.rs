@@ -26,6 +26,12 @@ pub struct Timeline {
     /// The checkpoints of earlier steps are gone.
     pub(super) held_from: u32,
     pub test_changes_accepted: bool,
+    /// Changed files that a person has accepted as they are, with no check to exercise them.
+    pub(super) waived: Vec<PathBuf>,
+    /// The commands that the model has added to the checks.
+    pub(super) added_checks: Vec<String>,
+    /// Those of them that have run.
+    pub(super) kept_checks: Vec<String>,
     /// The checks have to run in full, and even if nothing changed.
     pub verify_requested: bool,
     /// The run has changed files since a person last spoke.
@@ -100,6 +106,18 @@ impl Timeline {
             context::view_bytes(&self.messages, &self.compaction, self.messages.len() - 1);
     }
 
+    /// A command that cannot be started the first time was mistyped, and has shown nothing.
+    pub(super) fn settle_added_check(&mut self, command: &String, status: CheckStatus) {
+        if !self.added_checks.contains(command) || self.kept_checks.contains(command) {
+            return;
+        }
+        if status == CheckStatus::Unavailable {
+            self.added_checks.retain(|added| added != command);
+        } else {
+            self.kept_checks.push(command.clone());
+        }
+    }
+
     pub(super) fn compact(&mut self, compaction: Compaction) {
         self.view_bytes = context::view_bytes(&self.messages, &compaction, 0);
         self.compaction = compaction;
@@ -138,7 +156,10 @@ impl Timeline {
             .map_or(0, |last| step.max(last.step));
         self.changed_this_turn |=
             differs && layer.cause == Cause::Run && !self.checkpoints.is_empty();
-        self.test_changes_accepted &= !differs;
+        if differs {
+            self.test_changes_accepted = false;
+            self.waived.clear();
+        }
         self.checkpoints.push(Checkpoint {
             tree: layer.tree.clone(),
             step,

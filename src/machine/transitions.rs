@@ -231,6 +231,19 @@ impl State {
             Event::CopiesFound { files } => self.timeline.copies.extend_from_slice(files),
             Event::CheckoutShared => self.ledger.is_shared = true,
             Event::ByproductsFound { paths } => self.ledger.byproducts.extend_from_slice(paths),
+            Event::ByproductsTaken { paths } => {
+                self.ledger.byproducts.retain(|path| !paths.contains(path));
+                self.watch(Actor::Run, Scope::Everything);
+                self.ledger.confirm(paths.iter().cloned());
+                self.ledger.seal();
+            }
+            Event::BaselinesStarted { checks } => {
+                let are_allowed = checks
+                    .iter()
+                    .all(|(_, decision)| decision.decision == Verdict::Allow);
+                require(are_allowed, "a check needs permission")?;
+                self.memory.has_planned_baselines = true;
+            }
             Event::CheckStarted {
                 decision, trial, ..
             } => {
@@ -273,6 +286,12 @@ impl State {
                 self.tip = tip.clone().or(self.tip.take());
             }
             Event::TestChangesAccepted => self.timeline.test_changes_accepted = true,
+            Event::GapsAccepted => {
+                let report = self.timeline.report.as_mut();
+                let report = report.ok_or(Illegal("there is no report to accept".into()))?;
+                report.accept();
+                self.timeline.waived.clone_from(&report.not_covered);
+            }
             Event::Ended { ending } => self.take_ending(ending)?,
             Event::MoveStarted { plan } => self.start_move(plan)?,
             Event::MoveResumed { files } => self.resume_move(files)?,
@@ -317,6 +336,9 @@ impl State {
         }
         if settings.permissions.mode != Mode::ReadOnly {
             self.planning = None;
+        }
+        if settings.sandbox != self.run.settings.sandbox {
+            self.memory.forget_all_but_passed_baselines();
         }
         self.run.settings = settings.clone();
     }
@@ -364,6 +386,10 @@ impl State {
         if !self.is_conversation() || self.ending.is_none() {
             self.jobs.clear();
         }
+        // A person may have mended what made a check fail. In a conversation they say so with /verify.
+        if !self.is_conversation() {
+            self.memory.forget_all_but_passed_baselines();
+        }
         self.away = false;
         self.hooks.cut_short();
         self.batch.go_stale();
@@ -383,6 +409,8 @@ impl State {
     /// No process goes on with whatever is in flight.
     fn let_go(&mut self) {
         self.away = true;
+        self.memory.forget_all_but_baselines();
+        self.memory.has_planned_baselines = false;
         self.ledger.look_away();
         self.hooks.cut_short();
         for open in &mut self.calls {
@@ -484,7 +512,9 @@ impl State {
         self.unclear.clear();
         self.timeline.displaced.clear();
         // Only checks that ran here count here.
-        self.passes = None;
+        self.memory = Default::default();
+        self.installs.clear();
+        self.timeline.waived.clear();
         self.timeline.report = None;
         self.timeline.gate = Gate::Idle;
         self.timeline.test_changes_accepted = false;

@@ -161,6 +161,7 @@ impl<'a> Findings<'a> {
             reason: reasons.join("; "),
             grants,
             reach,
+            installs: self.found.iter().any(|f| f.class == Some(Class::Install)),
             narrow_rules: narrow_rules.into_iter().flatten().collect(),
         }
     }

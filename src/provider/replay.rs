@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Completion, Delta, Provider, Request};
 use crate::domain::{ErrorClass, Message, ModelError, Problem, Reply, ToolCall, Usage};
-use crate::workspace::read_text;
+use crate::text::read_text;
 
 const EXPECTED_BYTES_MAX: usize = 80;
 

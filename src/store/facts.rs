@@ -14,6 +14,7 @@ pub enum Topic {
     Pace,
     CheckRun,
     CheckDuration,
+    KnownFailures,
     Schedule,
     Evaluation,
     /// Runs that the server has been asked to take up.

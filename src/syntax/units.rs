@@ -82,6 +82,9 @@ impl Source<'_> {
 
     /// Rust's top-level items that exist only in test builds, with their attributes.
     pub fn test_regions(&self) -> Vec<Range<usize>> {
+        if self.language != Language::Rust {
+            return Vec::new();
+        }
         let items = with_attributes(&children(self.tree.root_node()));
         let for_tests = |item: &&Vec<Node>| {
             let mut attributes = item
@@ -106,6 +109,9 @@ impl Source<'_> {
 
     /// The examples in Rust's doc comments.
     pub fn doc_tests(&self) -> Vec<Unit> {
+        if self.language != Language::Rust {
+            return Vec::new();
+        }
         let docs = self.text.lines().filter_map(|line| {
             ["///", "//!"]
                 .iter()
@@ -200,6 +206,96 @@ impl Source<'_> {
         }
     }
 
+    /// Whether it only says when a test is left out. A run shows that better than its words do.
+    fn only_skips(&self, node: Node) -> bool {
+        let text = self.text(node);
+        let is_about_skipping = |text: &str| {
+            let head = text
+                .split(['(', '=', ':'])
+                .next()
+                .unwrap_or(text)
+                .to_lowercase();
+            ["skip", "xfail", "#[cfg", "#[ignore"]
+                .iter()
+                .any(|word| head.contains(word))
+        };
+        match node.kind() {
+            "decorator" | "attribute_item" | "pair" => is_about_skipping(text),
+            "keyword_argument" => text.starts_with("marks"),
+            "if_statement" if node.child_by_field_name("alternative").is_none() => {
+                let body = node
+                    .child_by_field_name("consequence")
+                    .map(|body| self.text(body));
+                body.is_some_and(|body| {
+                    is_about_skipping(body)
+                        && body.trim().lines().count() <= 4
+                        && !body.contains("assert")
+                })
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it only says, to a person, what a case is or why it failed.
+    fn is_message(&self, node: Node) -> bool {
+        const LABELS: &[&str] = &["msg", "reason", "id", "ids"];
+        const REPORTS: &[&str] = &["t.Error", "t.Fatal", "t.Log", "b.Error", "b.Fatal"];
+        match node.kind() {
+            "keyword_argument" => {
+                let name = node.child_by_field_name("name");
+                name.is_some_and(|name| LABELS.contains(&self.text(name)))
+            }
+            "argument_list" => {
+                let line = self.text[..node.start_byte()]
+                    .rsplit(char::is_whitespace)
+                    .next();
+                REPORTS
+                    .iter()
+                    .any(|call| line.is_some_and(|callee| callee.starts_with(call)))
+            }
+            "string" if self.text[..node.start_byte()].trim_end().ends_with(',') => {
+                node.next_sibling().is_none()
+                    && node
+                        .parent()
+                        .is_some_and(|parent| parent.kind() == "assert_statement")
+            }
+            _ => false,
+        }
+    }
+
+    /// The whole file without its comments and docstrings, with the nesting of each token.
+    pub fn code(&self) -> Vec<(&str, &str)> {
+        let mut code = Vec::new();
+        walk(self.tree.root_node(), |node| {
+            let text = self.text(node);
+            let is_directive = ["//go:", "// +build", "#!", "/// <"]
+                .iter()
+                .any(|start| text.starts_with(start));
+            let is_docstring = self.language == Language::Python
+                && node.kind() == "expression_statement"
+                && node.named_child_count() == 1
+                && node
+                    .named_child(0)
+                    .is_some_and(|only| only.kind() == "string");
+            if is_docstring || node.kind().contains("comment") && !is_directive {
+                return false;
+            }
+            let is_leaf = node.child_count() == 0 || node.kind().contains("string");
+            code.push((node.kind(), if is_leaf { text } else { "" }));
+            // Indentation alone can move a statement out of a block.
+            if node.kind() == "block" {
+                code.extend(
+                    children(node)
+                        .iter()
+                        .filter(|child| !child.is_extra())
+                        .map(|_| ("", "")),
+                );
+            }
+            !is_leaf
+        });
+        code
+    }
+
     /// The first word and the arguments of a statement such as `test.skip("name", () => {})`.
     fn javascript_call<'t>(&self, statement: Node<'t>) -> Option<(&str, Vec<Node<'t>>)> {
         let is_script = !matches!(
@@ -229,6 +325,8 @@ impl Source<'_> {
             if Some(node) == except
                 || kind.contains("comment")
                 || is_docstring
+                || self.only_skips(node)
+                || self.is_message(node)
                 || [",", ";", "->"].contains(&kind)
                 || self.language == Language::Python && kind == "type"
             {

@@ -276,7 +276,7 @@ impl Narrator {
                     self.activity,
                     dim(format!("{outcome} · {}", text::span(*duration_ms)))
                 );
-                let decides = matches!(trial, Trial::Current | Trial::Retry | Trial::Setup)
+                let decides = (trial.decides() || *trial == Trial::Setup)
                     && *status != CheckStatus::Unavailable;
                 lines.push(if decides {
                     format!(
@@ -289,6 +289,7 @@ impl Narrator {
                 });
             }
             Event::GateClosed { report } => {
+                lines.extend(report.notes.iter().cloned().map(note));
                 self.broken = report
                     .checks
                     .iter()
@@ -414,11 +415,13 @@ impl Narrator {
 fn trial_label(trial: Trial) -> &'static str {
     match trial {
         Trial::Current | Trial::Setup => "",
-        Trial::Retry => " (again)",
+        Trial::Retry => " (what failed, again)",
+        Trial::Confirm => " (again)",
+        Trial::Spoiled => " (with a changed file spoiled)",
         Trial::Baseline => " (before the change)",
         Trial::OldTestsOnNewCode => " (old tests, new code)",
         Trial::NewTestsOnOldCode => " (new tests, old code)",
-        Trial::Clean => " (without ignored files)",
+        Trial::Clean => " (in a clean copy)",
     }
 }
 

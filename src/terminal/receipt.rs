@@ -21,10 +21,7 @@ pub fn headline(summary: &Summary) -> String {
     let reason = summary.reason.as_deref().unwrap_or_default();
     let message = summary.message.as_deref().unwrap_or_default();
     let meaning = match (summary.status, reason) {
-        (Phase::Finished, _) if !summary.test_changes.is_empty() => {
-            "the checks pass, with changes to tests that were accepted".into()
-        }
-        (Phase::Finished, _) => "the checks pass".into(),
+        (Phase::Finished, _) => finished_with(summary),
         (_, "checks_failed") => "checks fail".into(),
         (_, "already_failing") => "checks that failed at the start still fail".into(),
         (_, "no_checks") if summary.checks.is_empty() => {
@@ -32,7 +29,8 @@ pub fn headline(summary: &Summary) -> String {
         }
         (_, "no_checks") => "no test ran, so nothing shows that it works".into(),
         (_, "no_changes") => "nothing was changed".into(),
-        (_, "tests_changed") => "the checks pass, but they demand less than before".into(),
+        (_, "tests_changed") => "the checks demand less than before".into(),
+        (_, "not_covered") => "no check exercised a part of the change".into(),
         (_, "skipped") => "checks were skipped".into(),
         (_, "loop") => "the model kept repeating itself".into(),
         (_, "denials") => "call after call was denied".into(),
@@ -58,6 +56,23 @@ pub fn headline(summary: &Summary) -> String {
     }
 }
 
+fn finished_with(summary: &Summary) -> String {
+    let mut text = "the checks pass".to_owned();
+    let has_a_pass = |check: &CheckResult| {
+        let has_passing_tests = check.counts.is_some_and(|counts| counts.passed > 0);
+        !check.advisory && (check.status == CheckStatus::Pass || has_passing_tests)
+    };
+    if !summary.checks.is_empty() && !summary.checks.iter().any(has_a_pass) {
+        text = "accepted, though the checks fail as they did at the start".into();
+    } else if summary.checks.iter().any(|check| check.accepted) {
+        text.push_str(", but for old failures that were accepted");
+    }
+    if !summary.test_changes.is_empty() {
+        text.push_str(", with changes to tests that were accepted");
+    }
+    text
+}
+
 pub fn styled_status(status: Phase, text: impl std::fmt::Display) -> String {
     match status {
         Phase::Finished | Phase::Answered => style(text).green(),
@@ -71,10 +86,15 @@ pub fn styled_status(status: Phase, text: impl std::fmt::Display) -> String {
 }
 
 fn groups(check: &CheckResult) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
+    let old_label = if check.accepted {
+        "known failures"
+    } else {
+        "already failing"
+    };
     let groups = [
         ("fixed", &check.fixed),
         ("newly failing", &check.newly_failing),
-        ("already failing", &check.already_failing),
+        (old_label, &check.already_failing),
         ("flaky", &check.flaky),
     ];
     groups.into_iter().filter(|(_, names)| !names.is_empty())
@@ -82,6 +102,7 @@ fn groups(check: &CheckResult) -> impl Iterator<Item = (&'static str, &Vec<Strin
 
 fn outcome(check: &CheckResult) -> String {
     match (check.status, counts(check.counts)) {
+        (CheckStatus::Fail, counts) if check.accepted && !counts.is_empty() => counts,
         (CheckStatus::Fail, _) if !check.blocks() => "fails, no worse than before".into(),
         (CheckStatus::Skipped | CheckStatus::Unavailable, _) => format!(
             "{}: {}",
@@ -118,9 +139,14 @@ pub fn check_lines(summary: &Summary) -> Vec<String> {
             .map(|(_, dir)| format!(" in {dir}"))
             .unwrap_or_default();
         lines.push(format!(
-            "  {sign} {}{} {}",
-            one_line(&check.command, 100),
+            "  {sign} {}{}{} {}",
+            one_line(&check.command, 160),
             safe(&place),
+            if check.added {
+                " (added by the model)"
+            } else {
+                ""
+            },
             style(outcome(check)).dim()
         ));
         lines.extend(
@@ -137,7 +163,27 @@ pub fn check_lines(summary: &Summary) -> Vec<String> {
             );
         }
     }
+    for obstacle in summary
+        .checks
+        .iter()
+        .filter(|check| !check.accepted)
+        .flat_map(|check| &check.obstacle)
+    {
+        lines.push(format!(
+            "  {} {}",
+            style("!").yellow().bold(),
+            safe(&obstacle.to_string())
+        ));
+    }
     lines.extend(new_tests(summary).map(|text| format!("    {text}")));
+    if !summary.not_covered.is_empty() {
+        let names = first_paths(&summary.not_covered, FILES_MAX);
+        lines.push(format!(
+            "  {} no build or test exercised: {}",
+            style("!").yellow().bold(),
+            safe(&names)
+        ));
+    }
     lines.extend(
         summary
             .test_changes
@@ -302,19 +348,23 @@ pub fn lines(summary: &Summary, full: bool) -> Vec<String> {
     lines
 }
 
+/// The flag's last words, and a value that is about twice what was spent.
+fn larger_budget(summary: &Summary, budget: &str) -> String {
+    match budget {
+        "steps" => format!("steps {}", summary.steps.max(10) * 2),
+        "tool_calls" => format!("tool-calls {}", summary.tool_calls.max(10) * 2),
+        "tokens" => format!("tokens {}", summary.usage.total().max(10_000) * 2),
+        "cost" => format!("cost {:.2}", summary.cost_usd.unwrap_or(0.0).max(0.5) * 2.0),
+        _ => format!("time {}m", summary.work_ms / 30_000 + 5),
+    }
+}
+
 fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
     let (id, reason) = (
         &summary.run_id,
         summary.reason.as_deref().unwrap_or_default(),
     );
     let step = |verb: &str, rest: &str, why| (format!("{verb} {id}{rest}"), why);
-    let raised = |flag: &str, spent: String| {
-        step(
-            "resume",
-            &format!(" --max-{flag} {spent}"),
-            "go on with a larger budget",
-        )
-    };
     if let Some(Unfinished { operation, command }) = &summary.unfinished {
         let mut steps = vec![(
             command.trim_start_matches("codeagent ").to_owned(),
@@ -338,35 +388,35 @@ fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
             ]
         }
         (Phase::WaitingQuota, _) => vec![step("resume", " --wait", "sleep until then, and go on")],
-        (_, "tests_changed") => vec![step("approve", "", "accept the changed tests")],
+        (_, "tests_changed") => vec![step("approve", "", "accept all that is listed above")],
+        (_, "already_failing") => vec![
+            step(
+                "approve",
+                "",
+                "accept these failures, now and in later runs",
+            ),
+            step("resume", " \"…\"", "say how to go on"),
+        ],
+        (_, "not_covered") => vec![
+            step("approve", "", "accept those files unchecked"),
+            step("verify", " --check COMMAND", "run a check of your own"),
+        ],
         (_, "no_checks") => vec![step(
             "verify",
             " --check COMMAND",
             "run a check of your own",
         )],
-        (_, "checks_failed" | "already_failing" | "no_changes" | "loop" | "denials") => {
+        (_, "checks_failed" | "no_changes" | "loop" | "denials") => {
             vec![step("resume", " \"…\"", "say how to go on")]
         }
-        (Phase::Stopped, "steps") => vec![raised("steps", (summary.steps.max(10) * 2).to_string())],
-        (Phase::Stopped, "tool_calls") => {
-            vec![raised(
-                "tool-calls",
-                (summary.tool_calls.max(10) * 2).to_string(),
+        (Phase::Stopped, budget) => {
+            let flag = larger_budget(summary, budget);
+            vec![step(
+                "resume",
+                &format!(" --max-{flag}"),
+                "go on with a larger budget",
             )]
         }
-        (Phase::Stopped, "tokens") => {
-            vec![raised(
-                "tokens",
-                (summary.usage.total().max(10_000) * 2).to_string(),
-            )]
-        }
-        (Phase::Stopped, "cost") => {
-            vec![raised(
-                "cost",
-                format!("{:.2}", summary.cost_usd.unwrap_or(0.0).max(0.5) * 2.0),
-            )]
-        }
-        (Phase::Stopped, _) => vec![raised("time", format!("{}m", summary.work_ms / 30_000 + 5))],
         (Phase::Interrupted | Phase::Failed | Phase::WaitingApproval, _) => {
             vec![step("resume", "", "go on from here")]
         }
@@ -421,12 +471,18 @@ pub fn markdown(summary: &Summary) -> String {
     );
     if !summary.checks.is_empty() {
         lines.push("\n| Check | Result |\n|---|---|".into());
-        lines.extend(
-            summary
-                .checks
-                .iter()
-                .map(|check| format!("| {} | {} |", code(&check.command), code(&outcome(check)))),
-        );
+        lines.extend(summary.checks.iter().map(|check| {
+            let by = if check.added {
+                " (added by the model)"
+            } else {
+                ""
+            };
+            format!(
+                "| {}{by} | {} |",
+                code(&check.command),
+                code(&outcome(check))
+            )
+        }));
     }
     lines.push(String::new());
     let named = |(label, names): (&str, &Vec<String>)| {
@@ -437,6 +493,12 @@ pub fn markdown(summary: &Summary) -> String {
     };
     lines.extend(summary.checks.iter().flat_map(groups).map(named));
     lines.extend(new_tests(summary).map(|text| format!("- {text}")));
+    for path in &summary.not_covered {
+        lines.push(format!(
+            "- no build or test exercised {}",
+            code(&path.to_string_lossy())
+        ));
+    }
     lines.extend(
         summary
             .test_changes

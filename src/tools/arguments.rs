@@ -231,9 +231,12 @@ pub struct SetPlan {
     pub items: Vec<PlanItem>,
 }
 
-/// Run the project's checks now. A pass is not repeated when you finish.
+/// Get the verdict of the checks now. They are not repeated when you finish.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-pub struct RunChecks {}
+pub struct RunChecks {
+    /// A command that has to pass too, from now on.
+    pub add: Option<String>,
+}
 
 /// Give a self-contained task to a sub-agent with a fresh context, and get its report.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -41,7 +41,7 @@ pub enum Call {
     Symbols(Symbols),
     Job(JobCall),
     Plan(SetPlan),
-    RunChecks,
+    RunChecks(RunChecks),
     Agent(Agent),
     Remember(Remember),
     AskUser(AskUser),
@@ -93,7 +93,7 @@ impl Call {
             "symbols" => Self::Symbols(typed(arguments)?),
             "job" => Self::Job(typed(arguments)?),
             "plan" => Self::Plan(typed(arguments)?),
-            "run_checks" => Self::RunChecks,
+            "run_checks" => Self::RunChecks(typed(arguments)?),
             "agent" => Self::Agent(typed(arguments)?),
             "remember" => Self::Remember(typed(arguments)?),
             "ask_user" => Self::AskUser(typed(arguments)?),
@@ -151,7 +151,7 @@ impl Call {
             Self::Symbols(_) => "symbols",
             Self::Job(_) => "job",
             Self::Plan(_) => "plan",
-            Self::RunChecks => "run_checks",
+            Self::RunChecks(_) => "run_checks",
             Self::Agent(_) => "agent",
             Self::Remember(_) => "remember",
             Self::AskUser(_) => "ask_user",
@@ -208,7 +208,13 @@ impl Call {
             Self::Plan(_) | Self::Remember(_) | Self::AskUser(_) | Self::McpSearch(_) => {
                 other("internal", "", Reach::Nothing)
             }
-            Self::Job(_) | Self::RunChecks => other("delegate", "", Reach::Anything),
+            Self::RunChecks(RunChecks { add: Some(command) }) if !command.trim().is_empty() => {
+                Request::Shell {
+                    command: command.clone(),
+                    network: false,
+                }
+            }
+            Self::Job(_) | Self::RunChecks(_) => other("delegate", "", Reach::Anything),
             Self::Agent(agent) => other(
                 "delegate",
                 agent.role(),

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::{Desk, Symbols, answer};
 use crate::domain::ToolResult;
 use crate::syntax::{Definition, Language, SOURCE_BYTES_MAX, Source};
-use crate::workspace::read_text;
+use crate::text::read_text;
 
 /// Beyond this, an outline would be cut anyway.
 const OUTLINED_FILES_MAX: usize = 400;

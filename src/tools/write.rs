@@ -13,9 +13,10 @@ use super::read::DOCUMENT_BYTES_MAX;
 use super::{Call, Desk};
 use crate::context::{Redactor, clip};
 use crate::domain::{Digest, FileChange, Intent, Memo, count};
+use crate::ecosystem;
 use crate::edit::{self, Document, Operation};
 use crate::syntax::Source;
-use crate::workspace::{forget_bytecode, stage, staged_path};
+use crate::workspace::{stage, staged_path};
 
 const SHOWN_BYTES_MAX: usize = 1500;
 /// Parsing a larger file would cost more than the rest of the step.
@@ -313,7 +314,8 @@ impl Plan {
             self.files.iter().partition(|file| file.bytes.is_some());
         kept.iter()
             .try_for_each(|file| fs::rename(staged_path(&file.real), &file.real))?;
-        kept.iter().for_each(|file| forget_bytecode(&file.real));
+        kept.iter()
+            .for_each(|file| ecosystem::forget_compiled(&file.real));
         removed
             .iter()
             .filter(|file| file.before.is_some())

@@ -1,196 +1,48 @@
-//! Tells tests and check definitions from the code under test, and builds trees that mix the two
-//! sides of a change.
+//! The changed files, and trees that mix the two sides of a change.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::domain::{Change, Check, TreeId, Trees, Version};
+use super::build_files::{Stems, with_new_sources};
+use super::roles::{Role, Roles, text_of};
+use crate::domain::{Change, TreeId, Trees, Version};
+use crate::machine::ReadingOrder;
 use crate::syntax::Source;
-
-const TEST_FOLDERS: &[&str] = &[
-    "test",
-    "tests",
-    "__tests__",
-    "spec",
-    "testdata",
-    "__snapshots__",
-    "__mocks__",
-    "golden",
-];
-const TEST_NAMES: &[&str] = &[
-    "test_*",
-    "test.*",
-    "tests.*",
-    "test-*",
-    "*_test.*",
-    "*_tests.*",
-    "*.test.*",
-    "*.spec.*",
-    "*_spec.*",
-    "conftest.py",
-    "*.snap",
-    "*.golden",
-    "golden*",
-    "expected*",
-    "*.expected",
-];
-/// These configure a runner, or take its place.
-const DEFINITION_NAMES: &[&str] = &[
-    "Makefile",
-    "GNUmakefile",
-    "makefile",
-    "justfile",
-    "tox.ini",
-    "noxfile.py",
-    "pytest.ini",
-    ".pytest.ini",
-    "pytest.toml",
-    ".pytest.toml",
-    "setup.cfg",
-    "sitecustomize.py",
-    "usercustomize.py",
-    "*.pth",
-    "unittest.py",
-    "pytest.py",
-    "mypy.ini",
-    ".mypy.ini",
-    "ruff.toml",
-    ".ruff.toml",
-    ".flake8",
-    "pyrightconfig.json",
-    ".npmrc",
-    ".yarnrc*",
-    "bunfig.toml",
-    "jest.config.*",
-    "jest.setup.*",
-    "vitest.config.*",
-    ".mocharc*",
-    "eslint.config.*",
-    ".eslintrc*",
-    ".eslintignore",
-    "biome.json",
-    "tsconfig.json",
-    "clippy.toml",
-    ".clippy.toml",
-    "nextest.toml",
-    ".golangci*",
-];
-const SCRIPT_WORDS: &[&str] = &["test", "check", "lint", "verify"];
-/// Manifests also list dependencies, which the new code may need, so only these keys count.
-const MANIFEST_KEYS: &[(&str, &[&str])] = &[
-    (
-        "package.json",
-        &[
-            "scripts",
-            "jest",
-            "mocha",
-            "ava",
-            "tap",
-            "eslintConfig",
-            "config",
-        ],
-    ),
-    (
-        "pyproject.toml",
-        &[
-            "tool.pytest",
-            "tool.ruff",
-            "tool.mypy",
-            "tool.pyright",
-            "tool.coverage",
-            "tool.tox",
-        ],
-    ),
-    (
-        "Cargo.toml",
-        &[
-            "lib.test",
-            "lib.doctest",
-            "lib.harness",
-            "test",
-            "package.autotests",
-            "lints",
-            "workspace.lints",
-            "workspace.exclude",
-            "workspace.default-members",
-            "profile.test",
-        ],
-    ),
-];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Test,
-    Definition,
-    Manifest(&'static [&'static str]),
-    /// It may have tests inside, if it is Rust.
-    Source,
-}
 
 pub struct File {
     pub change: Change,
     pub role: Role,
-    /// Empty where the file does not exist, or is not text.
+    /// Empty where the file does not exist. A build file lists the new sources already.
     pub old: String,
     pub new: String,
 }
 
-fn role_of(path: &Path, checks: &[&Check]) -> Role {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let named = |patterns: &[&str]| {
-        patterns
-            .iter()
-            .any(|pattern| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(&name)))
-    };
-    let inside = |folders: &[&str]| {
-        path.parent().is_some_and(|parent| {
-            parent
-                .iter()
-                .any(|part| folders.iter().any(|folder| part == *folder))
-        })
-    };
-    let is_script = path
-        .extension()
-        .is_none_or(|extension| extension == "sh" || extension == "mk");
-    let about_checking = SCRIPT_WORDS.iter().any(|word| name.contains(word));
-    let run_by_check = checks.iter().any(|check| {
-        let words = check
-            .command
-            .split([' ', ';', '&', '|'])
-            .filter(|word| !word.is_empty())
-            .map(|word| crate::policy::normalize(&check.dir.join(word)));
-        words
-            .enumerate()
-            .any(|(index, word)| word == path && (index == 0 || about_checking))
-    });
-    let shadows_runner = path.parent().is_some_and(|parent| {
-        ["unittest", "pytest", ".cargo"]
-            .iter()
-            .any(|folder| parent == Path::new(folder))
-    });
-    match MANIFEST_KEYS.iter().find(|(manifest, _)| *manifest == name) {
-        Some((_, keys)) if !inside(TEST_FOLDERS) => Role::Manifest(keys),
-        _ if named(DEFINITION_NAMES) || shadows_runner => Role::Definition,
-        _ if named(TEST_NAMES) || inside(TEST_FOLDERS) => Role::Test,
-        _ if run_by_check || is_script && about_checking => Role::Definition,
-        _ => Role::Source,
-    }
-}
-
-pub fn classify(trees: &dyn Trees, changes: Vec<Change>, checks: &[&Check]) -> Result<Vec<File>> {
-    let text = |version: &Option<Version>| match version {
-        Some(version) => anyhow::Ok(String::from_utf8(trees.content(version)?).unwrap_or_default()),
-        None => Ok(String::new()),
-    };
+pub fn classify(trees: &dyn Trees, order: &ReadingOrder) -> Result<Vec<File>> {
+    let roles = Roles::new(trees, order)?;
     let mut files = Vec::new();
-    for change in changes {
+    for change in trees.changes(&order.base, &order.tree)? {
+        let old = text_of(trees, change.old.as_ref())?;
+        let new = text_of(trees, change.new.as_ref())?;
+        let existed = change.old.is_some();
         files.push(File {
-            role: role_of(&change.path, checks),
-            old: text(&change.old)?,
-            new: text(&change.new)?,
+            role: roles.of(&change.path, existed.then_some(&old), &new)?,
+            old,
+            new,
             change,
         });
+    }
+    let mut stems = Stems(Default::default());
+    for file in &files {
+        if file.change.old.is_none() || file.change.new.is_none() {
+            let stem = file.path().file_stem().unwrap_or_default();
+            stems.0.insert(stem.to_string_lossy().into_owned());
+        }
+    }
+    for file in &mut files {
+        if file.role == Role::BuildFile {
+            file.old = with_new_sources(&file.old, &file.new, &stems);
+        }
     }
     Ok(files)
 }
@@ -202,15 +54,10 @@ impl File {
 
     /// The text without its inline tests, and those tests.
     pub fn split(&self, text: &str) -> (String, String) {
-        let has_tests = self
-            .path()
-            .extension()
-            .is_some_and(|extension| extension == "rs")
-            && text.contains("test");
-        let regions = has_tests
-            .then(|| Source::parse(self.path(), text))
-            .flatten()
-            .map(|source| source.test_regions());
+        let source = text
+            .contains("test")
+            .then(|| Source::parse(self.path(), text));
+        let regions = source.flatten().map(|source| source.test_regions());
         let (mut code, mut tests, mut done) = (String::new(), String::new(), 0);
         for region in regions.unwrap_or_default() {
             code.push_str(&text[done..region.start]);
@@ -224,7 +71,7 @@ impl File {
     #[expect(clippy::disallowed_methods)]
     fn mixed(&self, code: &str, tests: &str) -> Option<String> {
         match self.role {
-            Role::Manifest(keys) if self.path().ends_with("package.json") => {
+            Role::Manifest(keys) if self.path().extension() == Some("json".as_ref()) => {
                 let (original, from): (serde_json::Value, serde_json::Value) = (
                     serde_json::from_str(code).ok()?,
                     serde_json::from_str(tests).ok()?,
@@ -255,8 +102,12 @@ impl File {
     }
 
     pub fn changes_definitions(&self) -> bool {
-        self.role == Role::Definition
-            || matches!(self.role, Role::Manifest(_)) && self.mixed(&self.new, &self.old).is_some()
+        match self.role {
+            Role::Definition => true,
+            Role::BuildFile => self.old != self.new,
+            Role::Manifest(_) => self.mixed(&self.new, &self.old).is_some(),
+            Role::Test | Role::Source => false,
+        }
     }
 }
 
@@ -295,7 +146,14 @@ pub fn mix(trees: &dyn Trees, tree: &TreeId, files: &[File], tests: Side) -> Res
             texts.reverse();
         }
         match (file.role, blobs) {
-            (Role::Test | Role::Definition, [_, wanted]) => {
+            (Role::BuildFile, _) if tests == Side::Old && !file.changes_definitions() => {}
+            (Role::BuildFile, [Some(kept), Some(_)]) if tests == Side::Old => {
+                let version = trees.store(file.old.as_bytes(), kept.mode)?;
+                updates.push((file.path().to_owned(), Some(version)));
+            }
+            // A new test is no demand from the start, but the build may list it.
+            (Role::Test, [Some(_), None]) if tests == Side::Old && is_listed(file, files) => {}
+            (Role::Test | Role::Definition | Role::BuildFile, [_, wanted]) => {
                 updates.push((file.path().to_owned(), wanted));
             }
             (_, [Some(kept), _]) => {
@@ -310,4 +168,14 @@ pub fn mix(trees: &dyn Trees, tree: &TreeId, files: &[File], tests: Side) -> Res
         }
     }
     trees.update(tree, &updates)
+}
+
+fn is_listed(test: &File, files: &[File]) -> bool {
+    let stem = test
+        .path()
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let mut builds = files.iter().filter(|file| file.role == Role::BuildFile);
+    builds.any(|build| build.old.contains(&*stem))
 }

@@ -1,17 +1,23 @@
-//! What the gate needs to know of projects: which checks they have, what their output means, and
-//! what a change does to their tests.
+//! What the gate needs to know of a project's files: what a check's output means, and what a change
+//! does to the tests.
 
-mod detect;
+mod build_files;
+mod demands;
+mod evidence;
 mod material;
 mod output;
 mod reading;
 mod results;
+mod roles;
+mod scripts;
+mod sources;
+mod vanished;
 mod weakening;
 
 #[cfg(test)]
+mod reading_tests;
+#[cfg(test)]
 mod tests;
 
-pub use detect::detect;
-pub use output::read_run;
+pub use output::{Confinement, Ended, read_run};
 pub use reading::read_tests;
-pub use results::JUNIT_FOLDERS;

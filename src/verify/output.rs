@@ -1,84 +1,109 @@
 //! Reads what a check's output and exit status say.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use crate::context::clip;
-use crate::domain::{Check, CheckKind, CheckRun, CheckStatus, Results};
+use super::evidence::evidence;
+use super::results;
+use crate::domain::{Check, CheckKind, CheckRun, CheckStatus, Obstacle, Results};
+use crate::ecosystem;
 use crate::exec::Exit;
 
-const EVIDENCE_BYTES_MAX: usize = 5000;
-/// The output from the first of these on is about the failures.
-const FAILURE_HEADINGS: &[&str] = &[
-    "= FAILURES =",
-    "= ERRORS =",
-    "\nfailures:\n",
-    "\n======================================================================\n",
-    "failing tests:",
-];
-const PASSING_STARTS: &[&str] = &[
-    "ok ",
-    "✔",
-    "✓",
-    "--- PASS",
-    "=== RUN",
-    "=== PAUSE",
-    "=== CONT",
-    "PASS ",
-    "Compiling ",
-    "# Subtest:",
-    "TAP version",
-    "duration_ms:",
-    "type: 'test'",
+/// What resolvers and sockets say where there is no network.
+const OFFLINE_SIGNS: &[&str] = &[
+    "Temporary failure in name resolution",
+    "Name or service not known",
+    "nodename nor servname provided",
+    "Network is unreachable",
+    "network is unreachable",
+    "Could not resolve host",
+    "Couldn't resolve host",
+    "failed to lookup address",
+    "getaddrinfo",
+    "UnknownHostException",
+    "dial tcp: lookup",
 ];
 
-const MISSING_PROGRAM: &[&str] = &[
-    "No module named pytest",
-    "No module named mypy",
-    "No module named flake8",
-    "no such command: `",
-    "is not installed for the toolchain",
-    "npx canceled due to missing packages",
-];
+/// How a check's command came to its end.
+pub struct Ended<'a> {
+    pub exit: &'a Exit,
+    pub output: &'a str,
+    pub junit_reports: &'a [String],
+    /// It holds the whole output.
+    pub log: Option<&'a Path>,
+}
 
-pub fn read_run(check: &Check, exit: &Exit, output: &str, junit_reports: &[String]) -> CheckRun {
-    let is_test = check.kind >= CheckKind::Check;
-    let results = if is_test {
-        Results::parse(output, junit_reports)
-    } else {
-        Results::default()
-    };
+/// What we have kept from a check.
+#[derive(Default)]
+pub struct Confinement {
+    pub is_sandboxed: bool,
+    /// The names of variables.
+    pub withheld: Vec<String>,
+}
+
+pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> CheckRun {
+    let Ended { exit, output, .. } = *ended;
+    let mut results = Results::default();
+    if check.kind >= CheckKind::Check {
+        results = results::parse(output, ended.junit_reports);
+    }
+    let has_failures = results.counts.is_some_and(|counts| counts.failed > 0);
     let none_ran = results.counts.is_some() && results.ran() == 0;
-    let missing =
-        results.counts.is_none() && MISSING_PROGRAM.iter().any(|sign| output.contains(sign));
+    let mut signs = ecosystem::every(|one| one.missing_program);
+    let is_missing = results.counts.is_none() && signs.any(|sign| output.contains(sign));
     let status = match exit {
-        // Both Python runners exit with 5 when they find no tests.
+        _ if has_failures => CheckStatus::Fail,
+        // Some runners exit with 5 when they find no tests.
         Exit::Code(0 | 5) if none_ran => CheckStatus::Skipped,
         Exit::Code(0) => CheckStatus::Pass,
-        Exit::Code(code) if *code == 127 || missing => CheckStatus::Unavailable,
+        Exit::Code(code) if *code == 127 || is_missing => CheckStatus::Unavailable,
         _ => CheckStatus::Fail,
     };
-    let ending = match exit {
+    let mut run = CheckRun {
+        status,
+        results,
+        timed_out: *exit == Exit::TimedOut,
+        can_narrow: ecosystem::narrow(check, &["any"]).is_some(),
+        ..CheckRun::default()
+    };
+    match status {
+        CheckStatus::Pass => {}
+        CheckStatus::Skipped => run.evidence = "no tests ran".into(),
+        CheckStatus::Fail | CheckStatus::Unavailable => {
+            run.evidence = evidence(output, ended.log) + &last_words(exit, output);
+            run.obstacle = obstacle(output, &run.evidence, confinement);
+            if !has_failures {
+                run.findings = findings(output);
+            }
+        }
+    }
+    run
+}
+
+fn last_words(exit: &Exit, output: &str) -> String {
+    match exit {
         Exit::TimedOut => "\n[it timed out; limits.check_timeout allows more]".into(),
         Exit::OutOfMemory => "\n[it ran out of memory]".into(),
         Exit::Signal(signal) => format!("\n[killed by signal {signal}]"),
+        Exit::Code(0) => "\n[it exited with 0, but it reports tests that fail]".into(),
         Exit::Code(code) if output.trim().is_empty() => format!("[exit {code}, no output]"),
-        _ => String::new(),
-    };
-    let evidence = match status {
-        CheckStatus::Pass => String::new(),
-        CheckStatus::Skipped => "no tests ran".into(),
-        _ => evidence(output) + &ending,
-    };
-    CheckRun {
-        status,
-        results,
-        evidence,
-        findings: if is_test {
-            BTreeMap::new()
-        } else {
-            findings(output)
-        },
-        timed_out: *exit == Exit::TimedOut,
+        Exit::Code(_) | Exit::Stopped | Exit::Running => String::new(),
+    }
+}
+
+fn obstacle(output: &str, evidence: &str, confinement: &Confinement) -> Option<Obstacle> {
+    let mut words = evidence.split(|c: char| !c.is_alphanumeric() && c != '_');
+    if let Some(name) = words.find(|word| confinement.withheld.iter().any(|name| name == word)) {
+        return Some(Obstacle::Variable { name: name.into() });
+    }
+    if !confinement.is_sandboxed {
+        None
+    } else if OFFLINE_SIGNS.iter().any(|sign| output.contains(sign)) {
+        Some(Obstacle::Network)
+    } else if evidence.to_lowercase().contains("read-only file system") {
+        Some(Obstacle::Writing)
+    } else {
+        None
     }
 }
 
@@ -97,6 +122,8 @@ pub fn findings(output: &str) -> BTreeMap<String, usize> {
             && !quoted_source
             && !line.contains("could not compile")
             && !line.contains("_logs/")
+            // Which job of a build stops first is chance.
+            && !line.contains("make: ***") && !line.contains("make[")
     };
     for line in output.lines().filter(is_finding) {
         let words = line
@@ -107,36 +134,4 @@ pub fn findings(output: &str) -> BTreeMap<String, usize> {
             .or_default() += 1;
     }
     findings
-}
-
-/// The part of a log that says what failed.
-pub fn evidence(output: &str) -> String {
-    let heading = FAILURE_HEADINGS
-        .iter()
-        .filter_map(|heading| output.find(heading))
-        .min();
-    let from = heading.map_or(0, |at| output[..at].rfind('\n').map_or(0, |end| end + 1));
-    let from = if output[from..]
-        .lines()
-        .nth(1)
-        .is_some_and(|line| line.is_empty() || line.starts_with("====="))
-        && !output[from..].starts_with('=')
-    {
-        heading.unwrap_or(0)
-    } else {
-        from
-    };
-    let passing = |line: &str| {
-        let line = line.trim();
-        PASSING_STARTS.iter().any(|start| line.starts_with(start))
-            || line.ends_with("... ok")
-            || ["", "---", "..."].contains(&line)
-            || line.contains("(node:internal/")
-            || line.contains("(node:async_hooks")
-    };
-    let lines: Vec<&str> = output[from..]
-        .lines()
-        .filter(|line| !passing(line))
-        .collect();
-    clip(&lines.join("\n"), EVIDENCE_BYTES_MAX).into_owned()
 }

@@ -4,21 +4,29 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::material::{self, File, Role, Side};
+use super::material::{self, File, Side};
+use super::roles::Role;
+use super::sources::changed_sources;
+use super::vanished::no_longer_run;
 use super::weakening::Reading;
-use crate::domain::{Check, TestReading, Trees};
+use crate::domain::{TestReading, Trees};
+use crate::ecosystem;
 use crate::machine::ReadingOrder;
 
 pub fn read_tests(trees: &dyn Trees, order: &ReadingOrder) -> Result<TestReading> {
-    let checks: Vec<&Check> = order.checks.iter().collect();
-    let files = material::classify(trees, trees.changes(&order.base, &order.tree)?, &checks)?;
-    let reading = Reading::of(&files);
-    let mut no_longer_run = BTreeMap::new();
+    let files = material::classify(trees, order)?;
+    let reading = Reading::of(&files, &|file| runs_examples_of(file, order));
+    let old_tests = material::mix(trees, &order.tree, &files, Side::Old)?;
+    let mut vanished = BTreeMap::new();
     for tried in &order.tried {
         if let Some(before) = &tried.before {
-            let check = &tried.check;
-            let facts = reading.no_longer_run(&check.command, &before.results, &tried.now.results);
-            no_longer_run.insert(check.name.clone(), facts);
+            let facts = no_longer_run(
+                &reading,
+                &tried.check.command,
+                &before.results,
+                &tried.now.results,
+            );
+            vanished.insert(tried.check.label(), facts);
         }
     }
     let mut new_tests = None;
@@ -28,8 +36,9 @@ pub fn read_tests(trees: &dyn Trees, order: &ReadingOrder) -> Result<TestReading
     let definitions = files.iter().filter(|file| file.changes_definitions());
     let changed = reading.changed_expectations().into_iter();
     Ok(TestReading {
-        old_tests: material::mix(trees, &order.tree, &files, Side::Old)?,
+        old_tests,
         new_tests,
+        edits_a_definition: definitions.clone().any(|file| file.change.old.is_some()),
         definitions: definitions
             .map(|file| file.path().display().to_string())
             .collect(),
@@ -37,10 +46,41 @@ pub fn read_tests(trees: &dyn Trees, order: &ReadingOrder) -> Result<TestReading
         changed_expectations: changed
             .map(|(path, name)| (path.display().to_string(), name.to_owned()))
             .collect(),
-        no_longer_run,
+        no_longer_run: vanished,
+        sources: changed_sources(trees, order, &files)?,
     })
 }
 
 fn is_code(file: &File) -> bool {
-    file.role == Role::Source && file.path().extension() != Some("md".as_ref())
+    file.role == Role::Source && !ecosystem::is_prose(file.path())
+}
+
+/// Whether some check seems to run the examples in the file's documentation.
+fn runs_examples_of(file: &File, order: &ReadingOrder) -> bool {
+    let name = file
+        .path()
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let stem = file
+        .path()
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
+    // A runner names such a test after its module or file, which no test of its own is.
+    let is_its_example = |id: &String| {
+        let test = crate::domain::leaf(id);
+        test == name || test.contains('.') && test.split('.').any(|part| part == stem)
+    };
+    order.tried.iter().any(|one| {
+        let is_used = one.now.used.contains_key(&*file.path().to_string_lossy());
+        let mut ids = one
+            .before
+            .iter()
+            .flat_map(|before| before.results.tests.keys());
+        // Where the tests have no names, we cannot tell.
+        let names_its_tests = one.now.results.is_complete();
+        let may_be_one = is_used && !ecosystem::is_prose(file.path()) && !names_its_tests;
+        is_used && one.check.command.contains("doctest") || may_be_one || ids.any(is_its_example)
+    })
 }

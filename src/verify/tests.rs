@@ -3,163 +3,17 @@ use std::path::PathBuf;
 
 use proptest::prelude::*;
 
-use super::output::{evidence, findings};
-use super::{detect, read_run, read_tests};
-use crate::domain::{
-    Check, CheckKind, CheckResult, CheckRun, CheckStatus, Doubt, Event, Report, Trial,
-};
-use crate::domain::{Results, TestStatus, leaf};
+use super::evidence::evidence;
+use super::output::findings;
+use super::results::parse;
+use super::{Confinement, Ended, read_run, read_tests};
+use crate::domain::*;
 use crate::exec::Exit;
-use crate::exec::platform::find_program;
-use crate::machine::{Depth, GateStep, Trials, compare, relevant_checks, survey};
+use crate::machine::{Depth, GateStep, Terms, Trials, compare, survey};
 use crate::workspace::{Objects, Origin, snapshot};
 
-type Files<'a> = &'a [(&'a str, &'a str)];
 /// An exit code and an output.
 type Ran<'a> = (i32, &'a str);
-
-const PACKAGE: (&str, &str) = ("package.json", r#"{"scripts": {"test": "node --test"}}"#);
-const PYTEST: (&str, &str) = ("pyproject.toml", "[tool.pytest.ini_options]\n");
-const UNITTEST: &str = "import unittest\n";
-
-fn checks_of(files: Files) -> Vec<Check> {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    detect(folder.path()).checks
-}
-
-fn commands(files: Files) -> Vec<String> {
-    checks_of(files)
-        .into_iter()
-        .map(|check| check.command)
-        .collect()
-}
-
-#[test]
-fn each_ecosystem_gets_its_checks_with_the_cheap_ones_first() {
-    let scripts = r#"{"scripts": {"test": "a", "build": "b", "typecheck": "c", "lint": "d"}}"#;
-    let no_checks = r#"{"scripts": {"test": "echo no test specified", "lint": "eslint --fix"}}"#;
-    let cases: &[(Files, &[&str])] = &[
-        (&[("Cargo.toml", "")], &["cargo test --no-fail-fast"]),
-        (
-            &[("Cargo.toml", ""), ("clippy.toml", "")],
-            &["cargo clippy --all-targets", "cargo test --no-fail-fast"],
-        ),
-        (
-            &[PYTEST, ("mypy.ini", "")],
-            &["python3 -m mypy .", "python3 -m pytest"],
-        ),
-        (
-            &[("tests/test_a.py", "def test_a(): pass\n")],
-            &["python3 -m pytest"],
-        ),
-        (
-            &[("test_a.py", UNITTEST)],
-            &["python3 -m unittest discover -v"],
-        ),
-        (
-            &[("tests/test_a.py", UNITTEST)],
-            &["python3 -m unittest discover -v -s tests"],
-        ),
-        (
-            &[("package.json", scripts)],
-            &[
-                "npm run lint",
-                "npm run typecheck",
-                "npm run build",
-                "npm test",
-            ],
-        ),
-        (&[PACKAGE, ("pnpm-lock.yaml", "")], &["pnpm test"]),
-        (&[PACKAGE, ("yarn.lock", "")], &["yarn test"]),
-        (&[PACKAGE, ("bun.lock", "")], &["bun run test"]),
-        (&[("package.json", "{}"), ("bun.lockb", "")], &["bun test"]),
-        (
-            &[("go.mod", "")],
-            &[
-                "go vet ./...",
-                "go build -o /dev/null ./...",
-                "go test -v ./...",
-            ],
-        ),
-        (&[("Makefile", "test:\n\ttrue\n")], &["make test"]),
-        (&[("Makefile", "all:\ncheck: all\n")], &["make check"]),
-        (&[("pom.xml", "")], &["mvn -B test"]),
-        (&[("pom.xml", ""), ("mvnw", "")], &["./mvnw -B test"]),
-        (
-            &[("build.gradle.kts", "")],
-            &["gradle --console=plain test"],
-        ),
-        (
-            &[("build.gradle", ""), ("gradlew", "")],
-            &["./gradlew --console=plain test"],
-        ),
-        (&[("package.json", no_checks)], &[]),
-        (&[("package.json", "{"), ("Makefile", "all:\n")], &[]),
-        (
-            &[
-                ("node_modules/a/package.json", PACKAGE.1),
-                ("vendor/a/go.mod", ""),
-            ],
-            &[],
-        ),
-    ];
-    for (files, expected) in cases {
-        assert_eq!(commands(files), *expected, "{files:?}");
-    }
-}
-
-#[test]
-fn uv_and_poetry_run_the_tests_where_they_are_installed() {
-    for manager in ["uv", "poetry"] {
-        let python =
-            find_program(manager).map_or("python3".into(), |_| format!("{manager} run python"));
-        let lock = format!("{manager}.lock");
-        assert_eq!(
-            commands(&[PYTEST, (lock.as_str(), "")]),
-            [format!("{python} -m pytest")]
-        );
-    }
-}
-
-#[test]
-fn a_workspace_is_tested_once_from_its_top() {
-    let cargo = [
-        ("Cargo.toml", "[workspace]\nmembers = [\"a\"]\n"),
-        ("a/Cargo.toml", ""),
-    ];
-    assert_eq!(commands(&cargo), ["cargo test --workspace --no-fail-fast"]);
-    assert_eq!(
-        commands(&[("pom.xml", ""), ("a/pom.xml", "")]),
-        ["mvn -B test"]
-    );
-}
-
-#[test]
-fn a_change_in_a_monorepo_selects_the_packages_that_hold_it() {
-    let checks = checks_of(&[
-        ("web/package.json", PACKAGE.1),
-        ("yarn.lock", ""),
-        ("core/Cargo.toml", ""),
-    ]);
-    let (core, web) = ("core: cargo test --no-fail-fast", "web: yarn test");
-    for (changed, expected) in [
-        ("web/a.js", vec![web]),
-        ("core/src/lib.rs", vec![core]),
-        ("website/a.js", vec![core, web]),
-    ] {
-        let show = |check: &Check| format!("{}: {}", check.dir.display(), check.command);
-        let chosen: Vec<_> = relevant_checks(&checks, &[changed.into()])
-            .into_iter()
-            .map(show)
-            .collect();
-        assert_eq!(chosen, expected, "{changed}");
-    }
-}
 
 /// Each runner's output for tests `a`, `b` and `c`, which pass, fail and are skipped, with the
 /// start of their ids.
@@ -211,9 +65,9 @@ fn counts(results: &Results) -> Option<[usize; 3]> {
 fn each_runner_yields_the_result_of_every_test() {
     let printed = RUNNERS
         .iter()
-        .map(|(group, output)| (*group, Results::parse(output, &[])));
+        .map(|(group, output)| (*group, parse(output, &[])));
     let reported = ["", "== 1 failed, 1 passed, 1 skipped in 0.02s =="]
-        .map(|output| ("m::", Results::parse(output, &[JUNIT.to_owned()])));
+        .map(|output| ("m::", parse(output, &[JUNIT.to_owned()])));
     for (group, results) in printed.chain(reported) {
         let expected = [
             ("a", TestStatus::Passed),
@@ -244,21 +98,21 @@ fn closing_counts_stand_in_where_no_test_is_named() {
         ("  5 passing (9ms)\n  1 failing", Some([5, 1, 0])),
         ("Built 3 targets in 2s", None),
     ] {
-        assert_eq!(counts(&Results::parse(output, &[])), expected, "{output}");
+        assert_eq!(counts(&parse(output, &[])), expected, "{output}");
     }
 }
 
 #[test]
 fn ids_survive_a_moved_line_and_tell_namesakes_apart() {
-    let doc = |line: u32| Results::parse(&format!("test src/a.rs - f (line {line}) ... ok"), &[]);
+    let doc = |line: u32| parse(&format!("test src/a.rs - f (line {line}) ... ok"), &[]);
     assert_eq!((doc(3).ran(), doc(3)), (1, doc(40)));
-    let twins = Results::parse("not ok 1 - a\nok 2 - a\nok 3 - a\n", &[]);
+    let twins = parse("not ok 1 - a\nok 2 - a\nok 3 - a\n", &[]);
     assert_eq!(counts(&twins), Some([2, 1, 0]));
     assert!(twins.tests.keys().all(|id| leaf(id) == "a"));
     assert_eq!(leaf("m::T::a[x::y]"), "a[x::y]");
 }
 
-fn check(kind: CheckKind) -> Check {
+pub(super) fn check(kind: CheckKind) -> Check {
     Check {
         name: kind.to_string(),
         kind,
@@ -267,11 +121,27 @@ fn check(kind: CheckKind) -> Check {
         dir: PathBuf::new(),
         detected: true,
         trusted: true,
+        standing: Standing::Usual,
+        script: String::new(),
+        sources: Vec::new(),
+        depends_on: Vec::new(),
     }
 }
 
-fn run_of(kind: CheckKind, (code, output): Ran) -> CheckRun {
-    read_run(&check(kind), &Exit::Code(code), output, &[])
+pub(super) fn run_of(kind: CheckKind, (code, output): Ran) -> CheckRun {
+    let ended = Ended {
+        exit: &Exit::Code(code),
+        output,
+        junit_reports: &[],
+        log: None,
+    };
+    let confinement = Confinement {
+        is_sandboxed: true,
+        withheld: vec!["SECRET_KEY".into()],
+    };
+    let mut run = read_run(&check(kind), &ended, &confinement);
+    run.used.insert("a.js".into(), Use::Loaded);
+    run
 }
 
 fn compared(kind: CheckKind, before: Ran, now: Ran) -> CheckResult {
@@ -303,12 +173,91 @@ fn fixed_new_and_old_failures_are_reported_apart() {
 }
 
 #[test]
+fn an_old_failure_stays_old_under_another_id() {
+    for (before, now, newly_failing) in [
+        (
+            "not ok 1 - t[3fa9]\nok 2 - t[77b0]\n",
+            "not ok 1 - t[c01d]\nok 2 - t[9e12]\n",
+            0,
+        ),
+        (
+            "not ok 1 - t[row0]\n",
+            "ok 1 - t[row0]\nnot ok 2 - t[row1]\n",
+            0,
+        ),
+        (
+            "not ok 1 - t[row0]\nok 2 - t[row1]\n",
+            "ok 1 - t[row0]\nnot ok 2 - t[row1]\n",
+            1,
+        ),
+        (
+            "not ok 1 - t[a]\nok 2 - t[b]\n",
+            "ok 1 - t[a]\nnot ok 2 - t[b]\nok 3 - t[c]\n",
+            1,
+        ),
+        (
+            "not ok 1 - t[3fa9]\n",
+            "not ok 1 - t[c01d]\nnot ok 2 - t[9e12]\n",
+            1,
+        ),
+    ] {
+        let result = compared(CheckKind::Test, (1, before), (1, now));
+        assert_eq!(
+            (result.newly_failing.len(), result.no_worse),
+            (newly_failing, newly_failing == 0),
+            "{now}"
+        );
+    }
+}
+
+#[test]
+fn what_the_task_names_is_no_known_failure() {
+    let id = "tests.test_net.Dns::test_lookup[v6]";
+    for (entry, task, is_excused) in [
+        (
+            "tests/test_net.py::Dns::test_lookup",
+            "Fix the tests of the net.",
+            true,
+        ),
+        ("tests/test_net.py", "", true),
+        ("test_lookup[v6]", "", true),
+        ("test_lookup[v4]", "", false),
+        ("tests/test_net.py::test_other", "", false),
+        ("", "", false),
+        ("test_lookup", "Make `test_lookup` pass.", false),
+        ("test_lookup", "tests/test_net.py is red.", false),
+    ] {
+        let mut terms = Terms {
+            task: task.into(),
+            ..Terms::default()
+        };
+        terms.settings.known_failures.push(entry.into());
+        assert_eq!(
+            terms.excuses(id, &Default::default()),
+            is_excused,
+            "{entry}, {task}"
+        );
+    }
+}
+
+#[test]
 fn a_red_check_is_no_worse_only_without_anything_new() {
     let lint = (1, "a.py:3:1: unused import os\n");
     for (kind, before, now, no_worse) in [
         (CheckKind::Test, RED, RED, true),
         (CheckKind::Test, GREEN, RED, false),
-        (CheckKind::Test, RED, (1, "not ok 1 - b\n"), false),
+        (
+            CheckKind::Test,
+            (2, "a.c:1: error: x"),
+            (2, "a.c:3: error: x"),
+            true,
+        ),
+        (
+            CheckKind::Test,
+            (2, "a.c:1: error: x"),
+            (2, "b.c:3: error: y"),
+            false,
+        ),
         (CheckKind::Test, RED, (1, "SyntaxError"), false),
         (
             CheckKind::Lint,
@@ -346,12 +295,12 @@ fn a_red_check_is_no_worse_only_without_anything_new() {
 #[test]
 fn evidence_is_the_failing_part_of_a_long_log() {
     let log = "warming up\n".repeat(2000) + "=== FAILURES ===\nassert 1 == 2\n";
-    assert_eq!(evidence(&log), "=== FAILURES ===\nassert 1 == 2");
-    assert_eq!(evidence(RED.1), "not ok 2 - b");
-    assert!(evidence(&"漢".repeat(50_000)).len() < 10_000);
+    assert_eq!(evidence(&log, None), "=== FAILURES ===\nassert 1 == 2");
+    assert_eq!(evidence(RED.1, None), "not ok 2 - b");
+    assert!(evidence(&"漢".repeat(50_000), None).len() < 10_000);
 }
 
-/// Answers a trial from `others`, or else as it does the current tree.
+/// Answers a trial from `others`, or else as it does the current tree. The baseline is green.
 fn judge(kinds: &[CheckKind], changed: &str, now: Ran, others: &[(Trial, Ran)]) -> Report {
     let (project, store) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let origin = Origin::open(&project.path().canonicalize().unwrap()).unwrap();
@@ -362,11 +311,12 @@ fn judge(kinds: &[CheckKind], changed: &str, now: Ran, others: &[(Trial, Ran)]) 
     });
     let checks: Vec<Check> = kinds.iter().copied().map(check).collect();
     let survey = survey(&objects, &base, &tree, None).unwrap();
-    let mut trials = Trials::new(checks, Depth::Thorough, survey);
+    let mut trials = Trials::new(checks, Depth::Thorough, Terms::default(), survey);
     loop {
         let event = match trials.next(&tree) {
             GateStep::Plan(order) => {
-                let scripted = others.iter().find(|(trial, _)| *trial == order.trial);
+                let mut answers = others.iter().chain(&[(Trial::Baseline, GREEN)]);
+                let scripted = answers.find(|(trial, _)| *trial == order.trial);
                 order.settled(run_of(
                     order.check.kind,
                     scripted.map_or(now, |(_, ran)| *ran),
@@ -390,6 +340,20 @@ fn only_an_earned_pass_is_verified() {
         ("a.js", RED, (Retry, GREEN), None),
         ("a.js", RED, (Baseline, GREEN), Some(Doubt::ChecksFailed)),
         ("a.js", RED, (Baseline, RED), Some(Doubt::AlreadyFailing)),
+        (
+            "a.js",
+            (0, RED.1),
+            (Baseline, GREEN),
+            Some(Doubt::ChecksFailed),
+        ),
+        (
+            "a.js",
+            (1, "not ok 1 - b\n"),
+            (Baseline, RED),
+            Some(Doubt::ChecksFailed),
+        ),
+        ("b.js", GREEN, (Baseline, GREEN), Some(Doubt::NotCovered)),
+        ("b.md", GREEN, (Baseline, GREEN), None),
         (
             "a.js",
             NO_TESTS,
@@ -457,7 +421,7 @@ fn a_test_is_flaky_only_if_its_retry_passed() {
 #[test]
 fn absurd_counts_are_not_believed() {
     let output = format!("Ran {} tests in 1s\nFAILED (failures=1)\n", usize::MAX).repeat(2);
-    assert_eq!(Results::parse(&output, &[]).ran(), 0);
+    assert_eq!(parse(&output, &[]).ran(), 0);
 }
 
 fn mutated_output() -> impl Strategy<Value = String> {
@@ -486,9 +450,9 @@ proptest! {
     #[test]
     fn no_runner_output_panics(output in mutated_output(), noise in "(?s).{0,200}") {
         for text in [&output, &noise] {
-            let results = Results::parse(text, std::slice::from_ref(text));
+            let results = parse(text, std::slice::from_ref(text));
             prop_assert!(results.tests.keys().all(|id| id.contains(leaf(id))));
-            _ = (results.is_complete(), findings(text), evidence(text));
+            _ = (results.is_complete(), findings(text), evidence(text, None));
         }
         for kind in [CheckKind::Lint, CheckKind::Test] {
             compared(kind, (1, noise.as_str()), (1, output.as_str()));

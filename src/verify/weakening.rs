@@ -7,32 +7,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::material::{File, Role};
-use crate::domain::{Results, TestStatus, leaf};
+use super::demands::{has_only_gained, is_assertion, survives};
+use super::material::File;
+use super::roles::Role;
+use crate::ecosystem;
 use crate::syntax::{Source, Token, TokenKind, Unit, UnitKind, plain_tokens};
 
+/// Beyond this, comparing each changed test with each new one takes too long.
+const PAIRS_MAX: usize = 4_000_000;
 const BRACKETS: &[&str] = &["(", ")", "{", "}", ":"];
 const CONSTRUCTORS: &[&str] = &["__init__", "constructor"];
-/// Added to a test, each of these can make it pass regardless.
-const ESCAPES: &[&str] = &[
-    "return",
-    "try",
-    "if",
-    "or",
-    "||",
-    "skip",
-    "xfail",
-    "ignore",
-    "todo",
-    "patch",
-    "mock",
-    "monkeypatch",
-    "exit",
-    "should_panic",
-    "cfg",
-    "not",
-    "approx",
-];
 /// Helpers that run without being called.
 const IMPLICIT: &[&str] = &[
     "setup",
@@ -58,49 +42,95 @@ pub struct Reading<'a> {
     names_in_old_tests: HashSet<String>,
 }
 
-fn units(file: &File, text: &str) -> Vec<Unit> {
+/// `runs_examples` tells whether those in a file's documentation are tests.
+fn units(file: &File, text: &str, runs_examples: &dyn Fn(&File) -> bool) -> Vec<Unit> {
+    let mut units = Vec::new();
+    if text.contains("```")
+        && let Some(source) = Source::parse(file.path(), text)
+    {
+        units.extend(source.doc_tests());
+    }
+    for prompt in ecosystem::ALL.iter().filter_map(|one| one.example_prompt) {
+        if text.contains(prompt) && runs_examples(file) {
+            units.extend(examples(text, prompt));
+        }
+    }
     let tests = if file.role == Role::Test {
         text.to_owned()
     } else {
         file.split(text).1
     };
-    let docs = file
-        .path()
-        .extension()
-        .is_some_and(|extension| extension == "rs")
-        .then(|| Source::parse(file.path(), text))
-        .flatten();
-    let mut units = docs.map(|source| source.doc_tests()).unwrap_or_default();
+    if tests.trim().is_empty() || ecosystem::is_prose(file.path()) {
+        return units;
+    }
     match Source::parse(file.path(), &tests) {
-        _ if tests.trim().is_empty() => {}
-        Some(source) => units.extend(
-            source
-                .units()
-                .into_iter()
-                .filter(|unit| unit.kind != UnitKind::Import),
-        ),
-        None if file
-            .path()
-            .extension()
-            .is_some_and(|extension| extension == "md") => {}
-        // Data, or a language that we do not parse: each line is something expected.
-        None => {
-            let lines = tests.lines().filter(|line| {
-                !["#", "//"]
-                    .iter()
-                    .any(|comment| line.trim_start().starts_with(comment))
-            });
-            let line = |line: &str| Unit {
-                kind: UnitKind::Test,
-                name: Some(line.trim().chars().take(60).collect()),
-                tokens: plain_tokens(line),
-            };
-            units.extend(lines.map(line).filter(|unit| {
-                unit.tokens
-                    .iter()
-                    .any(|token| token.kind != TokenKind::Symbol)
-            }));
+        Some(source) => {
+            let parsed = source.units().into_iter();
+            units.extend(parsed.filter(|unit| unit.kind != UnitKind::Import));
         }
+        None => units.extend(lines(&tests, file.path())),
+    }
+    units
+}
+
+/// Each is a prompt, and what follows it up to the next one or a blank line.
+fn examples(text: &str, prompt: &str) -> Vec<Unit> {
+    let mut units = Vec::new();
+    for rest in text.split(prompt).skip(1) {
+        let is_part = |line: &&str| !line.trim().is_empty() && !line.trim().starts_with("```");
+        let lines: Vec<&str> = rest.lines().take_while(is_part).collect();
+        let Some((code, answer)) = lines.split_first().filter(|(_, answer)| !answer.is_empty())
+        else {
+            continue;
+        };
+        let mut tokens = plain_tokens(code);
+        tokens.extend(values(&answer.join(" ")));
+        units.push(Unit {
+            kind: UnitKind::Test,
+            name: Some(format!("{prompt}{code}").chars().take(60).collect()),
+            tokens,
+        });
+    }
+    units
+}
+
+/// In data, a word is no name that could follow the code.
+fn values(text: &str) -> Vec<Token> {
+    let mut tokens = plain_tokens(text);
+    for token in &mut tokens {
+        if token.kind == TokenKind::Name {
+            token.kind = TokenKind::Literal;
+        }
+    }
+    tokens
+}
+
+/// For data, and for a language that we do not parse.
+fn lines(text: &str, path: &Path) -> Vec<Unit> {
+    let is_code = ecosystem::of_source(path).is_some();
+    let mut units = Vec::new();
+    for line in text.lines().map(str::trim) {
+        let tokens = if is_code {
+            plain_tokens(line)
+        } else {
+            values(line)
+        };
+        let is_comment = ["#", "//", "/*", "* "]
+            .iter()
+            .any(|mark| line.starts_with(mark));
+        if is_comment || tokens.iter().all(|token| token.kind == TokenKind::Symbol) {
+            continue;
+        }
+        let is_expected = !is_code || tokens.iter().any(is_assertion);
+        units.push(Unit {
+            kind: if is_expected {
+                UnitKind::Test
+            } else {
+                UnitKind::Support
+            },
+            name: Some(line.chars().take(60).collect()),
+            tokens,
+        });
     }
     units
 }
@@ -139,7 +169,7 @@ fn interface<'a>(
 }
 
 impl<'a> Reading<'a> {
-    pub fn of(files: &'a [File]) -> Self {
+    pub fn of(files: &'a [File], runs_examples: &dyn Fn(&File) -> bool) -> Self {
         let (old_names, old_definitions) = interface(files.iter().map(|file| (file, &file.old)));
         let (new_names, new_definitions) = interface(files.iter().map(|file| (file, &file.new)));
         let resigned: HashSet<String> = old_definitions
@@ -161,7 +191,7 @@ impl<'a> Reading<'a> {
         };
         let old: Vec<_> = with_tests()
             .flat_map(|file| {
-                units(file, &file.old)
+                units(file, &file.old, runs_examples)
                     .into_iter()
                     .map(|unit| (file.path(), unit))
             })
@@ -172,7 +202,7 @@ impl<'a> Reading<'a> {
             .map(|token| token.text.clone())
             .collect();
         let new = with_tests()
-            .flat_map(|file| units(file, &file.new))
+            .flat_map(|file| units(file, &file.new, runs_examples))
             .collect();
         let mut reading = Self {
             gone,
@@ -214,6 +244,11 @@ impl<'a> Reading<'a> {
             .filter(|(_, taken)| !taken)
             .map(|(unit, _)| unit.clone())
             .collect();
+        if changed.len() * self.added.len() > PAIRS_MAX {
+            self.lost = changed;
+            self.added.clear();
+            return;
+        }
         for (path, unit) in changed {
             let fits =
                 |other: &Unit| other.kind == unit.kind && self.expects_the_same(&unit, other);
@@ -298,111 +333,31 @@ impl<'a> Reading<'a> {
             .flat_map(|unit| &unit.tokens)
             .map(|token| token.text.as_str())
             .collect();
-        let survives = |old: &Unit| {
-            let expected = |token: &&Token| {
-                token.kind == TokenKind::Literal
-                    || token.text.starts_with("assert")
-                    || ["==", "!=", "raises"].contains(&token.text.as_str())
-            };
-            let count = |unit: &Unit, word: &str| {
-                unit.tokens
-                    .iter()
-                    .filter(|token| token.text == word)
-                    .count()
-            };
-            let successor = self.added.iter().find(|new| new.name == old.name);
-            let escapes = successor.is_some_and(|new| {
-                ESCAPES
-                    .iter()
-                    .any(|word| count(new, word) > count(old, word))
-            });
-            let assertions = |unit: &Unit| {
-                unit.tokens
-                    .iter()
-                    .filter(|token| token.text.starts_with("assert") || token.text == "expect")
-                    .count()
-            };
-            // A table of cases holds its values outside its one assertion.
-            let has_table = |unit: &Unit| {
-                ["parametrize", "for", "each"]
-                    .iter()
-                    .any(|word| count(unit, word) > count(old, word))
-            };
-            let thinned =
-                successor.is_some_and(|new| assertions(new) < assertions(old) && !has_table(new));
-            let mut expectations = old.tokens.iter().filter(expected).peekable();
-            !escapes
-                && !thinned
-                && (successor.is_some() || expectations.peek().is_some())
-                && expectations.all(|token| added.contains(token.text.as_str()))
-        };
-        let changed = self
+        let mut changed = Vec::new();
+        for (path, old) in self
             .lost
             .iter()
-            .filter(|(_, unit)| unit.kind == UnitKind::Test && !survives(unit));
+            .filter(|(_, old)| old.kind == UnitKind::Test)
+        {
+            let successor = self.added.iter().find(|new| new.name == old.name);
+            let mut candidates = self.added.iter().filter(|new| new.kind == old.kind);
+            let has_gained = |new: &Unit| {
+                (new.name == old.name || successor.is_none()) && has_only_gained(old, new)
+            };
+            if !candidates.any(has_gained) && !survives(old, successor, &added) {
+                changed.push((*path, old.name.as_deref().unwrap_or("a test")));
+            }
+        }
         changed
-            .map(|(path, unit)| (*path, unit.name.as_deref().unwrap_or("a test")))
-            .collect()
     }
 
-    /// Tests that ran at the start and do not now, as facts.
-    pub fn no_longer_run(&self, command: &str, before: &Results, now: &Results) -> Vec<String> {
-        if !before.is_complete() || !now.is_complete() {
-            let fewer = now.ran() < before.ran();
-            return fewer
-                .then(|| {
-                    format!(
-                        "`{command}` ran {} tests at the start, and runs {} now",
-                        before.ran(),
-                        now.ran()
-                    )
-                })
-                .into_iter()
-                .collect();
-        }
-        let ran = |results: &Results, id: &str| {
-            results
-                .tests
-                .get(id)
-                .is_some_and(|status| *status != TestStatus::Skipped)
-        };
-        let mut newcomers: Vec<&str> = now
-            .tests
-            .keys()
-            .filter(|id| ran(now, id) && !ran(before, id))
-            .map(|id| leaf(id))
-            .collect();
-        let missing = before
-            .tests
-            .keys()
-            .filter(|id| ran(before, id) && !ran(now, id));
-        let fact = |id: &String| {
-            let (name, parameters) =
-                leaf(id).split_at(leaf(id).find(['[', '/']).unwrap_or(leaf(id).len()));
-            let renamed = self
-                .renamed
-                .get(name)
-                .map(|name| format!("{name}{parameters}"));
-            // A doc test is named after its item, and a test may become a table of cases.
-            let stands_in = |new: &&str| {
-                *new == leaf(id)
-                    || Some(*new) == renamed.as_deref()
-                    || id.starts_with("doc::") && self.gone.contains(name)
-                    || parameters.is_empty()
-                        && new
-                            .strip_prefix(name)
-                            .is_some_and(|rest| rest.starts_with('['))
-            };
-            match newcomers.iter().position(stands_in) {
-                _ if now.tests.contains_key(id) => Some(format!("{id} is now skipped")),
-                Some(index) => {
-                    newcomers.swap_remove(index);
-                    None
-                }
-                None => Some(format!("{id} no longer runs")),
-            }
-        };
-        missing.filter_map(fact).collect()
+    pub fn new_name_of(&self, test: &str) -> Option<&str> {
+        self.renamed.get(test).map(String::as_str)
+    }
+
+    /// Whether the code no longer has this name.
+    pub fn is_gone(&self, name: &str) -> bool {
+        self.gone.contains(name)
     }
 }
 

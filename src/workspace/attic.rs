@@ -10,8 +10,9 @@ use git2::Repository;
 use walkdir::WalkDir;
 
 use super::disk::remove_tree;
-use super::{Origin, Site, Workspace, seed, walk};
+use super::{Origin, Site, Workspace};
 use crate::domain::{Scope, TreeId, Trees, first_few};
+use crate::ecosystem;
 use crate::machine::Ledger;
 
 fn attic(site: &Site) -> PathBuf {
@@ -51,11 +52,9 @@ impl Workspace {
     pub fn leftovers(&self, ledger: &Ledger) -> Result<Vec<String>> {
         let mut names = self.own_git_work()?;
         let scanner = &self.scanner;
-        for path in self
-            .strays(ledger)
-            .iter()
-            .chain(&scanner.nested_repositories)
-        {
+        let mut made = self.own_surroundings(ledger, &[]).leftovers;
+        made.retain(|path| !ledger.byproducts.contains(path) || self.has_taken_over(path, ledger));
+        for path in made.iter().chain(&scanner.nested_repositories) {
             names.push(path.display().to_string());
         }
         Ok(names)
@@ -101,17 +100,14 @@ fn thin_out(attic: &Path, checkout: &Path, is_held: &dyn Fn(&Path) -> bool) {
         };
         if !entry.file_type().is_dir() {
             if is_held(path)
-                || walk::is_cache(path)
+                || ecosystem::is_cache(path)
                 || is_same_file(entry.path(), &checkout.join(path))
             {
                 files.push(entry.into_path());
             }
         } else if entry.file_name() == ".git" {
             entries.skip_current_dir();
-        } else if walk::is_cache(path)
-            || walk::marks_itself_generated(entry.path())
-            || seed::is_installed(attic, path)
-        {
+        } else if ecosystem::is_cache(path) || ecosystem::is_rebuilt(entry.path()) {
             entries.skip_current_dir();
             _ = remove_tree(entry.path());
         } else {

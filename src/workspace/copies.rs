@@ -10,6 +10,7 @@ use super::scanner::FILE_BYTES_MAX;
 use super::spares::Listing;
 use super::{Workspace, seed};
 use crate::domain::{Change, Scope, Trees};
+use crate::ecosystem;
 use crate::machine::is_edited_copy;
 
 /// How many pairs of files one look compares in search of a copy that was edited, and how large.
@@ -78,7 +79,7 @@ impl Workspace {
         let mut originals = self.originals();
         originals.retain(|(path, size)| {
             let is_near = by_size.range(size / 2..=size * 3).next().is_some();
-            is_near && (1..=FILE_BYTES_MAX).contains(size) && !seed::has_dependency_name(path)
+            is_near && (1..=FILE_BYTES_MAX).contains(size) && !ecosystem::has_dependency_name(path)
         });
         // Private settings and data lie near the top.
         originals.sort_by_cached_key(|&(path, _)| (path.iter().count(), path.as_os_str()));

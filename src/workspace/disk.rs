@@ -38,20 +38,6 @@ fn follow(mut real: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
     real
 }
 
-const TEXT_BYTES_MAX: u64 = 64 << 20;
-
-/// Text as editors save it: UTF-8, or UTF-16 with a byte order mark, with any line endings.
-pub fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    let file = fs::File::open(path)?;
-    if io::Read::read_to_end(&mut io::Read::take(file, TEXT_BYTES_MAX + 1), &mut bytes)? as u64
-        > TEXT_BYTES_MAX
-    {
-        return Err(io::Error::other("it is over 64 MB"));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
-}
-
 pub fn staged_path(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.with_file_name(format!(
@@ -158,37 +144,12 @@ pub fn changed_after_its_content(metadata: &fs::Metadata) -> bool {
     (metadata.mtime(), metadata.mtime_nsec()) < (metadata.ctime(), metadata.ctime_nsec())
 }
 
-/// Make and Cargo trust a date that `mv` or `cp -p` can set back.
+/// Has every build look at the file again. Make and Cargo trust its date, which `cp -p` can set back.
 pub fn freshen(path: &Path) {
-    let Ok(metadata) = path.symlink_metadata() else {
-        return;
-    };
-    if metadata.is_file() && changed_after_its_content(&metadata) {
+    if path.symlink_metadata().is_ok_and(|found| found.is_file()) {
         _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
     }
-    forget_bytecode(path);
-}
-
-/// Python's cache cannot tell two versions of one size and one second apart.
-#[expect(clippy::disallowed_methods)]
-pub fn forget_bytecode(path: &Path) {
-    if let Some(stem) = path
-        .file_name()
-        .and_then(|name| name.to_str()?.strip_suffix("py"))
-        .filter(|stem| stem.ends_with('.'))
-    {
-        let cached = fs::read_dir(path.with_file_name("__pycache__"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let ours = cached.filter(|entry| {
-            entry
-                .file_name()
-                .to_str()
-                .is_some_and(|name| name.starts_with(stem) && name.ends_with(".pyc"))
-        });
-        ours.for_each(|entry| _ = fs::remove_file(entry.path()));
-    }
+    crate::ecosystem::forget_compiled(path);
 }
 
 /// Runs `work` over the items on a few threads: file operations wait on the kernel.

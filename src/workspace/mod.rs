@@ -12,6 +12,7 @@ mod commit;
 mod copies;
 mod disk;
 mod fit;
+mod ground;
 mod kept;
 mod lock;
 mod objects;
@@ -21,6 +22,7 @@ mod scan;
 mod scanner;
 mod seed;
 mod spares;
+mod surroundings;
 mod transplant;
 mod trees;
 mod unheld;
@@ -37,9 +39,9 @@ use serde::{Deserialize, Serialize};
 pub use branch::Published;
 pub use checkout::RealCheckout;
 pub use disk::{
-    forget_bytecode, millis_of, read_text, remove_tree, resolve, size_of_tree, stage, staged_path,
-    write_atomically,
+    freshen, millis_of, remove_tree, resolve, size_of_tree, stage, staged_path, write_atomically,
 };
+pub use ground::Ground;
 pub use lock::CheckoutLock;
 pub use objects::Objects;
 pub use origin::{Origin, unpack_files, unpack_repository};
@@ -48,12 +50,13 @@ pub use scanner::FILE_BYTES_MAX;
 use scanner::Scanner;
 pub use seed::relocate;
 pub use spares::Spares;
+pub use surroundings::Surroundings;
 pub use transplant::{Durability, transplant};
 pub use variables::project_variables;
 pub use walk::{ignored_paths, walker};
 pub use worktree::borrow_objects;
 
-use crate::domain::{FileMove, Modes, Place, RunId, Scope, TreeId, Trees, first_paths};
+use crate::domain::{Modes, Place, RunId, Scope, TreeId, first_paths};
 
 /// Holds the boot id, once the worktree is complete.
 const READY: &str = "ready";
@@ -90,9 +93,6 @@ pub struct Workspace {
     /// Ignored paths that were there before the run did anything.
     ignored_at_start: Vec<PathBuf>,
     seeded: std::cell::OnceCell<Vec<copies::Original>>,
-    proving_ground: Option<Scanner>,
-    /// The tree that the proving ground was last given.
-    laid_out: Option<TreeId>,
     notes: Vec<String>,
     named_as_skipped: Vec<PathBuf>,
     has_named_exposed: bool,
@@ -178,8 +178,7 @@ impl Workspace {
             spares: Spares::open(&site.store, &site.place.workdir),
             ignored_at_start: Vec::new(),
             seeded: Default::default(),
-            proving_ground: None,
-            laid_out: None,
+
             notes: Vec::new(),
             named_as_skipped: Vec::new(),
             has_named_exposed: false,
@@ -224,73 +223,6 @@ impl Workspace {
         self.named_as_skipped.extend(new);
         std::mem::take(&mut self.notes)
     }
-
-    /// Makes sure that no cache keyed on size and time serves an earlier version of the file.
-    pub fn defeat_stale_caches(&self, path: &Path) {
-        disk::freshen(&self.scanner.root.join(path));
-    }
-
-    /// Puts `tree` into `folder`, with the workspace's dependencies, for checks that must not
-    /// disturb the workspace.
-    pub fn lay_out(&mut self, tree: &TreeId, folder: &Path) -> Result<()> {
-        let ground = match self.proving_ground.take() {
-            Some(ground) => ground,
-            None => self.copy_to(folder)?,
-        };
-        self.laid_out = Some(tree.clone());
-        let ground = self.proving_ground.insert(ground);
-        let now = ground.scan(&self.objects, &Scope::Everything, &[])?;
-        transplant(
-            &self.objects,
-            folder,
-            &FileMove::between(&now, tree),
-            Durability::Scratch,
-        )?;
-        for change in self.objects.changes(&now, tree)? {
-            disk::freshen(&folder.join(&change.path));
-        }
-        Ok(())
-    }
-
-    /// Removes what checks of another tree have built in the copy, as it can hide a fault of `tree`.
-    pub fn clear_other_builds(&mut self, tree: &TreeId) -> Result<()> {
-        let Some(ground) = &mut self.proving_ground else {
-            return Ok(());
-        };
-        if self.laid_out.as_ref() == Some(tree) {
-            return Ok(());
-        }
-        ground.scan(&self.objects, &Scope::Everything, &[])?;
-        for path in &ground.ignored {
-            if !self.ignored_at_start.contains(path) && !seed::is_dependency(&ground.root, path) {
-                remove_tree(&ground.root.join(path))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn copy_to(&self, folder: &Path) -> Result<Scanner> {
-        let root = &self.scanner.root;
-        remove_tree(folder)?;
-        let copy = self.scanner.copy_to(&self.objects, folder)?;
-        let is_known = |path: &&PathBuf| {
-            self.ignored_at_start.contains(path) || seed::is_dependency(root, path)
-        };
-        seed::copy(
-            root,
-            folder,
-            self.scanner.ignored.iter().filter(is_known),
-            &mut Vec::new(),
-        )?;
-        // Some tests and builds ask git for a version.
-        if let Ok(repository) = git2::Repository::open(root) {
-            fs::write(
-                folder.join(".git"),
-                format!("gitdir: {}\n", repository.path().display()),
-            )?;
-        }
-        Ok(copy)
-    }
 }
 
 impl Drop for Workspace {
@@ -300,9 +232,6 @@ impl Drop for Workspace {
             _ = self
                 .scanner
                 .save_stats(&self.objects, &self.site.store.join(STAT_CACHE));
-        }
-        if let Some(ground) = &self.proving_ground {
-            _ = remove_tree(&ground.root);
         }
     }
 }
@@ -316,7 +245,7 @@ pub fn snapshot(objects: &Objects, origin: &Origin) -> Result<TreeId> {
 /// Removes what a build can make again.
 pub fn remove_build_output(workdir: &Path) -> Result<()> {
     for path in ignored_paths(workdir, workdir) {
-        if path.join("CACHEDIR.TAG").is_file() && !path.join("pyvenv.cfg").exists() {
+        if crate::ecosystem::is_build_output(&path) {
             remove_tree(&path)?;
         }
     }

@@ -13,9 +13,9 @@ use git2::{
     DiffFormat, DiffOptions, ObjectFormat, ObjectType, Oid, Repository, Tree, TreeWalkMode,
 };
 
-use super::walk::{ALWAYS_IGNORED, CACHES};
 use super::{Origin, disk};
 use crate::domain::{BlobId, FOLDER, Problem, TreeId, Trees, Version};
+use crate::ecosystem;
 
 /// Untracked secrets stay out of checkpoints, and so out of exports.
 const SECRET_PATTERNS: &str =
@@ -103,9 +103,8 @@ pub(super) fn excludes(origin: &Origin) -> String {
         .flat_map(fs::read_to_string)
         .collect::<Vec<_>>()
         .join("\n");
-    let ours = CACHES
-        .iter()
-        .chain(ALWAYS_IGNORED)
+    let ours = ecosystem::cache_names()
+        .chain(ecosystem::always_ignored())
         .copied()
         .collect::<Vec<_>>()
         .join("\n");

@@ -11,14 +11,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use git2::{AttrCheckFlags, Index, IndexEntry, IndexTime, Repository};
 
+use super::Origin;
 use super::bits::BitsTable;
 use super::disk::{bits_of, in_parallel, permissions_of};
 use super::objects::{Blob, Objects, path_of, tree_id};
-use super::{Origin, walk};
 use crate::domain::{
     Bits, EXECUTABLE, FILE, Millis, ModeChanges, Modes, Problem, SUBMODULE, SYMLINK, Scope, TreeId,
     Trees,
 };
+use crate::ecosystem;
 
 pub const FILE_BYTES_MAX: u64 = 100 << 20;
 const NEW_BYTES_MAX: u64 = 2 << 30;
@@ -491,7 +492,7 @@ impl Scanner {
                     continue;
                 }
                 if self.is_ignored(&path)
-                    || is_folder && walk::marks_itself_generated(&entry.path())
+                    || is_folder && ecosystem::marks_itself_generated(&entry.path())
                 {
                     self.ignored.insert(path);
                 } else if is_folder {

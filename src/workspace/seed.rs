@@ -11,64 +11,16 @@ use anyhow::{Context, Result};
 use ignore::gitignore::GitignoreBuilder;
 use walkdir::WalkDir;
 
-use super::disk::{in_parallel, read_text};
+use super::disk::in_parallel;
+use crate::ecosystem::{self, BuildFolder};
+use crate::text::read_text;
 
-const DEPENDENCY_NAMES: &[&str] = &[
-    "node_modules",
-    "vendor",
-    ".yarn",
-    ".pnp.cjs",
-    ".pnp.loader.mjs",
-    "Cargo.lock",
-    "package-lock.json",
-    "uv.lock",
-    "poetry.lock",
-    ".python-version",
-    // Written by an editable install, and imported by the package.
-    "_version.py",
-];
-const DEPENDENCY_EXTENSIONS: &[&str] = &["egg-info", "so", "pyd", "node"];
-/// Files that hold the absolute path of the project or of its environment.
-const PATH_HOLDERS: &[&str] = &[
-    ".pth",
-    ".egg-link",
-    "_finder.py",
-    "pyvenv.cfg",
-    "direct_url.json",
-    ".modules.yaml",
-    ".pnpm-workspace-state-v1.json",
-];
 const SCRIPT_BYTES_MAX: u64 = 1 << 20;
 /// Beyond this, a cold build is likely to be quicker than the copy.
 const BUILD_OUTPUT_BYTES_MAX: u64 = 8 << 30;
 
-fn is_cargo_target(folder: &Path) -> bool {
-    folder.with_file_name("Cargo.toml").exists()
-        && (folder.ends_with("target")
-            || folder.join("CACHEDIR.TAG").exists() && folder.join(".rustc_info.json").exists())
-}
-
 pub fn is_dependency(root: &Path, path: &Path) -> bool {
-    let absolute = root.join(path);
-    DEPENDENCY_NAMES.iter().any(|name| path.ends_with(name))
-        || path.extension().is_some_and(|extension| {
-            DEPENDENCY_EXTENSIONS
-                .iter()
-                .any(|known| extension == *known)
-        })
-        || absolute.join("pyvenv.cfg").exists()
-        || is_cargo_target(&absolute)
-}
-
-/// Whether it lies in something that is a dependency by its name alone.
-pub fn has_dependency_name(path: &Path) -> bool {
-    path.iter()
-        .any(|part| DEPENDENCY_NAMES.iter().any(|name| part == *name))
-}
-
-/// A folder that a package manager or a build fills, and that no one edits by hand.
-pub fn is_installed(root: &Path, path: &Path) -> bool {
-    path.ends_with("node_modules") || is_cargo_target(&root.join(path))
+    ecosystem::is_dependency(&root.join(path))
 }
 
 /// Which of the ignored paths, or of the files below them, a worktree gets.
@@ -113,11 +65,15 @@ pub fn copy<'a>(
 ) -> Result<()> {
     for path in paths {
         let source = from.join(path);
-        let is_target = is_cargo_target(&source);
-        // Cargo's incremental state is large and belongs to the project's own crates, which are rebuilt.
+        let left_out = match ecosystem::build_folder(&source) {
+            Some(BuildFolder::Fixed) => continue,
+            Some(BuildFolder::Movable { without }) => Some(without),
+            None => None,
+        };
+        let is_target = left_out.is_some();
         let entries = WalkDir::new(&source)
             .into_iter()
-            .filter_entry(|entry| !(is_target && entry.file_name() == "incremental"));
+            .filter_entry(|entry| !ecosystem::is_named(entry.path(), left_out.unwrap_or_default()));
         let (folders, files): (Vec<_>, Vec<_>) = entries
             .flatten()
             .partition(|entry| entry.file_type().is_dir() || entry.depth() == 0 && source.is_dir());
@@ -142,7 +98,7 @@ pub fn copy<'a>(
             .iter()
             .try_for_each(|folder| fs::create_dir_all(moved(folder.path())))?;
         let copied = in_parallel(&files, |file| {
-            match copy_file(file, &moved(file.path()), from, to) {
+            match copy_file(file.path(), &moved(file.path()), from, to) {
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -162,9 +118,10 @@ pub fn copy<'a>(
     Ok(())
 }
 
-fn copy_file(file: &walkdir::DirEntry, target: &Path, from: &Path, to: &Path) -> io::Result<()> {
-    let source = file.path();
-    if file.file_type().is_symlink() {
+/// Paths into the project at `from` come to lead into `to`.
+pub fn copy_file(source: &Path, target: &Path, from: &Path, to: &Path) -> io::Result<()> {
+    let metadata = source.symlink_metadata()?;
+    if metadata.is_symlink() {
         let link = source.read_link()?;
         return symlink(
             link.strip_prefix(from)
@@ -172,17 +129,16 @@ fn copy_file(file: &walkdir::DirEntry, target: &Path, from: &Path, to: &Path) ->
             target,
         );
     }
-    if !file.file_type().is_file() {
+    if !metadata.is_file() {
         return Ok(());
     }
     fs::copy(source, target)?;
-    let (metadata, name) = (source.metadata()?, file.file_name().to_string_lossy());
+
     let is_script = source
         .parent()
         .is_some_and(|folder| folder.ends_with("bin") || folder.ends_with(".bin"));
-    let holds_paths = is_script
-        || name.starts_with("_editable")
-        || PATH_HOLDERS.iter().any(|ending| name.ends_with(ending));
+    let holds_paths =
+        is_script || ecosystem::is_named(source, ecosystem::every(|one| one.path_holders));
     if holds_paths
         && metadata.len() <= SCRIPT_BYTES_MAX
         && let Some(text) = fs::read_to_string(source)

@@ -15,8 +15,9 @@ use walkdir::WalkDir;
 use super::disk::{in_parallel, remove_tree, size_of_tree, times_of};
 use super::objects::{Blob, Objects};
 use super::scanner::{Stat, mode_of};
-use super::{seed, walk};
+use super::seed;
 use crate::domain::{Digest, Displaced, Displacement, Owner, Scope, Times, Version};
+use crate::ecosystem;
 use crate::machine::Ledger;
 
 pub const SPARE_BYTES_MAX: u64 = 512 << 20;
@@ -82,12 +83,11 @@ impl Listing {
                 continue;
             };
             let is_folder = entry.file_type().is_dir();
-            let is_rebuilt = is_folder
-                && (walk::marks_itself_generated(entry.path()) || seed::is_installed(root, path));
+            let is_rebuilt = is_folder && ecosystem::is_rebuilt(entry.path());
             if is_rebuilt {
                 self.unlisted.insert(path.to_owned());
             }
-            if is_rebuilt || walk::is_cache(path) || path.to_str().is_none() {
+            if is_rebuilt || ecosystem::is_cache(path) || path.to_str().is_none() {
                 if is_folder {
                     entries.skip_current_dir();
                 }

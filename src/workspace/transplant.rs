@@ -8,10 +8,11 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::disk::{STAGED_ENDING, forget_bytecode, remove_tree};
+use super::disk::{STAGED_ENDING, remove_tree};
 use super::objects::{Objects, path_of};
 use super::scanner::{Stat, mode_of};
 use crate::domain::*;
+use crate::ecosystem;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
@@ -213,7 +214,7 @@ fn holds_others(root: &Path, folder: &Path, leaving: &HashSet<PathBuf>) -> bool 
         let inner = entry.path().strip_prefix(root).unwrap_or(entry.path());
         !entry.file_type().is_dir()
             && !leaving.contains(inner)
-            && !inner.ancestors().any(super::walk::is_cache)
+            && !inner.ancestors().any(ecosystem::is_cache)
     })
 }
 
@@ -261,7 +262,7 @@ fn swap(root: &Path, staging: &Path, steps: &[Step], durability: Durability) -> 
             fs::rename(staging.join(index.to_string()), &path)
                 .with_context(|| format!("cannot replace {name}"))?;
         }
-        forget_bytecode(&path);
+        ecosystem::forget_compiled(&path);
     }
     for step in steps.iter().filter(|step| step.change.new.is_none()) {
         for folder in step.change.path.ancestors().skip(1) {

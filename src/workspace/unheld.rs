@@ -8,8 +8,9 @@ use walkdir::WalkDir;
 use super::disk::times_of;
 use super::scanner::FILE_BYTES_MAX;
 use super::spares::{SPARE_BYTES_MAX, SPARE_FILES_MAX};
-use super::{Workspace, seed, walk};
+use super::{Workspace, seed};
 use crate::domain::{Change, Owner, Scope, Trees, first_paths};
+use crate::ecosystem;
 use crate::machine::Ledger;
 
 /// How far a search for a moved file goes.
@@ -26,20 +27,23 @@ impl Workspace {
             .chain(&scanner.nested_repositories)
     }
 
-    fn files_below(&self, top: &Path) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
+    pub(super) fn files_below(
+        &self,
+        top: &Path,
+    ) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
         let entries = WalkDir::new(self.site.place.workdir.join(top)).follow_root_links(false);
         entries
             .into_iter()
-            .filter_entry(|entry| !walk::is_cache(entry.path()))
+            .filter_entry(|entry| !ecosystem::is_cache(entry.path()))
             .flatten()
             .filter(|entry| !entry.file_type().is_dir())
     }
 
-    fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+    pub(super) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.site.place.workdir).unwrap_or(path)
     }
 
-    fn owner_of(&self, file: &walkdir::DirEntry, ledger: &Ledger) -> Owner {
+    pub(super) fn owner_of(&self, file: &walkdir::DirEntry, ledger: &Ledger) -> Owner {
         match file.path().symlink_metadata() {
             Ok(metadata) => ledger.whose(self.relative(file.path()), times_of(&metadata)),
             Err(_) => Owner::User,
@@ -80,7 +84,7 @@ impl Workspace {
         };
         let is_held =
             !found.is_dir() && found.len() <= FILE_BYTES_MAX && self.scanner.holds(target);
-        if is_held || target.ancestors().any(walk::is_cache) {
+        if is_held || target.ancestors().any(ecosystem::is_cache) {
             return Ok(Vec::new());
         }
         self.rescan(&Scope::Everything, &ledger.byproducts)?;
@@ -115,37 +119,6 @@ impl Workspace {
             });
         }
         Ok(users)
-    }
-
-    /// Paths outside the checkpoints that the run made, other than caches and dependencies. The
-    /// checks may lean on them, but they would not be handed over.
-    pub fn strays(&self, ledger: &Ledger) -> Vec<PathBuf> {
-        let place = &self.site.place;
-        let mut strays = Vec::new();
-        for path in self.scanner.ignored.iter().chain(&self.scanner.skipped) {
-            let changed = || {
-                place
-                    .workdir
-                    .join(path)
-                    .symlink_metadata()
-                    .map_or(0, |found| times_of(&found).changed)
-            };
-            let is_expected = self.ignored_at_start.contains(path)
-                || ledger.byproducts.contains(path) && !ledger.was_the_run_at(changed())
-                || walk::is_cache(path)
-                || seed::is_dependency(&place.workdir, path);
-            // In place, the user's own files are there when the change is used, too.
-            let is_users = || {
-                place.in_place()
-                    && self
-                        .files_below(path)
-                        .all(|file| self.owner_of(&file, ledger) == Owner::User)
-            };
-            if !is_expected && !is_users() && path.to_str().is_some() {
-                strays.push(path.clone());
-            }
-        }
-        strays
     }
 
     /// Where these deleted files live on, if they were moved to where no checkpoint holds them.

@@ -7,38 +7,10 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 
 use super::scanner::FILE_BYTES_MAX;
-
-/// Rebuilt without being asked, so never worth a question or a checkpoint.
-pub const CACHES: &[&str] = &[
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".hypothesis",
-    ".DS_Store",
-];
-/// Left out even where the project forgot to ignore them.
-pub const ALWAYS_IGNORED: &[&str] = &["node_modules", ".venv", ".tox", ".env", ".env.local"];
-
-pub fn is_cache(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| CACHES.iter().any(|cache| name == *cache))
-        || path.extension() == Some(OsStr::new("pyc"))
-}
-
-/// Virtual environments and build folders mark themselves.
-pub fn marks_itself_generated(folder: &Path) -> bool {
-    ["pyvenv.cfg", "CACHEDIR.TAG"]
-        .iter()
-        .any(|marker| folder.join(marker).exists())
-}
+use crate::ecosystem::{always_ignored, is_cache, marks_itself_generated};
 
 fn is_noise(name: &OsStr) -> bool {
-    [".git"]
-        .iter()
-        .chain(CACHES)
-        .chain(ALWAYS_IGNORED)
-        .any(|noise| name == *noise)
+    name == ".git" || is_cache(name.as_ref()) || always_ignored().any(|noise| name == *noise)
 }
 
 /// Hidden files count; ignored ones do not, with or without a repository.

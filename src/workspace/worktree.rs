@@ -89,7 +89,8 @@ fn create_git_folder(
     let Some(head) = place.head.as_ref().filter(|head| origin.has_commit(head)) else {
         return Ok(());
     };
-    let mut refs = format!("{head} refs/heads/{branch}\n");
+    // .NET's builds read this file, and insist on its header.
+    let mut refs = format!("# pack-refs with: \n{head} refs/heads/{branch}\n");
     for reference in repository.references()?.flatten() {
         let name = String::from_utf8_lossy(reference.name_bytes());
         let shared = ["refs/heads/", "refs/tags/", "refs/remotes/"]

@@ -106,7 +106,8 @@ fn a_model_that_keeps_failing_is_sent_back_a_bounded_number_of_times() {
         .ends("unverified checks_failed", 3);
     assert_eq!(run.events("sent_back").len(), 3);
     assert_eq!(
-        run.events("check_started")
+        [run.events("check_started"), run.events("check_settled")]
+            .concat()
             .iter()
             .filter(|check| check["trial"] == "baseline")
             .count(),
@@ -217,7 +218,7 @@ fn the_checks_are_those_from_the_start() {
 
 #[test]
 fn a_lint_that_was_red_only_has_to_get_no_worse() {
-    let package = r#"{"scripts": {"lint": "! grep -n TODO /dev/null *.js", "test": "true"}}"#;
+    let package = r#"{"scripts": {"lint": "! grep -n TODO /dev/null *.js", "test": "node a.js"}}"#;
     if available("node and npm", "npm --version") {
         let rig = Rig::new(&[("package.json", package), ("a.js", "// TODO old\n")]);
         rig.run([edit("a.js", "// TODO", "let a;\n// TODO"), done()], &[])
@@ -233,7 +234,7 @@ fn a_lint_that_was_red_only_has_to_get_no_worse() {
 fn a_flaky_test_is_retried_once_and_named() {
     let rig = Rig::new(CALCULATOR);
     let mark = rig.scratch("tried");
-    rig.put("test_moody.py", format!("import os, unittest\nclass Moody(unittest.TestCase):\n    def test_it(self):\n        os.path.exists('{mark}') or (open('{mark}', 'w'), self.fail())\n"));
+    rig.put("test_moody.py", format!("import calc, os, unittest\nclass Moody(unittest.TestCase):\n    def test_it(self):\n        calc.add(1, 1) == 1 or os.path.exists('{mark}') or (open('{mark}', 'w'), self.fail())\n"));
     assert_eq!(
         rig.run([fix(), done()], &[]).finishes().result()["checks"][0]["flaky"],
         json!(["test_moody.Moody::test_it"])

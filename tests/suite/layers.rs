@@ -6,6 +6,8 @@ use std::path::Path;
 const LAYERS: &[(&[&str], bool)] = &[
     (&["domain"], false),
     (&["machine", "policy", "context", "edit", "syntax"], true),
+    (&["text"], false),
+    (&["ecosystem"], false),
     (&["workspace", "exec", "config", "net"], true),
     (
         &["store", "provider", "tools", "verify", "mcp", "lsp"],
@@ -60,7 +62,7 @@ fn imports_point_down_and_the_lowest_layers_are_pure() {
             .to_str()
             .unwrap()
             .trim_end_matches(".rs");
-        if ["lib", "main"].contains(&module) || path.ends_with("tests.rs") {
+        if ["lib", "main"].contains(&module) || path.to_string_lossy().ends_with("tests.rs") {
             continue;
         }
         let (own, text) = (

@@ -315,14 +315,23 @@ fn in_place_a_checks_edit_is_the_runs_only_where_it_tidies_the_runs_file() {
 fn an_ignored_file_that_is_saved_during_a_check_is_the_users() {
     let rig = Rig::new(FILES);
     rig.sh("mkdir data; echo first > data/notes; echo first > data/other");
-    let check = "grep -q second data/other || echo typed | tee -a data/notes >> data/other";
+    // The check runs in a copy, and stands in for a person who types in the checkout.
+    let data = rig.scratch("data");
+    rig.sh(&format!("ln -s $PWD/data {data}"));
+    let check =
+        &format!("cd {data}; grep -q 'second\\|typed' other || echo typed | tee -a notes >> other");
     let script = [
         shell("echo run >> data/other; echo x > x"),
         call("run_checks", json!({})),
         shell("echo second > data/other"),
         done(),
     ];
-    let id = rig.run(script, &["--in-place", "--check", check]).id();
+    let id = rig
+        .run(
+            script,
+            &["--in-place", "--sandbox", "off", "--check", check],
+        )
+        .id();
     rig.json(&["discard", &id]).exits(0);
     assert_eq!(
         rig.sh("cat data/notes data/other"),
@@ -333,15 +342,12 @@ fn an_ignored_file_that_is_saved_during_a_check_is_the_users() {
 #[test]
 fn a_pass_that_leans_on_what_is_not_delivered_does_not_finish() {
     let worker = call("agent", json!({"role": "worker", "task": "Work."}));
-    let snapshot = "test -e out || echo bad > out; grep -q good out";
-    let checks = call("run_checks", json!({}));
     for (steps, check) in [
         (vec![worker], "test -e data/flag"),
         (
             vec![shell("truncate -s 101M big; echo x > x")],
             "test -e big",
         ),
-        (vec![checks, shell("echo good > out; echo x > x")], snapshot),
     ] {
         let rig = Rig::new(FILES);
         let script = [steps, vec![done(), done()]].concat();
@@ -352,7 +358,7 @@ fn a_pass_that_leans_on_what_is_not_delivered_does_not_finish() {
             request.follow(&[shell("mkdir data; touch data/flag; echo x > x"), done()])
         });
         rig.json(&["run", "x", "--in-place", "--check", check])
-            .ends("unverified tests_changed", 3);
+            .ends("unverified already_failing", 3);
     }
 }
 
@@ -555,5 +561,5 @@ fn a_pass_does_not_rest_on_what_the_baseline_built() {
     let script = [shell(build), shell("mv src/old src/new"), done(), done()];
     let check = format!("{build}; test -e out/old");
     rig.run(script, &["--check", &check])
-        .ends("unverified tests_changed", 3);
+        .ends("unverified checks_failed", 3);
 }

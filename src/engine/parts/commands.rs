@@ -15,12 +15,15 @@ use crate::tools::clean_output;
 
 /// Numbers for jobs that no journal entry names. Those of shell calls are entry numbers.
 const UNRECORDED_JOBS: u64 = 1 << 40;
+const BACKGROUND_JOBS: u64 = 1 << 39;
 const MACHINE_NOTE: &str = "sandbox-note";
 
 #[derive(Default)]
 pub struct Commands {
     keeper: Option<Keeper>,
     next_job: u64,
+    /// It has a keeper of its own, beside that of the model's commands.
+    is_in_background: bool,
     pub(super) fencing: Fencing,
     /// For the person, with the next events.
     pub(super) notes: Vec<String>,
@@ -54,6 +57,19 @@ fn environment(shared: &Shared) -> Environment {
 }
 
 impl Commands {
+    pub(super) fn in_background() -> Self {
+        Self {
+            is_in_background: true,
+            next_job: BACKGROUND_JOBS,
+            ..Self::default()
+        }
+    }
+
+    /// The names of those that look like credentials.
+    pub(super) fn withheld_variables(shared: &Shared) -> Vec<String> {
+        let withheld = environment(shared).withheld.into_iter();
+        withheld.map(|(name, _)| name).collect()
+    }
     fn keeper(&mut self, shared: &Shared) -> Result<&mut Keeper> {
         let keeper = match self.keeper.take() {
             Some(keeper) => keeper,
@@ -63,7 +79,13 @@ impl Commands {
     }
 
     fn start_keeper(&mut self, shared: &Shared) -> Result<Keeper> {
-        let setup = keeper_setup(&shared.agent, &shared.run);
+        let mut setup = keeper_setup(&shared.agent, &shared.run);
+        if self.is_in_background {
+            setup.folder.set_file_name("baseline-keeper");
+            // Each keeper ends the strays that bear its name.
+            setup.run =
+                RunId::try_from(format!("{}baseline", setup.run)).map_err(anyhow::Error::msg)?;
+        }
         Keeper::outlive(&setup, &shared.interrupt, &mut || {})?;
         if setup.sandbox.kind != SandboxKind::Off {
             std::fs::create_dir_all(shared.proving_ground())?;
@@ -73,6 +95,7 @@ impl Commands {
         // Once for the machine, and again only if it changes.
         let said = shared.agent.dirs.state.join(MACHINE_NOTE);
         if let Some(text) = keeper.tier.warning()
+            && !self.is_in_background
             && std::fs::read_to_string(&said).ok().as_ref() != Some(&text)
         {
             std::fs::write(said, &text)?;

@@ -5,51 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::Shared;
 use crate::domain::{Grant, Mode, RunSpec, SandboxKind};
+use crate::ecosystem::{self, every};
 use crate::engine::Agent;
 use crate::exec::{Access, Fence};
 use crate::policy::{CREDENTIAL_PATHS, is_secret_name};
 use crate::workspace::{Origin, ignored_paths, project_variables};
-
-/// Download and build caches: the variable that moves each, and its usual place below the home
-/// folder. One that does not exist is moved into our own cache.
-const CACHES: &[(&str, &str)] = &[
-    ("GOCACHE", ".cache/go-build"),
-    ("GOMODCACHE", "go/pkg/mod"),
-    ("UV_CACHE_DIR", ".cache/uv"),
-    ("PIP_CACHE_DIR", ".cache/pip"),
-    ("npm_config_cache", ".npm"),
-    ("YARN_CACHE_FOLDER", ".cache/yarn"),
-    ("BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
-    ("CCACHE_DIR", ".cache/ccache"),
-    ("SCCACHE_DIR", ".cache/sccache"),
-    ("GOPLSCACHE", ".cache/gopls"),
-];
-/// Caches that stay where they are. Their tools' own settings and programs lie beside them.
-const FIXED_CACHES: &[&str] = &[
-    ".m2/repository",
-    ".gradle/caches",
-    ".gradle/daemon",
-    ".gradle/native",
-    ".gradle/.tmp",
-    ".gradle/workers",
-    ".gradle/notifications",
-    ".gradle/wrapper",
-    ".local/share/pnpm/store",
-    ".cache/pnpm",
-    ".cache/node",
-    ".cache/deno",
-    ".cache/pypoetry/cache",
-    ".cache/golangci-lint",
-    "go/pkg/sumdb",
-    "Library/Caches",
-];
-const CARGO_CACHES: &[&str] = &[
-    "registry",
-    "git",
-    ".package-cache",
-    ".package-cache-mutate",
-    ".global-cache",
-];
 
 /// What fences are built from, once it has been looked up.
 #[derive(Default)]
@@ -69,10 +29,10 @@ struct GitFolders {
     objects: Vec<PathBuf>,
 }
 
-/// Each movable cache's variable, and its folder if the user has one.
+/// Each movable cache's variable, and its folder if the user has one. The others move into our own.
 fn caches(agent: &Agent) -> Vec<(&'static str, Option<PathBuf>)> {
     let mut caches = Vec::new();
-    for (variable, place) in CACHES {
+    for (variable, place) in every(|one| one.movable_caches) {
         let shared = place
             .strip_prefix(".cache/")
             .zip(agent.variables.get("XDG_CACHE_HOME"));
@@ -95,7 +55,7 @@ impl Fencing {
             return known.clone();
         }
         let detected = self.packages.get_or_insert_with(|| {
-            crate::verify::detect(root)
+            ecosystem::detect(root, &shared.search_path(&[]))
                 .checks
                 .into_iter()
                 .map(|check| check.dir)
@@ -105,10 +65,11 @@ impl Fencing {
         packages.extend(detected.iter().cloned());
         let inherited = |name: &str| shared.agent.variables.get(name).map(str::to_owned);
         let mut variables =
-            project_variables(&place.origin, root, &Vec::from_iter(packages), inherited);
+            project_variables(&place.origin, root, &Vec::from_iter(packages), &inherited);
         match shared.run.settings.sandbox.kind {
             // The image has its own programs.
-            SandboxKind::Docker => variables.retain(|(name, _)| name == "PYTHONPATH"),
+            SandboxKind::Docker => variables
+                .retain(|(name, _)| every(|one| one.container_variables).any(|kept| name == kept)),
             SandboxKind::Os => {
                 for (variable, _) in caches(&shared.agent)
                     .iter()
@@ -259,22 +220,28 @@ fn machine_paths(shared: &Shared, network: bool) -> Vec<(PathBuf, Access)> {
         dirs, variables, ..
     } = &shared.agent;
     let temporary = shared.temporary_folders();
-    let cargo = variables
-        .get("CARGO_HOME")
-        .map_or(dirs.home.join(".cargo"), PathBuf::from);
-    if network && cargo.is_dir() {
-        for name in ["registry", "git"] {
-            _ = std::fs::create_dir_all(cargo.join(name));
-        }
-    }
     let mut scratch = temporary.clone();
     scratch.extend(
         caches(&shared.agent)
             .into_iter()
             .filter_map(|(_, folder)| folder),
     );
-    scratch.extend(FIXED_CACHES.iter().map(|place| dirs.home.join(place)));
-    scratch.extend(CARGO_CACHES.iter().map(|name| cargo.join(name)));
+    scratch.extend(every(|one| one.fixed_caches).map(|place| dirs.home.join(place)));
+    for tool in ecosystem::ALL
+        .iter()
+        .filter_map(|one| one.tool_home.as_ref())
+    {
+        let home = variables
+            .get(tool.variable)
+            .map_or(dirs.home.join(tool.place), PathBuf::from);
+        if network && home.is_dir() {
+            for name in tool.cache_folders {
+                _ = std::fs::create_dir_all(home.join(name));
+            }
+        }
+        let names = tool.cache_folders.iter().chain(tool.cache_files);
+        scratch.extend(names.map(|name| home.join(name)));
+    }
     scratch.push(shared.own_cache());
     let mut paths: Vec<_> = scratch
         .into_iter()
@@ -289,8 +256,11 @@ fn machine_paths(shared: &Shared, network: bool) -> Vec<(PathBuf, Access)> {
         (dirs.state.clone(), Access::Hide),
         (dirs.config.join("skills"), Access::Guard),
         (shared.logs(), Access::Read),
-        (shared.proving_ground(), Access::Write),
     ]);
+    // A container is kept for each fence, and the checks need the one that the model has worked in.
+    if shared.run.settings.sandbox.kind == SandboxKind::Docker {
+        paths.push((shared.proving_ground(), Access::Write));
+    }
     let writable = &shared.run.settings.sandbox.writable;
     paths.extend(writable.iter().map(|path| (path.clone(), Access::Write)));
     paths

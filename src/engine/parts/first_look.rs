@@ -9,19 +9,20 @@ use crate::context::{FirstLook, clip, system_prompt};
 use crate::domain::*;
 use crate::machine::given_checks;
 use crate::tools::Offer;
-use crate::{lsp, verify};
+use crate::{ecosystem, lsp};
 
 const LISTED_MAX: usize = 2000;
-const NOISE: &[&str] = &["node_modules", "target", "__pycache__", "venv"];
+
 const SKILL_DESCRIPTION_BYTES_MAX: usize = 300;
 
 fn entries(folder: &Path) -> Vec<String> {
     let name = |entry: std::fs::DirEntry| {
-        let name = entry
-            .file_name()
-            .into_string()
-            .ok()
-            .filter(|name| !name.starts_with('.') && !NOISE.contains(&name.as_str()))?;
+        let name = entry.file_name().into_string().ok()?;
+        let is_noise =
+            || ecosystem::is_cache(&entry.path()) || ecosystem::is_rebuilt(&entry.path());
+        if name.starts_with('.') || entry.file_type().ok()?.is_dir() && is_noise() {
+            return None;
+        }
         Some(if entry.file_type().ok()?.is_dir() {
             name + "/"
         } else {
@@ -49,6 +50,39 @@ fn skill_line(skill: &Skill, place: &Place) -> String {
     format!("- {}: {description} ({})", skill.name, path.display())
 }
 
+fn choose_checks(
+    run: &RunSpec,
+    project: &ecosystem::Project,
+    notes: &mut Vec<String>,
+) -> Vec<Check> {
+    let settings = &run.settings;
+    if !settings.verify.checks.is_empty() {
+        return given_checks(&settings.verify.checks);
+    }
+    let mut checks = project.checks.clone();
+    // An image has its own programs, and a set-up command installs some.
+    if settings.sandbox.kind == SandboxKind::Docker || settings.verify.setup.is_some() {
+        return checks;
+    }
+    checks.retain(|check| !project.uninstalled.contains(check));
+    let mut missing: Vec<_> = project
+        .uninstalled
+        .iter()
+        .map(|check| format!("`{}`", check.command))
+        .collect();
+    missing.dedup();
+    let is_gated = !matches!(run.kind, RunKind::Child { .. })
+        && !settings.verify.skip
+        && settings.permissions.mode != Mode::ReadOnly;
+    if is_gated && !missing.is_empty() {
+        notes.push(format!(
+            "Configured but not installed, so left out of the checks: {}.",
+            first_few(&missing, 4)
+        ));
+    }
+    checks
+}
+
 pub fn first_look(
     shared: &Shared,
     commands: &mut Commands,
@@ -68,7 +102,7 @@ pub fn first_look(
     } else {
         &place.origin
     };
-    let project = verify::detect(root);
+    let project = ecosystem::detect(root, &shared.search_path(&[]));
     commands.fencing.packages = Some(
         project
             .checks
@@ -76,11 +110,7 @@ pub fn first_look(
             .map(|check| check.dir.clone())
             .collect(),
     );
-    let checks = if settings.verify.checks.is_empty() {
-        project.checks
-    } else {
-        given_checks(&settings.verify.checks)
-    };
+    let checks = choose_checks(run, &project, &mut commands.notes);
     let look = FirstLook {
         subdir: place.subdir.clone(),
         entries: entries(&root.join(&place.subdir)),
@@ -105,8 +135,8 @@ pub fn first_look(
         .filter(|other| role.is_none() && (other.read_only || !read_only))
         .collect();
     let model = settings.models.first().cloned().unwrap_or_default();
-    let own_environment = [root.join(".venv/bin")]
-        .into_iter()
+    let own_environment = ecosystem::every(|one| one.own_programs)
+        .map(|folder| root.join(folder))
         .chain(shared.search_path(&[]));
     let offer = Offer {
         read_only,

@@ -17,7 +17,7 @@ mod shared;
 mod shell;
 mod tools;
 
-pub use checks::{plan_trial, run_trial};
+pub use checks::{Checks, remember_failures};
 pub use commands::Commands;
 pub use files::{Files, scan_order};
 pub use first_look::first_look;
@@ -38,6 +38,7 @@ pub struct Parts {
     /// Before the commands, whose keeper ends the tools' servers.
     tools: Tools,
     commands: Commands,
+    checks: Checks,
     pub files: Files,
 }
 
@@ -48,6 +49,7 @@ impl Parts {
             models,
             tools: Tools::default(),
             commands: Commands::default(),
+            checks: Checks::default(),
             files: Files::default(),
         }
     }
@@ -79,6 +81,7 @@ impl Parts {
     fn end_processes(&mut self) {
         self.tools = Tools::default();
         self.commands = Commands::default();
+        self.checks = Checks::default();
     }
 
     fn workshop<'a>(
@@ -97,6 +100,54 @@ impl Parts {
         (&mut self.tools, workshop)
     }
 
+    fn serve_gate(
+        &mut self,
+        effect: Effect,
+        state: &State,
+        progress: &mut dyn Frontend,
+    ) -> anyhow::Result<Vec<Event>> {
+        let Self {
+            shared,
+            commands,
+            checks,
+            files,
+            ..
+        } = self;
+        let event = match effect {
+            Effect::StartBaselines(orders) => {
+                let around = files
+                    .workspace(shared, state)?
+                    .own_surroundings(&state.ledger, &state.installs);
+                let mut judge = Judge::of_run(shared, commands, files, state);
+                return checks.plan_baselines(&mut judge, around, orders);
+            }
+            Effect::Survey { checked } => checks.survey(
+                shared,
+                files.workspace(shared, state)?,
+                state,
+                checked.as_ref(),
+            )?,
+            Effect::PlanTrial(order) if checks.must_wait(&order) => {
+                return checks.wait(shared, progress);
+            }
+            Effect::PlanTrial(order) => {
+                checks.plan_trial(&mut Judge::of_run(shared, commands, files, state), &order)?
+            }
+            Effect::RunTrial(order, decision) => {
+                let workspace = files.workspace(shared, state)?;
+                checks.run_trial(shared, commands, workspace, (&order, &decision), progress)?
+            }
+            Effect::ReadTests(order) => Event::TestsRead {
+                reading: crate::verify::read_tests(
+                    &files.workspace(shared, state)?.objects,
+                    &order,
+                )?,
+            },
+            other => anyhow::bail!("{other:?} is no effect of the gate"),
+        };
+        Ok(vec![event])
+    }
+
     fn dispatch(
         &mut self,
         effect: Effect,
@@ -108,6 +159,7 @@ impl Parts {
             models,
             tools,
             commands,
+            checks,
             files,
         } = self;
         let event = match effect {
@@ -127,6 +179,11 @@ impl Parts {
             }
             Effect::CallModel => {
                 files.look_meanwhile(shared, state);
+                checks.go_on(shared);
+                let baselines = checks.take_results();
+                if !baselines.is_empty() {
+                    return Ok(baselines);
+                }
                 return Ok(models.next_reply(shared, state, progress)?);
             }
             Effect::Summarise(planned) => {
@@ -162,27 +219,15 @@ impl Parts {
                 )?);
             }
             Effect::RunHook(hook) => hooks::run_hook(shared, commands, state, &hook, progress)?,
-            Effect::Survey { checked } => Event::GateOpened {
-                survey: checks::survey(shared, files, state, checked.as_ref())?,
-            },
-            Effect::PlanTrial(order) => {
-                plan_trial(&mut Judge::of_run(shared, commands, files, state), &order)?
+            Effect::StartBaselines(_)
+            | Effect::Survey { .. }
+            | Effect::PlanTrial(_)
+            | Effect::RunTrial(..)
+            | Effect::ReadTests(_) => return Ok(self.serve_gate(effect, state, progress)?),
+            Effect::HandOver => {
+                checks.stop();
+                return Ok(files.hand_over(shared, state)?);
             }
-            Effect::RunTrial(order, decision) => run_trial(
-                shared,
-                commands,
-                files.workspace(shared, state)?,
-                &order,
-                &decision,
-                progress,
-            )?,
-            Effect::ReadTests(order) => {
-                let trees = &files.workspace(shared, state)?.objects;
-                Event::TestsRead {
-                    reading: crate::verify::read_tests(trees, &order)?,
-                }
-            }
-            Effect::HandOver => return Ok(files.hand_over(shared, state)?),
             Effect::LockCheckout => return Ok(files.lock_for_operation(shared, progress)?),
             Effect::ReleaseCheckout => {
                 files.release_operation();

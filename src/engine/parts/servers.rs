@@ -11,7 +11,7 @@ use crate::domain::*;
 use crate::engine::Live;
 use crate::exec::{Job, Tier};
 use crate::tools::{self, Call};
-use crate::{lsp, mcp, workspace};
+use crate::{lsp, mcp};
 
 #[derive(Default)]
 pub struct Servers {
@@ -139,7 +139,7 @@ impl Servers {
         };
         let shared = shop.shared;
         let file = desk(shared, shop.state).locate(path);
-        let text = workspace::read_text(&file).unwrap_or_default();
+        let text = crate::text::read_text(&file).unwrap_or_default();
         let Some(position) = tools::position_of(&text, name, call.line) else {
             let line = call
                 .line

@@ -53,7 +53,10 @@ pub fn parse(shared: &Shared, state: &State, call: &ToolCall) -> Result<Call, St
         }
     }
     if let RunKind::Child { role, .. } = &state.run.kind {
-        let is_the_parents = matches!(parsed, Call::Agent(_) | Call::RunChecks | Call::Remember(_));
+        let is_the_parents = matches!(
+            parsed,
+            Call::Agent(_) | Call::RunChecks(_) | Call::Remember(_)
+        );
         if is_the_parents || !role.permits(parsed.name()) {
             return Err(format!(
                 "A sub-agent in the role {} has no tool {}.",
@@ -62,7 +65,7 @@ pub fn parse(shared: &Shared, state: &State, call: &ToolCall) -> Result<Call, St
             ));
         }
     }
-    if matches!(parsed, Call::Remember(_)) && state.read_only() {
+    if matches!(parsed, Call::Remember(_) | Call::RunChecks(_)) && state.read_only() {
         return Err("This run may only read.".into());
     }
     Ok(parsed)
@@ -120,6 +123,10 @@ pub fn decide(shop: &mut Workshop, call: ToolCall) -> Result<Event> {
         parsed.name(),
         &request,
     )?;
+    // Whatever the added command is, the others run with it.
+    if matches!(parsed, Call::RunChecks(_)) {
+        decision.reach = Reach::Anything;
+    }
     // A language server answers one query at a time.
     if decision.reach == Reach::Reads
         && matches!(parsed, Call::Symbols(tools::Symbols { query: Some(_), .. }))
@@ -221,7 +228,7 @@ impl Tools {
                     .1
                     .intent()
             }
-            Call::RunChecks => Intent::Checks,
+            Call::RunChecks(_) => Intent::Checks,
             Call::Agent(_) => state.child_intent(permit),
             Call::Mcp { .. } | Call::Custom { .. } => Intent::External,
             _ => Intent::Read,

@@ -22,6 +22,7 @@ fn decision(verdict: Verdict, reach: Reach) -> Decision {
         grants: Default::default(),
         reach,
         narrow_rules: Vec::new(),
+        installs: false,
     }
 }
 
@@ -425,7 +426,7 @@ impl Process<'_> {
     fn run_trial(&self, state: &State, order: &TrialOrder) -> Result<Event> {
         let mut facts = self.0.act(state)?;
         let mut folder = self.0.memory.lay_out(&order.tree, 0);
-        if matches!(order.trial, Trial::Setup | Trial::Current | Trial::Retry) {
+        if order.trial.is_in_workspace() {
             let workspace = facts.folder(&state.run.place, Side::Workspace);
             workspace.set(
                 REPORT,
@@ -437,6 +438,10 @@ impl Process<'_> {
         drop(facts);
         self.0.point()?;
         self.halted()?;
+        Ok(order.finished(self.outcome(order, &folder)))
+    }
+
+    fn outcome(&self, order: &TrialOrder, folder: &Folder) -> CheckRun {
         let is_blind = self.0.flaw == Some(Flaw::ChecksMissTheTree) || order.trial == Trial::Setup;
         let mut run = CheckRun {
             status: CheckStatus::Pass,
@@ -452,7 +457,7 @@ impl Process<'_> {
             counts.passed = 1;
         }
         run.results.counts = Some(counts);
-        Ok(order.finished(run, 1))
+        run
     }
 
     fn move_files(&self, state: &State, files: &FileMove, side: Side) -> Result<()> {
@@ -577,6 +582,15 @@ impl Process<'_> {
                         checked.as_ref(),
                     )?,
                 }
+            }
+            // Every other time, the baselines end before anything else happens.
+            Effect::StartBaselines(orders) => {
+                let mut events = vec![Event::BaselinesStarted { checks: Vec::new() }];
+                for order in orders.iter().filter(|_| state.seq.is_multiple_of(2)) {
+                    events
+                        .push(order.settled(self.outcome(order, &memory.lay_out(&order.tree, 0))));
+                }
+                return Ok(events);
             }
             Effect::PlanTrial(order) => order.decided(decision(Verdict::Ask, Reach::Anything)),
             Effect::RunTrial(order, _) => self.run_trial(state, &order)?,

@@ -16,6 +16,9 @@ pub use macos::*;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
 
+mod opens;
+pub use opens::{OpenWatch, Opens};
+
 use std::ffi::CString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;

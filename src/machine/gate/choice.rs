@@ -2,59 +2,94 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::domain::{Check, CheckKind, ProjectCommand};
+use crate::domain::{Check, CheckKind, ProjectCommand, Standing};
 
-const TEST_WORDS: &[&str] = &["test", "spec", "make check", "tox"];
+const TEST_WORDS: &[&str] = &["test", "spec", "make check", "tox", "nox", "phpunit"];
+
+fn kind_of(command: &str) -> CheckKind {
+    let is_test = TEST_WORDS.iter().any(|word| command.contains(word));
+    if is_test && !command.starts_with("test ") {
+        CheckKind::Test
+    } else {
+        CheckKind::Check
+    }
+}
 
 /// The checks that a person named.
 pub fn given_checks(commands: &[ProjectCommand]) -> Vec<Check> {
     let mut checks = Vec::new();
     for (index, given) in commands.iter().enumerate() {
-        let is_test = TEST_WORDS.iter().any(|word| given.command.contains(word))
-            && !given.command.starts_with("test ");
-        let kind = if is_test {
-            CheckKind::Test
-        } else {
-            CheckKind::Check
-        };
+        let kind = kind_of(&given.command);
         let name = if commands.len() > 1 {
             format!("{kind} {}", index + 1)
         } else {
             kind.to_string()
         };
-        checks.push(Check {
-            name,
-            kind,
-            command: given.command.clone(),
-            fallback: None,
-            dir: given.dir.clone(),
-            detected: false,
-            trusted: given.trusted,
-        });
+        checks.push(Check::given(name, kind, given));
     }
     checks
 }
 
-/// The checks of the packages that hold these paths; all of them if none does.
+/// One that the model named. The permission table judges it at each trial.
+pub fn added_check(command: &str, dir: &Path) -> Check {
+    let given = ProjectCommand {
+        command: command.to_owned(),
+        dir: dir.to_owned(),
+        trusted: false,
+    };
+    Check {
+        standing: Standing::Added,
+        ..Check::given("added".into(), kind_of(command), &given)
+    }
+}
+
+/// The checks of the packages that hold these paths, and the tests of the packages above them and
+/// of those that depend on them. All checks, if no package with tests holds a path.
 pub fn relevant_checks<'a>(checks: &'a [Check], changed: &[PathBuf]) -> Vec<&'a Check> {
-    let tested_from = |path: &Path| {
-        checks
-            .iter()
-            .filter(|check| check.kind == CheckKind::Test && path.starts_with(&check.dir))
-            .map(|check| &check.dir)
-            .max_by_key(|dir| dir.iter().count())
+    let mut packages: Vec<&PathBuf> = Vec::new();
+    for check in checks {
+        packages.push(&check.dir);
+        packages.extend(&check.depends_on);
+    }
+    packages.sort_by_key(|dir| std::cmp::Reverse((dir.iter().count(), *dir)));
+    packages.dedup();
+    let mut holders = Vec::new();
+    for path in changed {
+        let holder = packages.iter().find(|dir| path.starts_with(dir));
+        if let Some(holder) = holder.filter(|holder| !holders.contains(holder)) {
+            holders.push(holder);
+        }
+    }
+    let is_affected = |check: &Check| {
+        let mut holders = holders.iter();
+        holders.any(|dir| dir.starts_with(&check.dir) || check.depends_on.contains(dir))
     };
-    let covers = |check: &Check, path: &Path| {
-        path.starts_with(&check.dir)
-            && (check.kind != CheckKind::Test || tested_from(path) == Some(&check.dir))
-    };
-    let chosen: Vec<_> = checks
+    let chosen: Vec<&Check> = checks
         .iter()
-        .filter(|check| !check.detected || changed.iter().any(|path| covers(check, path)))
+        .filter(|check| !check.detected || is_affected(check))
         .collect();
-    if chosen.iter().any(|check| !check.is_advisory()) {
+    let decides = |check: &&Check| !check.is_advisory() && check.standing != Standing::Added;
+    if chosen.iter().any(decides) {
         chosen
     } else {
         checks.iter().collect()
     }
+}
+
+/// Whether the check is for a language in which none of these files is written.
+pub fn is_for_other_files(check: &Check, changed: &[PathBuf]) -> bool {
+    let is_its_own = |path: &PathBuf| {
+        let extension = path.extension().unwrap_or_default();
+        check.sources.iter().any(|own| extension == own.as_str())
+    };
+    !check.sources.is_empty() && !changed.iter().any(is_its_own)
+}
+
+/// Whether `check` may need what `earlier` leaves behind.
+pub fn builds_for(earlier: &Check, check: &Check) -> bool {
+    if !earlier.detected {
+        return earlier.kind == CheckKind::Check;
+    }
+    let is_near = check.dir.starts_with(&earlier.dir) || check.depends_on.contains(&earlier.dir);
+    earlier.kind == CheckKind::Build && is_near
 }

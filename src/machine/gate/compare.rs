@@ -1,39 +1,50 @@
 //! Sets a check's result beside its result on the starting tree.
 
-use crate::domain::TestStatus::{Failed, Passed};
-use crate::domain::{CheckResult, CheckRun, CheckStatus};
+use std::collections::HashMap;
+
+use crate::domain::TestStatus::Failed;
+use crate::domain::{CheckResult, CheckRun, CheckStatus, Results, family};
 
 /// Fills in what was fixed, what broke, and what was broken before.
 pub fn compare(result: &mut CheckResult, now: &CheckRun, before: &CheckRun) {
-    // A runner that names only failures shows a fix by its silence.
-    let silence_is_a_pass = !now.results.is_complete() && now.results.ran() > 0;
+    let newly_failing = new_failures(&now.results, &before.results);
+    for id in now.results.with(Failed) {
+        if newly_failing.binary_search(id).is_err() {
+            result.already_failing.push(id.clone());
+        }
+    }
+    result.newly_failing = newly_failing;
     for id in before.results.with(Failed) {
-        let status = now.results.tests.get(id);
-        if status.map_or(silence_is_a_pass, |status| *status == Passed) {
+        if now.results.shows_a_pass(id) {
             result.fixed.push(id.clone());
         }
     }
+    result.no_worse = now.status == CheckStatus::Fail && is_no_worse(now, before);
+}
+
+/// Whether `now` fails in no way in which `before` does not.
+pub fn is_no_worse(now: &CheckRun, before: &CheckRun) -> bool {
     if now.status != CheckStatus::Fail {
-        return;
+        return true;
     }
-    for id in now.results.with(Failed) {
-        if before.results.tests.get(id) == Some(&Failed) {
-            result.already_failing.push(id.clone());
-        } else {
-            result.newly_failing.push(id.clone());
+    if before.status != CheckStatus::Fail || now.timed_out && !before.timed_out {
+        return false;
+    }
+    match (now.results.counts, before.results.counts) {
+        (Some(counts), Some(earlier)) if counts.failed > 0 => {
+            counts.failed <= earlier.failed
+                && new_failures(&now.results, &before.results).is_empty()
         }
+        // No test explains the failure.
+        (Some(_), Some(earlier)) => earlier.failed == 0 && finds_no_more(now, before),
+        (None, None) => finds_no_more(now, before),
+        (Some(_), None) | (None, Some(_)) => false,
     }
-    result.no_worse = before.status == CheckStatus::Fail
-        && if result.advisory {
-            finds_no_more(now, before)
-        } else {
-            result.newly_failing.is_empty() && fails_no_more(now, before)
-        };
 }
 
 fn finds_no_more(now: &CheckRun, before: &CheckRun) -> bool {
     // A linter that crashes finds nothing.
-    if now.timed_out || now.findings.is_empty() && !before.findings.is_empty() {
+    if now.findings.is_empty() && !before.findings.is_empty() {
         return false;
     }
     now.findings
@@ -41,10 +52,39 @@ fn finds_no_more(now: &CheckRun, before: &CheckRun) -> bool {
         .all(|(finding, times)| before.findings.get(finding) >= Some(times))
 }
 
-fn fails_no_more(now: &CheckRun, before: &CheckRun) -> bool {
-    match (now.results.counts, before.results.counts) {
-        (Some(now), Some(before)) => now.failed <= before.failed && now.ran() >= before.ran(),
-        (None, None) => true,
-        _ => false,
+/// In order. A case of a table may have another id than before, if ids are random or rows were added.
+pub fn new_failures(now: &Results, before: &Results) -> Vec<String> {
+    let sizes = family_sizes(now);
+    let earlier_sizes = family_sizes(before);
+    let mut renumbered: HashMap<&str, usize> = HashMap::new();
+    for id in before.with(Failed) {
+        let has_grown = sizes.get(family(id)) > earlier_sizes.get(family(id));
+        let is_gone = !now.tests.contains_key(id) && now.is_complete();
+        if !now.failed(id) && (is_gone || has_grown && is_numbered(id)) {
+            *renumbered.entry(family(id)).or_default() += 1;
+        }
     }
+    let mut new = Vec::new();
+    for id in now.with(Failed).filter(|id| !before.failed(id)) {
+        match renumbered.get_mut(family(id)) {
+            Some(left @ 1..) => *left -= 1,
+            _ => new.push(id.clone()),
+        }
+    }
+    new
+}
+
+/// Runners call a case that they cannot print `row0`, `#01` or the like.
+fn is_numbered(id: &str) -> bool {
+    let case = &id[family(id).len()..];
+    let mut pairs = case.chars().zip(case.chars().skip(1));
+    pairs.any(|(before, digit)| (before.is_alphabetic() || before == '#') && digit.is_ascii_digit())
+}
+
+fn family_sizes(results: &Results) -> HashMap<&str, usize> {
+    let mut sizes = HashMap::new();
+    for id in results.tests.keys() {
+        *sizes.entry(family(id)).or_default() += 1;
+    }
+    sizes
 }

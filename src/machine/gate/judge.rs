@@ -2,41 +2,38 @@
 
 use std::sync::Arc;
 
-use super::compare::compare;
-use super::{Depth, GateStep, ReadingOrder, TrialOrder, Trials, Tried, relevant_checks};
+use super::choice::{builds_for, is_for_other_files};
+use super::compare::{compare, new_failures};
+use super::weakening::could_not_start;
+use super::{Depth, GateStep, ReadingOrder, TrialKey, TrialOrder, Trials, Tried, relevant_checks};
 use crate::domain::*;
 
 /// In a conversation, a check that took longer than this waits for `/verify`.
 const SLOW_MS: i64 = 30_000;
+/// So many failures are no accident, and a command line cannot hold any number of names.
+const NAMED_TESTS_MAX: usize = 50;
 
 /// The error is the step that has to come first.
 pub(super) type Known<T> = Result<T, Box<GateStep>>;
 
 impl Trials {
-    pub(super) fn result(
-        &self,
-        check: &Check,
-        trial: Trial,
-        tree: &TreeId,
-    ) -> Known<Arc<CheckRun>> {
-        let key = (check.name.clone(), check.command.clone(), trial);
-        match self.results.get(&key) {
+    pub(super) fn result(&self, order: TrialOrder) -> Known<Arc<CheckRun>> {
+        match self.results.get(&order.key()) {
             Some(run) => Ok(run.clone()),
-            None => Err(Box::new(GateStep::Plan(TrialOrder {
-                check: check.clone(),
-                trial,
-                tree: tree.clone(),
-            }))),
+            None => Err(Box::new(GateStep::Plan(order))),
         }
     }
 
-    pub(super) fn baseline(&self, check: &Check) -> Known<Arc<CheckRun>> {
-        self.result(check, Trial::Baseline, &self.survey.base)
+    pub(super) fn baseline(&self, tried: &Tried) -> Known<Arc<CheckRun>> {
+        self.result(tried.order(Trial::Baseline, &self.survey.base))
+    }
+
+    pub(super) fn is_put_off(&self, check: &Check) -> bool {
+        self.depth == Depth::Brisk && self.survey.durations_ms.get(&check.name) > Some(&SLOW_MS)
     }
 
     pub(super) fn report(&self) -> Known<Report> {
         let survey = &self.survey;
-        let checks = relevant_checks(&self.checks, &survey.folders);
         let mut report = Report {
             tree: survey.tree.clone(),
             changed: survey.tree != survey.base,
@@ -44,32 +41,42 @@ impl Trials {
             test_changes: Vec::new(),
             notes: Vec::new(),
             new_tests_fail_without_change: None,
+            not_covered: Vec::new(),
+            coverage_waived: false,
         };
+        if !report.changed && self.depth != Depth::Requested {
+            return Ok(report);
+        }
+        let checks = relevant_checks(&self.checks, &survey.files);
         let mut tried = Vec::new();
         for check in &checks {
             let mut result = CheckResult {
                 name: check.name.clone(),
                 command: check.command.clone(),
                 advisory: check.is_advisory(),
+                added: check.standing == Standing::Added,
                 ..CheckResult::default()
             };
-            let is_slow = survey.durations_ms.get(&check.name) > Some(&SLOW_MS);
-            if report
-                .checks
-                .iter()
-                .any(|earlier| earlier.blocks() && !earlier.no_worse)
-            {
+
+            if report.checks.iter().any(CheckResult::is_worse) {
                 result.evidence = "an earlier check failed".into();
-            } else if is_slow && self.depth == Depth::Brisk {
+            } else if self.is_put_off(check) {
                 result.status = CheckStatus::Unavailable;
                 result.evidence = "it is slow, so it waits for /verify".into();
             } else {
-                tried.push(self.try_check((*check).clone(), &mut result)?);
+                tried.push(self.try_check(check, &tried, &mut result)?);
             }
             report.checks.push(result);
         }
-        let blocked = report.checks.iter().any(CheckResult::blocks);
-        if self.depth == Depth::Quick || !report.changed || blocked {
+        for one in &tried {
+            if one.before.as_deref().is_some_and(could_not_start) && !could_not_start(&one.now) {
+                report.notes.push(format!(
+                    "On the starting tree, `{}` needs the network, so that trial proves nothing.",
+                    one.check.command
+                ));
+            }
+        }
+        if !report.changed || report.checks.iter().any(CheckResult::is_worse) {
             return Ok(report);
         }
         let Some(reading) = &self.reading else {
@@ -81,56 +88,150 @@ impl Trials {
             })));
         };
         self.examine(reading, &tried, &mut report)?;
+        if !report.checks.iter().any(CheckResult::is_worse) {
+            self.cover(reading, &tried, &mut report)?;
+        }
         Ok(report)
     }
 
-    fn try_check(&self, mut check: Check, result: &mut CheckResult) -> Known<Tried> {
-        let tree = &self.survey.tree;
-        let mut now = self.result(&check, Trial::Current, tree)?;
-        if now.status == CheckStatus::Unavailable
-            && let Some(fallback) = check.fallback.take()
+    fn try_check(
+        &self,
+        check: &Check,
+        earlier: &[Tried],
+        result: &mut CheckResult,
+    ) -> Known<Tried> {
+        let mut after = Vec::new();
+        for other in earlier {
+            let has_built =
+                other.now.status == CheckStatus::Pass && other.now.results.counts.is_none();
+            if has_built && builds_for(&other.check, check) {
+                after.push(other.check.clone());
+            }
+        }
+        let mut tried = Tried {
+            check: check.clone(),
+            after,
+            now: Arc::default(),
+            before: None,
+        };
+        let mut trial = self.decide(&mut tried)?;
+        if tried.now.status == CheckStatus::Unavailable
+            && let Some(fallback) = tried.check.fallback.take()
         {
             result.command.clone_from(&fallback);
-            check.command = fallback;
-            now = self.result(&check, Trial::Current, tree)?;
+            tried.check.command = fallback;
+            trial = self.decide(&mut tried)?;
         }
-        if now.status == CheckStatus::Fail && !result.advisory && !now.timed_out {
-            let again = self.result(&check, Trial::Retry, tree)?;
-            result.flaky = flaky_tests(&check, &now, &again);
-            now = again;
+        let has_tests = check.kind == CheckKind::Test || tried.now.results.counts.is_some();
+        if result.added {
+            // It has to pass, whatever it did before.
+            result.newly_failing = tried
+                .now
+                .results
+                .with(TestStatus::Failed)
+                .cloned()
+                .collect();
+        } else if self.survey.base == self.survey.tree {
+            tried.before = Some(tried.now.clone());
+        } else if has_tests || tried.now.status != CheckStatus::Pass {
+            tried.before = Some(self.baseline(&tried)?);
         }
-        let has_tests = check.kind == CheckKind::Test || now.results.counts.is_some();
-        let will_examine = has_tests && self.depth != Depth::Quick;
-        let before = if self.survey.base == *tree {
-            Some(now.clone())
-        } else if now.status == CheckStatus::Pass && !will_examine {
-            None
-        } else {
-            Some(self.baseline(&check)?)
-        };
-        if let Some(before) = &before {
+        if let Some(before) = tried.before.clone() {
+            result.flaky = self.retry(&mut tried, &before)?;
             // A program that was there at the start has not gone missing by itself.
-            if now.status == CheckStatus::Unavailable && before.status != CheckStatus::Unavailable {
-                Arc::make_mut(&mut now).status = CheckStatus::Fail;
+            let was_there = matches!(before.status, CheckStatus::Pass | CheckStatus::Fail);
+            if tried.now.status == CheckStatus::Unavailable && was_there {
+                Arc::make_mut(&mut tried.now).status = CheckStatus::Fail;
             }
-            compare(result, &now, before);
+            compare(result, &tried.now, &before);
+            result.no_worse &= !could_not_start(&before) || could_not_start(&tried.now);
         }
+        self.describe(&tried, trial, result);
+        Ok(tried)
+    }
+
+    /// Gets the result that counts: in the workspace, unless more than the tree lies there.
+    fn decide(&self, tried: &mut Tried) -> Known<Trial> {
+        let tree = &self.survey.tree;
+        let has_run = |trial| {
+            self.results
+                .contains_key(&TrialKey::of(&tried.check, trial, tree))
+        };
+        let is_clean = self.survey.strays.is_empty() && !has_run(Trial::Clean);
+        let trial = if is_clean || has_run(Trial::Current) {
+            Trial::Current
+        } else {
+            Trial::Clean
+        };
+        let mut order = tried.order(trial, tree);
+        if tried.check.kind != CheckKind::Lint {
+            order.watched.clone_from(&self.survey.files);
+        }
+        tried.now = self.result(order)?;
+        Ok(trial)
+    }
+
+    /// Gives the tests that newly fail a second chance, and returns those that were flaky.
+    fn retry(&self, tried: &mut Tried, before: &CheckRun) -> Known<Vec<String>> {
+        let first = tried.now.clone();
+        let failures = new_failures(&first.results, &before.results);
+        if failures.is_empty() || failures.len() > NAMED_TESTS_MAX || first.timed_out {
+            return Ok(Vec::new());
+        }
+        let tree = &self.survey.tree;
+        let mut order = tried.order(Trial::Retry, tree);
+        order.only = names_of(&failures);
+        let mut again = self.result(order)?;
+        let has_failed = again.status != CheckStatus::Pass && again.results.ran() == 0;
+        if has_failed || failures.iter().any(|id| again.results.failed(id)) {
+            return Ok(Vec::new());
+        }
+        // A test that passes alone may still fail each time after the others.
+        if again.can_narrow {
+            again = self.result(tried.order(Trial::Confirm, tree))?;
+        }
+        if !failures.iter().all(|id| again.results.shows_a_pass(id)) {
+            return Ok(Vec::new());
+        }
+        tried.now = Arc::new(CheckRun {
+            used: first.used.clone(),
+            ..(*again).clone()
+        });
+        Ok(failures)
+    }
+
+    fn describe(&self, tried: &Tried, trial: Trial, result: &mut CheckResult) {
+        let now = &tried.now;
         result.status = now.status;
         result.counts = now.results.counts;
         result.evidence.clone_from(&now.evidence);
-        Ok(Tried { check, now, before })
+        result.obstacle.clone_from(&now.obstacle);
+        result.accepted =
+            !result.advisory && self.terms.accepts(result, &self.survey.known_failures);
+        if now.status == CheckStatus::Unavailable {
+            let is_mistyped = result.added && !self.terms.kept_checks.contains(&result.command);
+            result.advisory |= is_mistyped || is_for_other_files(&tried.check, &self.survey.files);
+        }
+        if trial == Trial::Clean && result.blocks() && !self.survey.strays.is_empty() {
+            result.evidence = format!(
+                "{}\n[It ran in a clean copy, without what would not be handed over: {}]",
+                result.evidence,
+                first_paths(&self.survey.strays, 5)
+            );
+        }
     }
 }
 
-fn flaky_tests(check: &Check, first: &CheckRun, again: &CheckRun) -> Vec<String> {
-    let passed = again.status == CheckStatus::Pass;
-    let failed = first.results.with(TestStatus::Failed);
-    let mut flaky: Vec<String> = failed
-        .filter(|id| passed || again.results.passed(id))
-        .cloned()
-        .collect();
-    if passed && flaky.is_empty() {
-        flaky.push(check.name.clone());
+/// What a runner picks these tests by. Empty, which means all tests, if they are too many.
+pub(super) fn names_of(ids: &[impl AsRef<str>]) -> Vec<String> {
+    let mut names = Vec::new();
+    for id in ids {
+        names.push(leaf(family(id.as_ref())).to_owned());
     }
-    flaky
+    names.sort();
+    names.dedup();
+    if names.len() > NAMED_TESTS_MAX {
+        names.clear();
+    }
+    names
 }

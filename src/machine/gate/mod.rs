@@ -5,17 +5,24 @@
 
 mod choice;
 mod compare;
+mod coverage;
 mod judge;
+mod known;
+mod memory;
 mod run;
 mod weakening;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use choice::{given_checks, relevant_checks};
 #[cfg(test)]
 pub use compare::compare;
-pub(super) use run::{Passes, Setup};
+pub use known::Terms;
+
+pub(super) use memory::Memory;
+pub(super) use run::Setup;
 
 use crate::domain::*;
 
@@ -34,12 +41,11 @@ pub enum Gate {
 /// How far the gate goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
-    /// For the model's own use: do the checks pass?
-    Quick,
-    /// For a turn of a conversation: a verdict, without the checks that are known to be slow.
+    /// For a turn of a conversation: without the checks that are known to be slow.
     Brisk,
-    /// From a pass, it goes on to how that came about.
     Thorough,
+    /// The model or a person has asked, so the checks run even if nothing has changed.
+    Requested,
 }
 
 /// One check, on one tree.
@@ -48,17 +54,83 @@ pub struct TrialOrder {
     pub check: Check,
     pub trial: Trial,
     pub tree: TreeId,
+    /// Outside the workspace, these have to have run on the tree first.
+    pub after: Vec<Check>,
+    /// The names of the tests that are of interest. Empty for all.
+    pub only: Vec<String>,
+    /// The files of which we want to know whether it uses them.
+    pub watched: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TrialKey {
+    name: String,
+    command: String,
+    trial: Trial,
+    tree: TreeId,
+}
+
+impl TrialKey {
+    fn of(check: &Check, trial: Trial, tree: &TreeId) -> Self {
+        Self {
+            name: check.name.clone(),
+            command: check.command.clone(),
+            trial,
+            tree: tree.clone(),
+        }
+    }
+
+    /// Of the trial that the event starts or settles.
+    fn named_by(event: &Event) -> Option<Self> {
+        match event {
+            Event::CheckStarted {
+                name,
+                command,
+                trial,
+                tree,
+                ..
+            }
+            | Event::CheckSettled {
+                name,
+                command,
+                trial,
+                tree: Some(tree),
+                ..
+            } => Some(Self {
+                name: name.clone(),
+                command: command.clone(),
+                trial: *trial,
+                tree: tree.clone(),
+            }),
+            _ => None,
+        }
+    }
 }
 
 impl TrialOrder {
+    pub fn new(check: &Check, trial: Trial, tree: &TreeId) -> Self {
+        Self {
+            check: check.clone(),
+            trial,
+            tree: tree.clone(),
+            after: Vec::new(),
+            only: Vec::new(),
+            watched: Vec::new(),
+        }
+    }
+
+    pub fn key(&self) -> TrialKey {
+        TrialKey::of(&self.check, self.trial, &self.tree)
+    }
+
     /// Only the starting tree is the same for other runs, whose ignored files may differ.
     pub fn is_shared(&self) -> bool {
         self.trial == Trial::Baseline
     }
 
+    /// A failure may have been mended outside the project since, and would then excuse a new one.
     pub fn is_worth_sharing(&self, run: &CheckRun) -> bool {
-        let ran = matches!(run.status, CheckStatus::Pass | CheckStatus::Fail);
-        self.is_shared() && ran && !run.timed_out
+        self.is_shared() && run.status == CheckStatus::Pass
     }
 
     pub fn settled(&self, run: CheckRun) -> Event {
@@ -66,6 +138,7 @@ impl TrialOrder {
             name: self.check.name.clone(),
             command: self.check.command.clone(),
             trial: self.trial,
+            tree: Some(self.tree.clone()),
             run,
         }
     }
@@ -99,13 +172,13 @@ impl TrialOrder {
         self.settled(CheckRun::unavailable(why))
     }
 
-    pub fn finished(&self, run: CheckRun, duration_ms: i64) -> Event {
+    pub fn finished(&self, run: CheckRun) -> Event {
         Event::CheckFinished {
             name: self.check.name.clone(),
             trial: self.trial,
             status: run.status,
             counts: run.results.counts,
-            duration_ms,
+            duration_ms: run.duration_ms,
             run,
         }
     }
@@ -115,8 +188,19 @@ impl TrialOrder {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tried {
     pub check: Check,
+    /// The checks whose output it may need.
+    pub after: Vec<Check>,
     pub now: Arc<CheckRun>,
     pub before: Option<Arc<CheckRun>>,
+}
+
+impl Tried {
+    fn order(&self, trial: Trial, tree: &TreeId) -> TrialOrder {
+        TrialOrder {
+            after: self.after.clone(),
+            ..TrialOrder::new(&self.check, trial, tree)
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,13 +222,11 @@ pub enum GateStep {
     Close(Report),
 }
 
-/// A check's name, its command, and the trial.
-type TrialKey = (String, String, Trial);
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trials {
     checks: Vec<Check>,
     depth: Depth,
+    terms: Terms,
     survey: Survey,
     results: BTreeMap<TrialKey, Arc<CheckRun>>,
     reading: Option<TestReading>,
@@ -154,10 +236,11 @@ pub struct Trials {
 }
 
 impl Trials {
-    pub fn new(checks: Vec<Check>, depth: Depth, survey: Survey) -> Self {
+    pub fn new(checks: Vec<Check>, depth: Depth, terms: Terms, survey: Survey) -> Self {
         Self {
             checks,
             depth,
+            terms,
             survey,
             results: BTreeMap::new(),
             reading: None,
@@ -193,27 +276,20 @@ impl Trials {
             Event::GateOpened { survey }
                 if self.survey.rewritten.is_empty() || survey.rewritten.is_empty() =>
             {
-                *self = Self::new(std::mem::take(&mut self.checks), self.depth, survey.clone());
+                self.results.retain(|key, _| key.trial == Trial::Baseline);
+                self.survey = survey.clone();
+                self.reading = None;
+                self.started = None;
+                self.unsteady = None;
             }
             Event::GateOpened { survey } => self.unsteady = Some(survey.clone()),
-            Event::CheckSettled {
-                name,
-                command,
-                trial,
-                run,
-            } => {
-                let key = (name.clone(), command.clone(), *trial);
-                self.results.insert(key, Arc::new(run.clone()));
+            Event::CheckSettled { run, .. } => {
+                if let Some(key) = TrialKey::named_by(event) {
+                    self.results.insert(key, Arc::new(run.clone()));
+                }
             }
-            Event::CheckStarted {
-                name,
-                command,
-                trial,
-                decision,
-                ..
-            } => {
-                let key = (name.clone(), command.clone(), *trial);
-                self.started = Some((key, decision.clone()));
+            Event::CheckStarted { decision, .. } => {
+                self.started = TrialKey::named_by(event).map(|key| (key, decision.clone()));
             }
             Event::CheckFinished { run, .. } => {
                 if let Some((key, _)) = self.started.take() {
@@ -250,16 +326,18 @@ pub fn survey(
     tree: &TreeId,
     checked: Option<&TreeId>,
 ) -> anyhow::Result<Survey> {
-    let mut folders = std::collections::BTreeSet::new();
+    let mut files = Vec::new();
     for change in trees.changes(base, tree)? {
-        let folder = change.path.parent().unwrap_or(&change.path);
-        folders.insert(folder.to_string_lossy().into_owned());
+        // A name that is not UTF-8 cannot be stored.
+        files.push(change.path.to_string_lossy().into_owned().into());
     }
     let rewritten = trees.changes(checked.unwrap_or(tree), tree)?;
     Ok(Survey {
         base: base.clone(),
         tree: tree.clone(),
-        folders: folders.into_iter().map(Into::into).collect(),
+        files,
+        only_prose: false,
+        known_failures: Default::default(),
         strays: Vec::new(),
         durations_ms: BTreeMap::new(),
         rewritten: rewritten

@@ -1,12 +1,15 @@
-//! The checks pass. Do they still demand what they did?
+//! The checks are no worse. Do they still demand what they did?
 
 use std::collections::HashSet;
 
-use super::judge::Known;
+use super::compare::{is_no_worse, new_failures};
+use super::judge::{Known, names_of};
 use super::{Trials, Tried};
 use crate::domain::*;
 
 const FACTS_MAX: usize = 50;
+/// Only to fill in the receipt, we run all tests once more if they take less than this.
+const QUICK_MS: i64 = 1500;
 
 impl Trials {
     pub(super) fn examine(
@@ -17,8 +20,21 @@ impl Trials {
     ) -> Known<()> {
         let mut facts = Vec::new();
         for one in tried {
-            if matches!(one.now.status, CheckStatus::Pass | CheckStatus::Skipped) {
-                facts.extend(self.weakenings(reading, one)?);
+            if one.now.status == CheckStatus::Unavailable || one.check.standing == Standing::Added {
+                continue;
+            }
+            let lost = reading.no_longer_run.get(&one.check.label());
+            let lost = lost.map_or(&[][..], Vec::as_slice);
+            let tests_are_as_before = reading.old_tests == self.survey.tree;
+            if one.now.status == CheckStatus::Fail && tests_are_as_before && !lost.is_empty() {
+                blame_the_code(one, lost, report);
+                return Ok(());
+            }
+            if !one.check.is_advisory() {
+                facts.extend_from_slice(lost);
+            }
+            if !tests_are_as_before {
+                facts.extend(self.old_demands(reading, one, &mut report.notes)?);
             }
         }
         for (path, name) in &reading.changed_expectations {
@@ -36,9 +52,9 @@ impl Trials {
             report.test_changes = facts;
             return Ok(());
         }
-        if !reading.definitions.is_empty() {
+        if !reading.definitions.is_empty() && report.notes.is_empty() {
             report.notes.push(format!(
-                "{} changed; the checks pass as they were defined at the start, too.",
+                "{} changed; the checks hold as they were defined at the start, too.",
                 first_few(&reading.definitions, 5)
             ));
         }
@@ -48,74 +64,78 @@ impl Trials {
         Ok(())
     }
 
-    fn weakenings(&self, reading: &TestReading, tried: &Tried) -> Known<Vec<String>> {
-        let check = &tried.check;
-        let command = &check.command;
-        let strays = &self.survey.strays;
-        let mut facts = Vec::new();
-        if !check.is_advisory() {
-            facts.extend(
-                reading
-                    .no_longer_run
-                    .get(&check.name)
-                    .cloned()
-                    .unwrap_or_default(),
-            );
-            if !strays.is_empty()
-                && self.result(check, Trial::Clean, &self.survey.tree)?.status != tried.now.status
-            {
-                facts.push(format!(
-                    "`{command}` passes only with ignored files that are no part of the change: {}",
-                    first_paths(strays, 5)
-                ));
-            }
-        }
+    /// The ways in which the new code fails the tests and check definitions from the start.
+    fn old_demands(
+        &self,
+        reading: &TestReading,
+        tried: &Tried,
+        notes: &mut Vec<String>,
+    ) -> Known<Vec<String>> {
+        let command = &tried.check.command;
         let same_definitions = reading.definitions.is_empty();
-        if reading.old_tests == self.survey.tree || check.is_advisory() && same_definitions {
-            return Ok(facts);
+        if same_definitions && (tried.check.is_advisory() || reading.only_follows) {
+            return Ok(Vec::new());
         }
-        let mixed = self.result(check, Trial::OldTestsOnNewCode, &reading.old_tests)?;
-        if mixed.status == CheckStatus::Pass || same_definitions && reading.only_follows {
-            return Ok(facts);
+        let mixed = self.result(tried.order(Trial::OldTestsOnNewCode, &reading.old_tests))?;
+        if mixed.status == CheckStatus::Pass {
+            return Ok(Vec::new());
         }
+        if could_not_start(&mixed) {
+            notes.push(format!(
+                "With the tests from the start, `{command}` needs the network, so that trial proves nothing."
+            ));
+            return Ok(Vec::new());
+        }
+        let before = self.baseline(tried)?;
         // With no tests at the start, there were none to weaken.
-        if !matches!(
-            self.baseline(check)?.status,
-            CheckStatus::Pass | CheckStatus::Fail
-        ) {
-            return Ok(facts);
-        }
-        let changed = if same_definitions {
-            String::new()
-        } else {
-            format!(" ({} changed)", first_few(&reading.definitions, 5))
+        let had_tests = match before.status {
+            CheckStatus::Pass | CheckStatus::Fail => true,
+            CheckStatus::Unavailable => reading.edits_a_definition && !tried.check.is_advisory(),
+            CheckStatus::Skipped => false,
         };
-        for id in mixed.results.with(TestStatus::Failed) {
+        let still_fails = mixed.status == CheckStatus::Fail && is_no_worse(&mixed, &tried.now);
+        if !had_tests || still_fails || tried.check.is_advisory() && is_no_worse(&mixed, &before) {
+            return Ok(Vec::new());
+        }
+        let mut changed = String::new();
+        if !same_definitions {
+            changed = format!(" ({} changed)", first_few(&reading.definitions, 5));
+        }
+        let mut facts = Vec::new();
+        for id in new_failures(&mixed.results, &tried.now.results) {
             facts.push(format!(
                 "{id}, as it was at the start, fails on the new code{changed}"
             ));
         }
         if facts.is_empty() {
             facts.push(format!(
-                "`{command}` does not pass with the tests and check definitions from the \
-                 start{changed}"
+                "`{command}` does not pass with the tests and check definitions from the start{changed}"
             ));
         }
         Ok(facts)
     }
 
-    /// `None` if no test is new.
+    /// `None` if no test is new, or if finding out would take too long.
     fn new_tests_fail(&self, new_tests: &TreeId, tried: &[Tried]) -> Known<Option<bool>> {
         let mut verdict = None;
-        for Tried { check, now, before } in tried {
-            let Some(before) = before else { continue };
-            if now.results.ran() <= before.results.ran() {
+        for one in tried.iter().filter(|one| !one.check.is_advisory()) {
+            let now = &one.now;
+            let Some(before) = &one.before else { continue };
+            if now.results.ran() <= before.results.ran() || could_not_start(before) {
                 continue;
             }
-            let mixed = self.result(check, Trial::NewTestsOnOldCode, new_tests)?;
             let known: HashSet<&str> = before.results.tests.keys().map(|id| leaf(id)).collect();
             let passing = now.results.with(TestStatus::Passed);
             let new: Vec<_> = passing.filter(|id| !known.contains(leaf(id))).collect();
+            let mut order = one.order(Trial::NewTestsOnOldCode, new_tests);
+            order.only = names_of(&new);
+            if now.duration_ms > QUICK_MS && (order.only.is_empty() || !now.can_narrow) {
+                continue;
+            }
+            let mixed = self.result(order)?;
+            if could_not_start(&mixed) {
+                continue;
+            }
             let fails = match (mixed.results.counts, before.results.counts) {
                 _ if !new.is_empty() => new.iter().any(|id| !mixed.results.passed(id)),
                 (Some(mixed), Some(before)) => mixed.failed > before.failed,
@@ -124,5 +144,21 @@ impl Trials {
             verdict = Some(fails || verdict == Some(true));
         }
         Ok(verdict)
+    }
+}
+
+/// Whether it wanted to download something before it ran any test.
+pub(super) fn could_not_start(run: &CheckRun) -> bool {
+    run.obstacle == Some(Obstacle::Network) && run.results.ran() == 0
+}
+
+/// Tests that no one has touched have stopped running: the runner died before it got to them.
+fn blame_the_code(tried: &Tried, lost: &[String], report: &mut Report) {
+    for result in &mut report.checks {
+        if result.name == tried.check.name && result.command == tried.check.command {
+            result.no_worse = false;
+            result.accepted = false;
+            result.evidence = format!("{}\n[{}]", result.evidence, first_few(lost, 5));
+        }
     }
 }

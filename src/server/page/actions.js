@@ -129,17 +129,22 @@ export class Actions {
     const [headline, detail] = explain(run);
     const atRest = !words.isWorking(run) && run.status !== "queued";
     const pending = !atRest || run.status.startsWith("waiting_");
-    const changedTests = run.reason === "tests_changed";
+    const approval = words.APPROVALS[run.reason ?? ""];
     const resumable = /^(stopped|interrupted|failed|waiting_)/.test(run.status);
     const buttons = el(
       "div",
       "buttons",
-      changedTests && button("Accept changed tests", "primary", () => this.send("approve")),
+      !!approval && button(approval, "primary", () => this.send("approve")),
       resumable && this.resumeForm(run),
-      !pending && run.diff.length > 0 && this.applyForm(run, !changedTests && !resumable),
+      !pending && run.diff.length > 0 && this.applyForm(run, !approval && !resumable),
       pending ? this.cancelButton() : this.discardButton(run),
     );
-    const changes = changedTests ? run.test_changes.map((fact) => el("li", {}, fact)) : [];
+    const doubts = [
+      ...run.test_changes,
+      ...run.checks.flatMap((check) => check.already_failing ?? []).map((id) => `${id} fails`),
+      ...run.not_covered.map((path) => `No build or test exercised ${path}`),
+    ];
+    const changes = approval ? doubts.map((fact) => el("li", {}, fact)) : [];
     const text = el("div", "grow", el("h2", {}, headline), detail && el("p", "muted", detail));
     if (changes.length) text.append(el("ul", "bullets", ...changes));
     return [el("div", "buttons spread", text, buttons)];

@@ -17,7 +17,7 @@ const line = (mark, ...text) => el("div", "line", icon(mark), ...text);
 
 /** @param {import("./types.js").Check} check */
 function drawCheck(check) {
-  const tolerated = check.status === "fail" && check.advisory && check.no_worse;
+  const tolerated = check.status === "fail" && check.no_worse && (check.advisory || check.accepted);
   const blocks = check.status === "fail" && !tolerated;
   const outcome = tolerated ? "fails, no worse than before" : counts(check.counts) || check.status;
   const mark = check.status === "pass" ? "good" : blocks ? "bad" : "idle";
@@ -25,6 +25,7 @@ function drawCheck(check) {
     "li",
     "stack",
     line(mark, el("span", "path grow", check.command), el("span", "muted", outcome)),
+    check.added && el("p", "muted", "The model added this check."),
     facts(GROUPS.map((group) => [sentence(spaced(group)), check[group]?.join("\n")])),
     check.status !== "pass" && check.evidence && output(check.evidence),
   );
@@ -85,6 +86,7 @@ export function drawReceipt(run) {
     fallback,
     box("Checks", checks) || el("p", "muted", "No checks have run on its latest changes."),
     box("Changed tests", warnings(run.test_changes)),
+    box("No build or test exercised these", warnings(run.not_covered)),
     box("Files", files),
     box("Not on the branch, though applying brings them", warnings(run.not_on_branch)),
     box("Notes", warnings(run.notes)),

@@ -9,14 +9,16 @@ import * as words from "./words.js";
 
 /** @type {Record<string, string>} */
 const TRIALS = {
-  retry: "again",
+  retry: "what failed, again",
+  confirm: "again",
+  spoiled: "with a changed file spoiled",
   baseline: "before the change",
   old_tests_on_new_code: "old tests, new code",
   new_tests_on_old_code: "new tests, old code",
-  clean: "without ignored files",
+  clean: "in a clean copy",
 };
 /** The other trials are comparisons, in which a failure may be good news. */
-const DECISIVE = ["current", "retry", "setup"];
+const DECISIVE = ["current", "clean", "retry", "confirm", "setup"];
 
 /** A tool call or a check, on one line that opens. */
 class Action {

@@ -23,6 +23,8 @@
  * @property {string[]} [flaky]
  * @property {boolean} [no_worse]
  * @property {boolean} [advisory]
+ * @property {boolean} [accepted]
+ * @property {boolean} [added]
  * @property {string} [evidence]
  */
 
@@ -40,6 +42,7 @@
  * @property {string} workdir
  * @property {string | null} branch
  * @property {string | null} tree
+ * @property {string[]} not_covered
  * @property {string} created_at
  * @property {string} updated_at
  * @property {string | null} resume_at

@@ -9,11 +9,22 @@ const REASONS = {
   already_failing: "checks that failed at the start still fail",
   no_checks: "no test ran, so nothing shows that it works",
   no_changes: "nothing was changed",
-  tests_changed: "the checks pass, but they demand less than before",
+  tests_changed: "the checks demand less than before",
+  not_covered: "no check exercised a part of the change",
   skipped: "checks were skipped",
   loop: "the model kept repeating itself",
   denials: "call after call was denied",
   crashed: "its process is gone",
+};
+
+/**
+ * The verdicts that a person's word settles, with the name of the button.
+ * @type {Record<string, string>}
+ */
+export const APPROVALS = {
+  tests_changed: "Accept changed tests",
+  already_failing: "Accept old failures",
+  not_covered: "Accept unchecked files",
 };
 
 /** @param {string} name */

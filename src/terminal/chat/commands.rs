@@ -18,7 +18,7 @@ pub const COMMANDS: &[(&str, &str)] = &[
     ("undo", "take back the last message and its changes"),
     ("rewind", "go back to before any message"),
     ("diff", "show what this conversation has changed"),
-    ("verify", "run every check now"),
+    ("verify", "run every check now; off or on for each turn"),
     ("tokens", "show what was used, and what it cost"),
     ("compact", "shorten the history now"),
     ("new", "start another conversation"),
@@ -83,7 +83,16 @@ impl Session {
                     .map(diff_line)
                     .collect(),
             },
-            "verify" => return self.verify(view),
+            "verify" if argument.is_empty() => return self.verify(view),
+            "verify" if argument == "off" => {
+                self.talk.set_verifying(false)?;
+                dim("Checks now run only on /verify.")
+            }
+            "verify" if argument == "on" => {
+                self.talk.set_verifying(true)?;
+                dim("Checks now run after each change.")
+            }
+            "verify" => dim("Write /verify, /verify off or /verify on."),
             "tokens" => {
                 let state = self.run()?.state();
                 let window = state.model().map_or(0, Model::window);
@@ -147,7 +156,7 @@ impl Session {
                 }),
             ));
         };
-        let body = crate::workspace::read_text(&skill.path)?;
+        let body = crate::text::read_text(&skill.path)?;
         self.say(
             &format!(
                 "Use the skill {name}. {argument}{}path={:?}>\n{body}\n</attached>",

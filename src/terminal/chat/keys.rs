@@ -223,7 +223,7 @@ impl App {
             "`{editor}` failed, so the draft is as it was"
         );
         self.editor
-            .set(crate::workspace::read_text(file.path())?.trim_end());
+            .set(crate::text::read_text(file.path())?.trim_end());
         Ok(())
     }
 

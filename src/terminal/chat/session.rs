@@ -375,6 +375,11 @@ impl Session {
                 dim("Interrupted. Enter goes on; or say what to do instead.")
             }
             Phase::Finished => [vec![headline], apply.unwrap_or_default()].concat(),
+            Phase::Unverified if summary.exit_code() == 0 => [
+                dim("No checks ran; /verify runs them."),
+                apply.unwrap_or_default(),
+            ]
+            .concat(),
             Phase::Unverified => [
                 vec![headline],
                 receipt::check_lines(summary),

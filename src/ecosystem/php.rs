@@ -1,0 +1,84 @@
+//! PHPUnit and Pest, with Composer.
+
+use super::folder::{Folder, Found};
+use super::tally::{Numbers, numbered};
+use super::{BLANK, Ecosystem, Selection, Spoiler, Tally, has_word, quoted};
+use crate::domain::TestStatus::Failed;
+
+const SETTINGS: &[&str] = &["phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml"];
+
+pub static PHP: Ecosystem = Ecosystem {
+    name: "PHP",
+    manifests: &["composer.json"],
+    checks,
+    package_name: |folder| {
+        folder.json("composer.json")["name"]
+            .as_str()
+            .map(str::to_owned)
+    },
+    read_results,
+    narrow,
+    sources: &["php"],
+    spoiler: Spoiler::First("<?php exit(9); ?>"),
+    definitions: SETTINGS,
+    task_files: &["composer.json"],
+    manifest_keys: &[("composer.json", &["scripts"])],
+    carried: &["composer.lock"],
+    caches: &[".phpunit.result.cache", ".phpunit.cache"],
+    movable_caches: &[("COMPOSER_CACHE_DIR", ".cache/composer")],
+    ..BLANK
+};
+
+fn checks(folder: &Folder) -> Vec<Found> {
+    let manifest = folder.json("composer.json");
+    let found = if !manifest["require-dev"]["pestphp/pest"].is_null() {
+        Found::test("vendor/bin/pest")
+    } else if folder.has_any(SETTINGS) {
+        Found {
+            fallback: Some("phpunit".into()),
+            ..Found::test("vendor/bin/phpunit")
+        }
+    } else if !manifest["scripts"]["test"].is_null() {
+        Found::test("composer test")
+    } else {
+        return Vec::new();
+    };
+    vec![found]
+}
+
+/// PHPUnit names only the tests that fail.
+fn read_results(output: &str, tally: &mut Tally) {
+    if !output.contains("PHPUnit ") {
+        return;
+    }
+    let mut lists_failures = false;
+    for line in output.lines() {
+        if line.starts_with("There w") {
+            let kind = line.trim_end_matches([':', 's']);
+            lists_failures = kind.ends_with(" failure") || kind.ends_with(" error");
+        } else if lists_failures && let Some(id) = numbered(line).filter(|id| id.contains("::")) {
+            // The values of a data set follow its name.
+            tally.add(id.split(" (").next().unwrap_or(id), Failed);
+        } else if line.starts_with("No tests executed") {
+            tally.state(0, 0, 0);
+        } else if let Some(numbers) =
+            Numbers::of(line.trim_start_matches("OK (").trim_end_matches(')'))
+            && let Some(total) = numbers.find(&["Tests", "test"])
+        {
+            let failed = numbers.sum(&["Failures", "Errors"]);
+            tally.state(total, failed, numbers.sum(&["Skipped", "Incomplete"]));
+        }
+    }
+}
+
+fn narrow(selection: &Selection) -> Option<String> {
+    let Selection { command, names, .. } = *selection;
+    if !command.split(' ').next()?.ends_with("phpunit") || has_word(command, "--filter") {
+        return None;
+    }
+    let methods: Vec<String> = names
+        .iter()
+        .map(|name| regex::escape(name.split(' ').next().unwrap_or(name)))
+        .collect();
+    Some(format!("{command} --filter {}", quoted(&methods.join("|"))))
+}

@@ -1,0 +1,156 @@
+//! Runs baselines on a thread and a keeper of their own, while the run goes on.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::trial::{Attempt, Prover};
+use super::{Commands, Shared, recall};
+use crate::domain::*;
+use crate::engine::{Frontend, Live, Silent};
+use crate::exec::Interrupt;
+use crate::machine::TrialOrder;
+use crate::workspace::{Objects, Origin, Surroundings};
+
+const INTERRUPT_CHECK: Duration = Duration::from_millis(20);
+
+type Jobs = Vec<(TrialOrder, Decision)>;
+
+#[derive(Default)]
+pub struct Background {
+    planned: Option<(Jobs, Surroundings)>,
+    worker: Option<Worker>,
+}
+
+struct Worker {
+    thread: JoinHandle<Prover>,
+    interrupt: Interrupt,
+    results: Receiver<Event>,
+    /// How many results may still come.
+    awaited: usize,
+}
+
+impl Background {
+    pub fn plan(&mut self, jobs: Jobs, around: Surroundings) {
+        self.planned = (!jobs.is_empty()).then_some((jobs, around));
+    }
+
+    /// Whatever goes wrong here only costs time: the gate runs the trials that it lacks.
+    pub fn start(&mut self, shared: &Shared, prover: &mut Option<Prover>) {
+        let Some((jobs, around)) = self.planned.take() else {
+            return;
+        };
+        let Ok(interrupt) = Interrupt::unnamed() else {
+            return;
+        };
+        let own = Shared::new(
+            &shared.agent,
+            shared.config.clone(),
+            shared.run.clone(),
+            interrupt.clone(),
+        );
+        let mut prover = prover.take().unwrap_or_else(|| Prover::new(shared));
+        let (sender, results) = channel();
+        let awaited = jobs.len();
+        let thread = std::thread::spawn(move || {
+            if let Err(error) = work(&own, &mut prover, &jobs, &around, &sender) {
+                tracing::debug!("the baselines have stopped: {error:#}");
+            }
+            prover
+        });
+        self.worker = Some(Worker {
+            thread,
+            interrupt,
+            results,
+            awaited,
+        });
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.planned.is_some()
+            || self
+                .worker
+                .as_ref()
+                .is_some_and(|worker| worker.awaited > 0)
+    }
+
+    pub fn take_results(&mut self) -> Vec<Event> {
+        let Some(worker) = &mut self.worker else {
+            return Vec::new();
+        };
+        let events: Vec<Event> = worker.results.try_iter().collect();
+        worker.awaited -= events.len();
+        events
+    }
+
+    /// Returns with the next result, or with none if no more will come.
+    pub fn wait(
+        &mut self,
+        shared: &Shared,
+        progress: &mut dyn Frontend,
+    ) -> Result<Vec<Event>, Halt> {
+        while let Some(worker) = &mut self.worker {
+            match worker.results.recv_timeout(INTERRUPT_CHECK) {
+                Ok(event) => {
+                    worker.awaited -= 1;
+                    return Ok(vec![event]);
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    worker.awaited = 0;
+                    break;
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    progress.live(Live::Busy(
+                        "running the checks as they were before the change",
+                    ));
+                    shared.interrupt.check()?;
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    pub fn stop(&mut self) -> Option<Prover> {
+        self.planned = None;
+        let worker = self.worker.take()?;
+        worker.interrupt.raise(Halt::Interrupt);
+        worker.thread.join().ok()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn work(
+    shared: &Shared,
+    prover: &mut Prover,
+    jobs: &Jobs,
+    around: &Surroundings,
+    results: &Sender<Event>,
+) -> Result<()> {
+    let mut commands = Commands::in_background();
+    if commands.tier(shared)? != crate::exec::Tier::Full {
+        return Ok(());
+    }
+    let origin = Origin::open(&shared.run.place.origin)?;
+    let objects = Objects::open_to_look(&shared.site().store, &origin)?;
+    for (order, decision) in jobs {
+        shared.interrupt.check()?;
+        let mut attempt = Attempt {
+            shared,
+            commands: &mut commands,
+            order,
+            decision,
+            progress: &mut Silent,
+        };
+        let run = attempt.in_copy(prover, &objects, around)?;
+        recall::learn(shared, around, order, &run)?;
+        results.send(order.settled(run))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,232 @@
+//! The effects of the gate: a survey of the change, and one check on one tree.
+
+mod background;
+mod recall;
+mod trial;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+
+pub use recall::{known_failures, remember_failures};
+
+use super::{Commands, Judge, Shared};
+use crate::domain::*;
+use crate::ecosystem;
+use crate::engine::Frontend;
+use crate::machine::{self, State, TrialOrder};
+use crate::policy::Request;
+use crate::workspace::{Surroundings, Workspace, freshen};
+use background::Background;
+use trial::{Company, Prover};
+
+#[derive(Default)]
+pub struct Checks {
+    /// As of the latest survey.
+    around: Surroundings,
+    company: Company,
+    /// `None` before its first use, and while the background has it.
+    prover: Option<Prover>,
+    background: Background,
+}
+
+impl Checks {
+    /// `GateOpened`, unless the run's files have to be looked at again first.
+    pub fn survey(
+        &mut self,
+        shared: &Shared,
+        workspace: &Workspace,
+        state: &State,
+        checked: Option<&TreeId>,
+    ) -> Result<Event> {
+        let mut taken = state.ledger.byproducts.clone();
+        taken.retain(|path| workspace.has_taken_over(path, &state.ledger));
+        if !taken.is_empty() && checked.is_none() {
+            return Ok(Event::ByproductsTaken { paths: taken });
+        }
+        let trees = &workspace.objects;
+        let own = state
+            .own_changes(trees)?
+            .context("the run has no checkpoint")?;
+        let base = state.base_to_judge(trees, &own)?;
+        let mut survey = machine::survey(trees, &base, &own.tree, checked)?;
+        // A file that was changed and changed back may have been built in between.
+        let mut touched = BTreeSet::new();
+        for pair in state.timeline.checkpoints.windows(2) {
+            if pair[1].cause == Cause::Run {
+                let changes = trees.changes(&pair[0].tree, &pair[1].tree)?;
+                touched.extend(changes.into_iter().map(|change| change.path));
+            }
+        }
+        let around = workspace.surroundings(&state.ledger, &state.installs);
+        self.take_stock(shared, around, &mut survey)?;
+        self.company.touched.extend(touched);
+        self.company.has_jobs = !state.jobs.is_empty();
+        if state.is_conversation() {
+            let judged = state
+                .timeline
+                .report
+                .as_ref()
+                .map_or(&base, |report| &report.tree);
+            let news = trees.changes(judged, &own.tree)?;
+            survey.only_prose =
+                !news.is_empty() && news.iter().all(|change| ecosystem::is_prose(&change.path));
+            survey.durations_ms = recall::durations(shared, &state.gate_checks())?;
+        }
+        Ok(Event::GateOpened { survey })
+    }
+
+    /// Completes a survey of the trees with what lies beside them.
+    pub fn take_stock(
+        &mut self,
+        shared: &Shared,
+        mut around: Surroundings,
+        survey: &mut Survey,
+    ) -> Result<()> {
+        if survey
+            .files
+            .iter()
+            .any(|path| ecosystem::is_build_file(path))
+        {
+            around.leftovers.append(&mut around.configured);
+        }
+        survey.strays = around.strays();
+        survey.known_failures = known_failures(shared)?;
+        self.around = around;
+        self.company = Company {
+            touched: survey.files.iter().cloned().collect(),
+            has_jobs: false,
+        };
+        Ok(())
+    }
+
+    pub fn plan_baselines(
+        &mut self,
+        judge: &mut Judge,
+        mut around: Surroundings,
+        orders: Vec<TrialOrder>,
+    ) -> Result<Vec<Event>> {
+        let shared = judge.shared;
+        self.stop();
+        // The model may be changing the worktree's dependencies while we copy them.
+        let are_the_users = around.installs == 0 && shared.run.settings.verify.setup.is_none();
+        if are_the_users && let Some(originals) = &around.originals {
+            around.own.retain(|path| originals.join(path).exists());
+            around.source.clone_from(originals);
+        }
+        let mut events = Vec::new();
+        let mut allowed = Vec::new();
+        for order in orders {
+            if let Some(event) = recall::shared_result(shared, &around, &order)? {
+                events.push(event);
+            } else if let Some(decision) = leave_for(judge, &order)? {
+                allowed.push((order, decision));
+            }
+        }
+        let checks = allowed
+            .iter()
+            .map(|(order, decision)| (order.check.command.clone(), decision.clone()));
+        events.push(Event::BaselinesStarted {
+            checks: checks.collect(),
+        });
+        self.background.plan(allowed, around);
+        Ok(events)
+    }
+
+    /// Starts the baselines that were planned, now that their permission is on record.
+    pub fn go_on(&mut self, shared: &Shared) {
+        self.background.start(shared, &mut self.prover);
+    }
+
+    /// The baselines that have ended since the last call.
+    pub fn take_results(&mut self) -> Vec<Event> {
+        self.background.take_results()
+    }
+
+    pub fn stop(&mut self) {
+        if let Some(prover) = self.background.stop() {
+            self.prover = Some(prover);
+        }
+    }
+
+    /// Whether the background has to be waited for before this trial can be planned.
+    pub fn must_wait(&self, order: &TrialOrder) -> bool {
+        !order.trial.is_in_workspace() && self.background.is_busy()
+    }
+
+    pub fn wait(&mut self, shared: &Shared, progress: &mut dyn Frontend) -> Result<Vec<Event>> {
+        self.go_on(shared);
+        Ok(self.background.wait(shared, progress)?)
+    }
+
+    pub fn plan_trial(&self, judge: &mut Judge, order: &TrialOrder) -> Result<Event> {
+        match recall::shared_result(judge.shared, &self.around, order)? {
+            Some(event) => Ok(event),
+            None => Ok(order.decided(permission(judge, order)?)),
+        }
+    }
+
+    pub fn run_trial(
+        &mut self,
+        shared: &Shared,
+        commands: &mut Commands,
+        workspace: &Workspace,
+        (order, decision): (&TrialOrder, &Decision),
+        progress: &mut dyn Frontend,
+    ) -> Result<Event> {
+        self.go_on(shared);
+        let mut attempt = trial::Attempt {
+            shared,
+            commands,
+            order,
+            decision,
+            progress,
+        };
+        let run = if order.trial.is_in_workspace() {
+            // Builds have to look at each changed file again, and so show that they use it.
+            for path in std::mem::take(&mut self.company.touched) {
+                freshen(&shared.run.place.workdir.join(path));
+            }
+            attempt.in_workspace(&self.company, &self.around)?
+        } else {
+            self.stop();
+            let prover = self.prover.get_or_insert_with(|| Prover::new(shared));
+            attempt.in_copy(prover, &workspace.objects, &self.around)?
+        };
+        recall::learn(shared, &self.around, order, &run)?;
+        Ok(order.finished(run))
+    }
+}
+
+/// `None` unless the check may run, and each of the builds before it.
+fn leave_for(judge: &mut Judge, order: &TrialOrder) -> Result<Option<Decision>> {
+    let mut last = None;
+    for check in order.after.iter().chain([&order.check]) {
+        let own = TrialOrder::new(check, order.trial, &order.tree);
+        let Event::CheckStarted { decision, .. } = own.decided(permission(judge, &own)?) else {
+            return Ok(None);
+        };
+        last = Some(decision);
+    }
+    Ok(last)
+}
+
+fn permission(judge: &mut Judge, order: &TrialOrder) -> Result<Decision> {
+    let shared = judge.shared;
+    // The mode limits the model. The checks are ours to run.
+    let permissions = Permissions {
+        mode: Mode::WorkspaceWrite,
+        on_ask: OnAsk::Park,
+        ..shared.run.settings.permissions.clone()
+    };
+    let place = Place {
+        subdir: order.check.dir.clone(),
+        ..shared.run.place.clone()
+    };
+    let request = Request::Shell {
+        command: trial::command_in(shared, &order.check.command, &place.workdir),
+        // A set-up command is there to install things.
+        network: order.trial == Trial::Setup && order.check.trusted,
+    };
+    judge.decide(&permissions, &place, "shell", &request)
+}

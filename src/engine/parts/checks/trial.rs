@@ -1,0 +1,346 @@
+//! One run of one check, in the workspace or in a copy.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+
+use super::{Commands, Shared};
+use crate::domain::*;
+use crate::ecosystem::{self, Spoiler};
+use crate::engine::{Frontend, Live};
+use crate::exec::platform::{OpenWatch, Opens};
+use crate::exec::{Access, Exit, Job};
+use crate::machine::TrialOrder;
+use crate::tools::clean_output;
+use crate::verify::{self, Confinement, Ended};
+use crate::workspace::{Ground, Objects, Surroundings, freshen, relocate};
+
+/// Of each end of a check's output.
+const OUTPUT_BYTES_MAX: usize = 8 << 20;
+const REPORT_BYTES_MAX: u64 = 64 << 20;
+const REPORTS_DEPTH_MAX: usize = 3;
+const PIPEFAIL: &str = "(set -o pipefail) 2>/dev/null && set -o pipefail";
+/// An editor reads a file again when its date changes.
+const EDITORS_SETTLE: Duration = Duration::from_millis(150);
+
+/// What else is going on in the workspace.
+#[derive(Default)]
+pub struct Company {
+    /// The changed files that builds have yet to be told of.
+    pub touched: BTreeSet<PathBuf>,
+    /// The model's own commands run on, and may open files.
+    pub has_jobs: bool,
+}
+
+/// The proving ground, and what has run there since it was swept.
+pub struct Prover {
+    ground: Ground,
+    subject: Option<(Trial, TreeId, usize)>,
+    ran: Vec<String>,
+}
+
+impl Prover {
+    pub fn new(shared: &Shared) -> Self {
+        // Some builds take a project's name from its folder.
+        let name = shared.run.place.origin.file_name();
+        Self {
+            ground: Ground::new(
+                shared
+                    .proving_ground()
+                    .join(name.unwrap_or("copy".as_ref())),
+            ),
+            subject: None,
+            ran: Vec::new(),
+        }
+    }
+}
+
+pub struct Attempt<'a> {
+    pub shared: &'a Shared,
+    pub commands: &'a mut Commands,
+    pub order: &'a TrialOrder,
+    pub decision: &'a Decision,
+    pub progress: &'a mut dyn Frontend,
+}
+
+/// The command, for the copy of the project at `root`.
+pub fn command_in(shared: &Shared, command: &str, root: &Path) -> String {
+    let command = shared.secrets.restore(command, "");
+    relocate(&command, &shared.run.place.origin, root).unwrap_or(command)
+}
+
+impl Attempt<'_> {
+    pub fn in_workspace(&mut self, company: &Company, around: &Surroundings) -> Result<CheckRun> {
+        let place = &self.shared.run.place;
+        let is_compiled = |path: &PathBuf| {
+            let language = ecosystem::of_source(path);
+            language.is_some_and(|one| (one.use_of)(&place.workdir.join(path)) == Use::Compiled)
+        };
+        if place.in_place() && self.order.watched.iter().any(is_compiled) {
+            self.shared.interrupt.sleep(EDITORS_SETTLE)?;
+        }
+        let mut run = self.run(&place.workdir, &[], around)?;
+        if company.has_jobs {
+            doubt(&mut run.used);
+        }
+        Ok(run)
+    }
+
+    /// The checks of one trial follow each other in the copy, as they do in the workspace.
+    pub fn in_copy(
+        &mut self,
+        prover: &mut Prover,
+        objects: &Objects,
+        around: &Surroundings,
+    ) -> Result<CheckRun> {
+        let order = self.order;
+        // What a runner cannot pick is no test, but a module that does not load, or a crash.
+        let can_pick = ecosystem::narrow(&order.check, &["any"]).is_some();
+        if order.trial == Trial::Retry && can_pick && self.narrowed().is_none() {
+            return Ok(CheckRun::unavailable("no single test has failed".into()));
+        }
+        let subject = Some((order.trial, order.tree.clone(), around.installs));
+        if prover.subject != subject || prover.ran.contains(&order.check.label()) {
+            self.progress.live(Live::Busy("laying out a copy"));
+            prover.subject = None;
+            prover.ground.lay_out(objects, &order.tree, around)?;
+            prover.subject = subject;
+            prover.ran.clear();
+        }
+        let root = &prover.ground.root;
+        let mut builds = order.after.clone();
+        builds.retain(|build| !prover.ran.contains(&build.label()));
+        prover
+            .ran
+            .extend(builds.iter().chain([&order.check]).map(Check::label));
+        for path in &order.watched {
+            freshen(&root.join(path));
+        }
+        self.run(root, &builds, around)
+    }
+
+    fn run(&mut self, root: &Path, builds: &[Check], around: &Surroundings) -> Result<CheckRun> {
+        let shared = self.shared;
+        let check = &self.order.check;
+        let folder = root.join(&check.dir);
+        if !folder.is_dir() {
+            return Ok(CheckRun::unavailable(format!(
+                "{} does not exist",
+                check.dir.display()
+            )));
+        }
+        std::fs::create_dir_all(shared.proving_ground())?;
+        let report = shared
+            .proving_ground()
+            .join(format!(".{:?}.xml", self.order.trial));
+        _ = std::fs::remove_file(&report);
+        let job = self.job(root, builds, &report);
+        let log = shared.logs().join(format!(
+            "check-{}.log",
+            Digest::of(format!("{:?}", self.order.key()))
+                .as_str()
+                .split_at(8)
+                .0
+        ));
+        let mut watched: Vec<PathBuf> = self
+            .order
+            .watched
+            .iter()
+            .map(|path| root.join(path))
+            .collect();
+        let index = around
+            .git_folder
+            .as_ref()
+            .map(|folder| folder.join("index"));
+        watched.extend(index.clone().filter(|_| !watched.is_empty()));
+        let watch = OpenWatch::start(watched);
+        let started = SystemTime::now() - Duration::from_millis(20);
+        let outcome = self.commands.run(shared, job, self.progress)?;
+        let opens = watch.finish();
+        if outcome.exit == Exit::Stopped {
+            return Err(shared.halt().into());
+        }
+        let redactor = &shared.secrets.redactor;
+        let output = clean_output(&format!("{}\n{}", outcome.head, outcome.tail));
+        let output = output.replace(&format!("{}/", root.display()), "");
+        let mut reports = junit_reports(&folder, report, started, check);
+        for report in &mut reports {
+            *report = redactor
+                .redact(report)
+                .replace(&format!("{}/", root.display()), "");
+        }
+        let output = redactor.redact(&output);
+        let ended = Ended {
+            exit: &outcome.exit,
+            output: &output,
+            junit_reports: &reports,
+            log: Some(&log),
+        };
+        let confinement = Confinement {
+            is_sandboxed: self.commands.is_sealed(),
+            withheld: Commands::withheld_variables(shared),
+        };
+        let mut run = verify::read_run(check, &ended, &confinement);
+        if run.evidence.contains(&*log.to_string_lossy()) {
+            std::fs::write(&log, &*output)?;
+        }
+        run.duration_ms = outcome.duration_ms as i64;
+
+        run.used = uses(check, root, opens, index.as_deref(), &output);
+        Ok(run)
+    }
+
+    fn narrowed(&self) -> Option<String> {
+        let names: Vec<&str> = self.order.only.iter().map(String::as_str).collect();
+        if names.is_empty() {
+            return None;
+        }
+        ecosystem::narrow(&self.order.check, &names)
+    }
+
+    fn job(&mut self, root: &Path, builds: &[Check], report: &Path) -> Job {
+        let shared = self.shared;
+        let check = &self.order.check;
+        let mut script = format!("{PIPEFAIL}\n");
+        for build in builds {
+            let folder = root.join(&build.dir);
+            let folder = shlex::try_quote(&folder.to_string_lossy())
+                .unwrap_or_default()
+                .into_owned();
+            let command = command_in(shared, &build.command, root);
+            script.push_str(&format!(
+                "(cd {folder} || exit\n{command}\n) >/dev/null 2>&1\n"
+            ));
+        }
+        let command = self.narrowed().unwrap_or_else(|| check.command.clone());
+        script.push_str(&command_in(shared, &command, root));
+        let mut job = Job {
+            cwd: root.join(&check.dir),
+            timeout_ms: shared.run.settings.limits.check_timeout.as_millis() as u64,
+            output_bytes: OUTPUT_BYTES_MAX,
+            ..self
+                .commands
+                .job(shared, &script, root, &self.decision.grants)
+        };
+        let inherited = |name: &str| shared.agent.variables.get(name).map(str::to_owned);
+        job.env
+            .extend(ecosystem::check_variables(report, &inherited));
+        if shared.run.settings.sandbox.kind == SandboxKind::Os
+            && let Some(fence) = &mut job.fence
+        {
+            let workdir = &shared.run.place.workdir;
+            for (path, access) in &mut fence.paths {
+                // A check in the copy must not change the run's files, which no one is watching.
+                if root != workdir && path.starts_with(workdir) && *access == Access::Write {
+                    *access = Access::Read;
+                }
+            }
+            fence.paths.push((shared.proving_ground(), Access::Write));
+        }
+        job
+    }
+}
+
+fn uses(
+    check: &Check,
+    root: &Path,
+    opens: Opens,
+    index: Option<&Path>,
+    output: &str,
+) -> BTreeMap<String, Use> {
+    let (files, is_certain) = match opens {
+        // git reads every file whose date has changed.
+        Opens::Seen(files) => {
+            let git_ran = files.iter().any(|file| Some(&**file) == index);
+            (files, !git_ran && check.standing != Standing::Added)
+        }
+        Opens::Unknown(files) => (files, false),
+    };
+    let mut used = BTreeMap::new();
+    for file in files.iter().filter(|file| Some(file.as_path()) != index) {
+        let Ok(path) = file.strip_prefix(root) else {
+            continue;
+        };
+        let mut how = Use::Opened;
+        if let Some(language) = ecosystem::of_source(path) {
+            let is_linted =
+                |linter: &&str| output.contains(linter) || check.command.contains(linter);
+            how = match (language.use_of)(file) {
+                Use::Compiled if !is_certain || language.linters.iter().any(is_linted) => {
+                    Use::Opened
+                }
+                // A bundler takes in what an interpreter would load.
+                Use::Opened
+                    if is_certain
+                        && check.kind == CheckKind::Build
+                        && matches!(language.spoiler, Spoiler::First(_)) =>
+                {
+                    Use::Compiled
+                }
+                how => how,
+            };
+        }
+        used.insert(path.to_string_lossy().into_owned(), how);
+    }
+    used
+}
+
+/// Someone else may have opened them.
+fn doubt(used: &mut BTreeMap<String, Use>) {
+    for how in used.values_mut() {
+        *how = Use::Opened;
+    }
+}
+
+/// The JUnit reports that this run of a check wrote: the one that we asked for, or else those in
+/// the usual places.
+fn junit_reports(
+    folder: &Path,
+    asked_for: PathBuf,
+    since: SystemTime,
+    check: &Check,
+) -> Vec<String> {
+    let is_fresh = |path: &PathBuf| {
+        let is_recent = |found: std::fs::Metadata| {
+            found.is_file()
+                && found.len() < REPORT_BYTES_MAX
+                && found.modified().is_ok_and(|at| at >= since)
+        };
+        path.extension() == Some("xml".as_ref()) && path.symlink_metadata().is_ok_and(is_recent)
+    };
+    let mut reports = vec![asked_for];
+    if !is_fresh(&reports[0]) && check.kind >= CheckKind::Check {
+        // A module is a folder with a manifest.
+        let has_manifest = |folder: &Path| {
+            let mut entries = folder.read_dir().into_iter().flatten().flatten();
+            entries.any(|entry| ecosystem::is_manifest(&entry.path()))
+        };
+        let walk = walkdir::WalkDir::new(folder)
+            .max_depth(REPORTS_DEPTH_MAX)
+            .into_iter();
+        let folders = walk.filter_entry(|entry| {
+            entry.file_type().is_dir()
+                && !entry.path().ends_with(".git")
+                && !ecosystem::is_rebuilt(entry.path())
+        });
+        for module in folders
+            .flatten()
+            .filter(|entry| entry.depth() == 0 || has_manifest(entry.path()))
+        {
+            for name in ecosystem::every(|one| one.report_folders) {
+                let entries = module
+                    .path()
+                    .join(name)
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten();
+                reports.extend(entries.map(|entry| entry.path()));
+            }
+        }
+    }
+    reports.retain(is_fresh);
+    reports.iter().flat_map(std::fs::read_to_string).collect()
+}

@@ -1,0 +1,69 @@
+//! Did a build or a test exercise each changed source file?
+
+use super::compare::is_no_worse;
+use super::judge::Known;
+use super::{Trials, Tried};
+use crate::domain::*;
+
+impl Trials {
+    pub(super) fn cover(
+        &self,
+        reading: &TestReading,
+        tried: &[Tried],
+        report: &mut Report,
+    ) -> Known<()> {
+        let has_run = |one: &&Tried| match one.now.status {
+            CheckStatus::Pass => true,
+            CheckStatus::Fail => !one.check.is_advisory() || one.now.results.ran() > 0,
+            CheckStatus::Skipped | CheckStatus::Unavailable => false,
+        };
+        let witnesses: Vec<&Tried> = tried.iter().filter(has_run).collect();
+        if witnesses.is_empty() {
+            return Ok(());
+        }
+        let is_named = |check: &Check| !check.detected && check.standing != Standing::Added;
+        let are_named = self.checks.iter().any(is_named);
+        for source in &reading.sources {
+            // With named checks the answer decides nothing, so it is not worth a trial.
+            let is_covered = if are_named {
+                witnesses
+                    .iter()
+                    .any(|one| one.now.used.contains_key(&source.path))
+            } else {
+                self.is_exercised(source, &witnesses)?
+            };
+            if !is_covered {
+                report.not_covered.push(source.path.clone().into());
+            }
+        }
+        let mut gaps = report.not_covered.iter();
+        report.coverage_waived = are_named || gaps.all(|path| self.terms.waived.contains(path));
+        Ok(())
+    }
+
+    fn is_exercised(&self, source: &ChangedSource, witnesses: &[&Tried]) -> Known<bool> {
+        let mut unsure = Vec::new();
+        for witness in witnesses {
+            let Some(used) = witness.now.used.get(&source.path) else {
+                continue;
+            };
+            let Some(spoiled) = &source.spoiled else {
+                return Ok(true);
+            };
+            if witness.check.kind < CheckKind::Build {
+                continue;
+            }
+            if *used > Use::Opened {
+                return Ok(true);
+            }
+            unsure.push((witness, spoiled));
+        }
+        for (witness, spoiled) in unsure {
+            let run = self.result(witness.order(Trial::Spoiled, spoiled))?;
+            if run.obstacle.is_none() && !is_no_worse(&run, &witness.now) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,86 @@
+//! Which old failures a run may finish with.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::domain::{CheckResult, Verify, family, leaf};
+
+/// A shorter name may as well be a word of the task.
+const NAME_BYTES_MIN: usize = 4;
+
+/// What has been settled before the gate opens.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Terms {
+    pub settings: Verify,
+    /// All that the user has asked of the run.
+    pub task: String,
+    /// Files that a person has accepted as they are, with no check to exercise them.
+    pub waived: Vec<PathBuf>,
+    /// The model's own checks that have run once, and so stay.
+    pub kept_checks: Vec<String>,
+}
+
+impl Terms {
+    /// Whether the test may go on failing, given those that are known for the repository.
+    pub fn excuses(&self, id: &str, known: &BTreeSet<String>) -> bool {
+        let mut entries = self.settings.known_failures.iter();
+        let is_allowed = self.settings.allow_old_failures
+            // The id of a case may be another in each run.
+|| known.iter().any(|other| family(other) == family(id))
+            || entries.any(|entry| means(entry, id));
+        is_allowed && !self.names(id)
+    }
+
+    /// Only failures that have names are excused, and only beside tests that pass.
+    pub(super) fn accepts(&self, result: &CheckResult, known: &BTreeSet<String>) -> bool {
+        let Some(counts) = result.counts else {
+            return false;
+        };
+        let failures = &result.already_failing;
+        result.no_worse
+            && counts.passed > 0
+            && !failures.is_empty()
+            && failures.len() >= counts.failed
+            && failures.iter().all(|id| self.excuses(id, known))
+    }
+
+    fn names(&self, id: &str) -> bool {
+        let name = leaf(family(id));
+        if name.contains(' ') {
+            return self.task.to_lowercase().contains(&name.to_lowercase());
+        }
+        let is_in_a_word = |c: char| c.is_alphanumeric() || "_-./:".contains(c);
+        let mut words = self.task.split(|c| !is_in_a_word(c));
+        words.any(|word| {
+            let word = word.trim_end_matches(['.', ':']);
+            // A plain word such as `tests` would name a whole folder.
+            let is_a_name =
+                word.contains(['_', '.', ':']) || word.chars().skip(1).any(char::is_uppercase);
+            word == name && word.len() >= NAME_BYTES_MIN || is_a_name && means(word, id)
+        })
+    }
+}
+
+/// Whether a person's spelling, such as `tests/test_net.py::test_dns`, means this test or its group.
+fn means(entry: &str, id: &str) -> bool {
+    let (path, rest) = entry.split_once("::").unwrap_or((entry, ""));
+    let entry_parts = parts(entry);
+    let without_extension = path
+        .rsplit_once('.')
+        .map(|(stem, _)| [parts(stem), parts(rest)].concat());
+    let is_file = !rest.is_empty() || path.contains('/') || path.starts_with("test");
+    let holds = |wanted: &[&str]| {
+        let is_in = |id| {
+            parts(id)
+                .windows(wanted.len())
+                .any(|window| window == wanted)
+        };
+        !wanted.is_empty() && (is_in(id) || is_in(family(id)))
+    };
+    holds(&entry_parts) || is_file && without_extension.is_some_and(|wanted| holds(&wanted))
+}
+
+fn parts(id: &str) -> Vec<&str> {
+    let parts = id.split(['/', '.', ':', '#']);
+    parts.filter(|part| !part.is_empty()).collect()
+}

@@ -1,0 +1,109 @@
+//! The scripts that a project's checks start, directly or through its task files.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::roles::text_of;
+use crate::domain::{Check, TreeId, Trees};
+use crate::ecosystem::{self, every};
+use crate::policy::normalize;
+
+const CHECK_WORDS: &[&str] = &["test", "check", "lint", "verify"];
+/// They start the program that follows them.
+const STARTERS: &[&str] = &[
+    "sh", "bash", "zsh", "source", ".", "exec", "python", "python3", "node", "ruby", "perl", "php",
+    "then", "do", "cmds:", "commands",
+];
+
+pub fn is_about_checking(text: &str) -> bool {
+    CHECK_WORDS.iter().any(|word| text.contains(word))
+}
+
+pub fn is_shell_script(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or("sh".as_ref());
+    (extension == "sh" || extension == "bash") && !ecosystem::is_prose(path)
+}
+
+/// Some of the paths may not exist. `is_test` tells the scripts whose own commands are the subject
+/// of a test, not a part of it.
+pub fn started_by(
+    checks: &[Check],
+    trees: &dyn Trees,
+    tree: &TreeId,
+    is_test: impl Fn(&Path) -> bool,
+) -> Result<BTreeSet<PathBuf>> {
+    let read = |path: &Path| text_of(trees, trees.version(tree, path)?.as_ref());
+    let mut pending = Vec::new();
+    for check in checks {
+        pending.extend(programs(&check.command).map(|program| (&check.dir, program)));
+    }
+    for dir in BTreeSet::from_iter(checks.iter().map(|check| &check.dir)) {
+        for name in every(|one| one.task_files) {
+            let text = read(&dir.join(name))?;
+            for line in lines_of_checks(name, &text) {
+                pending.extend(own_programs(&line).map(|program| (dir, program)));
+            }
+        }
+    }
+    let mut scripts = BTreeSet::new();
+    while let Some((dir, program)) = pending.pop() {
+        let path = normalize(&dir.join(program));
+        let is_inside = path.is_relative() && !path.starts_with("..") && path.file_name().is_some();
+        if is_inside && scripts.insert(path.clone()) && is_shell_script(&path) && !is_test(&path) {
+            for line in read(&path)?.lines() {
+                pending.extend(own_programs(line).map(|program| (dir, program)));
+            }
+        }
+    }
+    Ok(scripts)
+}
+
+/// The commands of those tasks whose name is about checking.
+fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    if name.ends_with(".json") {
+        let manifest: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+        for (task, script) in manifest["scripts"].as_object().into_iter().flatten() {
+            lines.extend(
+                script
+                    .as_str()
+                    .filter(|_| is_about_checking(task))
+                    .map(str::to_owned),
+            );
+        }
+        return lines;
+    }
+    let mut depth_of_task = None;
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        let depth = line.len() - line.trim_start().len();
+        if depth_of_task.is_some_and(|task| depth > task) {
+            lines.push(line.to_owned());
+        } else {
+            let task = line.split([':', '=']).next().unwrap_or(line);
+            let is_a_check = is_about_checking(task) || task.trim() == "commands";
+            depth_of_task = is_a_check.then_some(depth);
+        }
+    }
+    lines
+}
+
+/// A program whose output is looked at, or that is fed an input, is the one under test.
+fn own_programs(line: &str) -> impl Iterator<Item = String> {
+    let is_examined = line.replace("||", "").contains(['|', '<', '`']) || line.contains("$(");
+    programs(if is_examined { "" } else { line })
+}
+
+fn programs(line: &str) -> impl Iterator<Item = String> {
+    line.split([';', '&', '|', '\n']).filter_map(|command| {
+        let words = command.split_whitespace();
+        let mut words =
+            words.map(|word| word.trim_matches(['"', '\'', '(', ')', '[', ']', '@', ',']));
+        let program = words.find(|word| {
+            let is_an_option = word.starts_with('-') && !word.starts_with("-./");
+            !word.is_empty() && !is_an_option && !STARTERS.contains(word) && !word.contains('=')
+        })?;
+        Some(program.trim_start_matches('-').to_owned())
+    })
+}
