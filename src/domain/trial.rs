@@ -182,6 +182,9 @@ pub struct TestReading {
     /// The changed files that a check has to exercise.
     #[serde(default)]
     pub sources: Vec<ChangedSource>,
+    /// Packages that the run has installed and uses, and that no manifest lists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undeclared: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

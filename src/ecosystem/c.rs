@@ -61,6 +61,27 @@ pub static C: Ecosystem = Ecosystem {
     always_ignored: &[BUILD],
     movable_caches: &[("CCACHE_DIR", ".cache/ccache")],
     spoiler: Spoiler::Last("int spoiled = not_declared;"),
+    idle_lines: &[
+        "PASS: *",
+        "SKIP: *",
+        "-- Performing*",
+        "-- Detecting*",
+        "-- Check*",
+        "checking *",
+        "Start *",
+        "*%] Building *",
+        "*%] Linking *",
+        "*%] Built target*",
+        "*...   Passed *",
+    ],
+    language_servers: &["clangd"],
+    language_ids: &[
+        ("c", "c"),
+        ("h", "c"),
+        ("cc", "cpp"),
+        ("cpp", "cpp"),
+        ("hpp", "cpp"),
+    ],
     ..BLANK
 };
 

@@ -31,7 +31,7 @@ pub fn is_named<'a>(path: &Path, patterns: impl IntoIterator<Item = &'a &'a str>
     patterns.into_iter().any(|pattern| fits(name, pattern))
 }
 
-pub(super) fn fits(name: &str, pattern: &str) -> bool {
+pub fn fits(name: &str, pattern: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else {
         return name == pattern;
     };
@@ -64,6 +64,11 @@ pub fn is_prose(path: &Path) -> bool {
 
 pub fn is_manifest(path: &Path) -> bool {
     is_named(path, every(|ecosystem| ecosystem.manifests))
+}
+
+pub fn lists_dependencies(path: &Path) -> bool {
+    let is_a_list = |part: &Path| is_named(part, every(|ecosystem| ecosystem.dependency_lists));
+    is_manifest(path) || path.ancestors().take(2).any(is_a_list)
 }
 
 pub fn is_build_file(path: &Path) -> bool {

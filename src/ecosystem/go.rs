@@ -70,6 +70,15 @@ pub static GO: Ecosystem = Ecosystem {
     ],
     fixed_caches: &[".cache/golangci-lint", "go/pkg/sumdb"],
     spoiler: Spoiler::Last("var _ = notDeclared"),
+    idle_lines: &[
+        "--- PASS*",
+        "--- SKIP*",
+        "=== RUN*",
+        "=== PAUSE*",
+        "=== CONT*",
+    ],
+    language_servers: &["gopls"],
+    language_ids: &[("go", "go")],
     ..BLANK
 };
 
@@ -104,6 +113,11 @@ fn use_of(path: &Path) -> Use {
 }
 
 fn read_results(output: &str, tally: &mut Tally) {
+    // Without -v, it names no test that passes.
+    if output.contains("[no test files]") && !output.lines().any(|line| line.starts_with("ok  \t"))
+    {
+        tally.state(0, 0, 0);
+    }
     let mut tests = Vec::new();
     for line in output.lines() {
         if let Some(rest) = line.trim().strip_prefix("--- ")

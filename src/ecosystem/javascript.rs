@@ -95,6 +95,28 @@ pub static JAVASCRIPT: Ecosystem = Ecosystem {
         ".cache/node",
         ".cache/deno",
     ],
+    failure_headings: &["failing tests:", " failing\n"],
+    idle_lines: &[
+        "✔*",
+        "✓*",
+        "PASS *",
+        "# Subtest:*",
+        "duration_ms:*",
+        "type: 'test'",
+        "*node:internal/*",
+        "*(node:async_hooks*",
+        "*/mocha/lib/*",
+    ],
+    interpreters: &["node"],
+    language_servers: &["typescript-language-server --stdio"],
+    language_ids: &[
+        ("ts", "typescript"),
+        ("tsx", "typescriptreact"),
+        ("js", "javascript"),
+        ("jsx", "javascriptreact"),
+        ("mjs", "javascript"),
+        ("cjs", "javascript"),
+    ],
     ..BLANK
 };
 
@@ -182,8 +204,29 @@ fn narrow(selection: &Selection) -> Option<String> {
     Some(format!("{command}{separator} {option}"))
 }
 
-/// The spec reporters of node, mocha and jest.
 fn read_results(output: &str, tally: &mut Tally) {
+    read_ticks(output, tally);
+    for line in output.lines().map(str::trim) {
+        let words: Vec<&str> = line.split_whitespace().take(4).collect();
+        match words.as_slice() {
+            ["No", "tests", "found" | "found,", ..] => tally.state(0, 0, 0),
+            // node
+            ["#" | "ℹ", word, number] => tally.state_words(&format!("{number} {word}")),
+            // mocha and bun
+            [
+                _,
+                "passing" | "failing" | "pending" | "pass" | "fail" | "skip",
+            ]
+            | [_, "passing", _] => tally.state_words(line),
+            // jest and vitest
+            ["Tests:" | "Tests", ..] => tally.state_words(line),
+            _ => {}
+        }
+    }
+}
+
+/// The spec reporters of node, mocha and jest.
+fn read_ticks(output: &str, tally: &mut Tally) {
     let ends_the_list = |line: &str| {
         let is_mocha = line.split(' ').nth(1) == Some("passing") && line.ends_with(')');
         is_mocha || line.ends_with("failing tests:")

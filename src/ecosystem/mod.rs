@@ -39,6 +39,8 @@ pub struct Ecosystem {
 
     /// Files that make a folder a package.
     manifests: Names,
+    /// Other files, or folders of files, that declare dependencies.
+    dependency_lists: Names,
     checks: fn(&Folder) -> Vec<Found>,
     /// As the manifests of the packages that depend on it write it.
     package_name: fn(&Folder) -> Option<String>,
@@ -54,6 +56,13 @@ pub struct Ecosystem {
     /// What it prints in place of "command not found".
     pub missing_program: Names,
 
+    /// Its runners' output from the first of these on is about the failures.
+    pub failure_headings: Names,
+    /// Each starts a part of the output that says nothing of them, up to the next line of `=`.
+    pub idle_headings: Names,
+    /// Lines that say nothing of them, without their indentation.
+    pub idle_lines: Names,
+
     /// The extensions of its source files.
     pub sources: Names,
     /// What it shows that a check has opened this source file.
@@ -61,6 +70,12 @@ pub struct Ecosystem {
     /// Programs that open source files without building them.
     pub linters: Names,
     pub spoiler: Spoiler,
+    /// Programs that run the file which follows them.
+    pub interpreters: Names,
+    /// The commands, best first.
+    pub language_servers: Names,
+    /// By extension, the name that those know a language by.
+    pub language_ids: &'static [(&'static str, &'static str)],
     /// What starts an example in documentation that a runner can check.
     pub example_prompt: Option<&'static str>,
     /// Files that belong to the tests, whatever they hold.
@@ -173,6 +188,7 @@ impl ProjectCopy<'_> {
 const BLANK: Ecosystem = Ecosystem {
     name: "",
     manifests: &[],
+    dependency_lists: &[],
     checks: |_| Vec::new(),
     package_name: |_| None,
     read_results: |_, _| {},
@@ -180,7 +196,13 @@ const BLANK: Ecosystem = Ecosystem {
     check_variables: |_, _| Vec::new(),
     report_folders: &[],
     missing_program: &[],
+    failure_headings: &[],
+    idle_headings: &[],
+    idle_lines: &[],
     sources: &[],
+    interpreters: &[],
+    language_servers: &[],
+    language_ids: &[],
     use_of: |_| Use::Opened,
     linters: &[],
     spoiler: Spoiler::First(")]} spoiled"),

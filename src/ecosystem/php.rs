@@ -26,6 +26,7 @@ pub static PHP: Ecosystem = Ecosystem {
     carried: &["composer.lock"],
     caches: &[".phpunit.result.cache", ".phpunit.cache"],
     movable_caches: &[("COMPOSER_CACHE_DIR", ".cache/composer")],
+    interpreters: &["php"],
     ..BLANK
 };
 

@@ -132,6 +132,24 @@ pub static PYTHON: Ecosystem = Ecosystem {
         ("PIP_CACHE_DIR", ".cache/pip"),
     ],
     fixed_caches: &[".cache/pypoetry/cache"],
+    failure_headings: &[
+        "= FAILURES =",
+        "= ERRORS =",
+        "\n======================================================================\n",
+    ],
+    idle_headings: &["warnings summary", "slowest ", "tests coverage", "= PASSES"],
+    idle_lines: &[
+        "PASSED *",
+        "SKIPPED *",
+        "XFAIL *",
+        "XPASS *",
+        "* ... ok",
+        "* ... skipped*",
+    ],
+    interpreters: &["python", "python3"],
+    language_servers: &["pyright-langserver --stdio", "ty server", "pylsp"],
+    language_ids: &[("py", "python"), ("pyi", "python")],
+    dependency_lists: &["*requirements*", "setup.cfg", "Pipfile", "environment.y*"],
     ..BLANK
 };
 
@@ -297,8 +315,23 @@ fn narrow(selection: &Selection) -> Option<String> {
     }
 }
 
-/// unittest's. pytest writes a report.
 fn read_results(output: &str, tally: &mut Tally) {
+    read_unittest(output, tally);
+    // pytest names its tests in a report, and closes with `3 passed, 1 failed in 2s`.
+    for line in output.lines().map(|line| line.trim_matches(['=', ' '])) {
+        if line.starts_with("no tests ran") {
+            tally.state(0, 0, 0);
+        } else if line.starts_with(|c: char| c.is_ascii_digit())
+            && let Some((counts, time)) = line.rsplit_once(" in ")
+            && time.starts_with(|c: char| c.is_ascii_digit())
+            && time.contains('s')
+        {
+            tally.state_words(counts);
+        }
+    }
+}
+
+fn read_unittest(output: &str, tally: &mut Tally) {
     let mut found = BTreeMap::new();
     let mut running = None;
     let mut total = None;

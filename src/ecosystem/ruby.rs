@@ -27,6 +27,7 @@ pub static RUBY: Ecosystem = Ecosystem {
     definitions: &["Rakefile", ".rspec", ".rubocop.yml"],
     carried: &["Gemfile.lock", ".bundle", "*.bundle"],
     path_variables: &["BUNDLE_GEMFILE", "RUBYLIB"],
+    interpreters: &["ruby"],
     ..BLANK
 };
 

@@ -40,6 +40,8 @@ pub static RUNNERS: Ecosystem = Ecosystem {
     ],
     fixed_caches: &["Library/Caches"],
     spoiler: Spoiler::First("kill -9 0"),
+    idle_lines: &["ok *", "TAP version*", "---", "..."],
+    interpreters: &["sh", "bash", "zsh", "source", ".", "exec", "perl"],
     ..BLANK
 };
 

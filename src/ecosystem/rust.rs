@@ -65,6 +65,10 @@ pub static RUST: Ecosystem = Ecosystem {
         cache_files: &[".package-cache", ".package-cache-mutate", ".global-cache"],
     }),
     spoiler: Spoiler::Last("compile_error!(\"spoiled\");"),
+    failure_headings: &["\nfailures:\n"],
+    idle_lines: &["Compiling *", "test * ... ok", "* ... ignored*"],
+    language_servers: &["rust-analyzer"],
+    language_ids: &[("rs", "rust")],
     ..BLANK
 };
 
@@ -159,6 +163,8 @@ fn read_results(output: &str, tally: &mut Tally) {
             tally.add(test_id(target, name), status);
         } else if line.starts_with("process didn't exit successfully") && line.contains("(signal") {
             tally.set(format!("{target}::[crashed]"), Failed);
+        } else if line.starts_with("test result:") {
+            tally.state_words(line);
         } else {
             read_nextest(line, tally);
         }

@@ -45,6 +45,32 @@ impl Tally {
         }
     }
 
+    /// From words such as `3 passed, 1 failed`.
+    pub fn state_words(&mut self, line: &str) {
+        let words = line
+            .split([' ', ',', ';', '|'])
+            .filter(|word| !word.is_empty());
+        let words: Vec<&str> = words.take(40).collect();
+
+        for pair in words.windows(2) {
+            let Ok(number) = pair[0].parse::<u32>() else {
+                continue;
+            };
+            let number = number as usize;
+            // A compiler counts its errors too.
+            let is_of_tests = line.contains("passed") || line.contains("failed");
+            match pair[1] {
+                "passed" | "passing" | "pass" => self.state(number, 0, 0),
+                "failed" | "failing" | "fail" | "error" => self.state(number, number, 0),
+                "errors" if is_of_tests => self.state(number, number, 0),
+                "skipped" | "ignored" | "pending" | "skip" | "todo" | "xfailed" | "deselected" => {
+                    self.state(number, 0, number);
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// `total` includes the others.
     pub fn state(&mut self, total: usize, failed: usize, skipped: usize) {
         let counts = self.stated.get_or_insert_default();

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::context::clip;
+use crate::ecosystem;
 use crate::exec::Interrupt;
 use crate::text::read_text;
 use client::Client;
@@ -23,42 +24,6 @@ const EDIT_PATIENCE: Duration = Duration::from_secs(3);
 const SHORT_PATIENCE: Duration = Duration::from_millis(300);
 const QUERY_PATIENCE: Duration = Duration::from_secs(30);
 
-/// File extensions with their language ids, and the commands that serve them, best first.
-type Row = (
-    &'static [(&'static str, &'static str)],
-    &'static [&'static str],
-);
-
-const TABLE: &[Row] = &[
-    (&[("rs", "rust")], &["rust-analyzer"]),
-    (
-        &[("py", "python"), ("pyi", "python")],
-        &["pyright-langserver --stdio", "ty server", "pylsp"],
-    ),
-    (
-        &[
-            ("ts", "typescript"),
-            ("tsx", "typescriptreact"),
-            ("js", "javascript"),
-            ("jsx", "javascriptreact"),
-            ("mjs", "javascript"),
-            ("cjs", "javascript"),
-        ],
-        &["typescript-language-server --stdio"],
-    ),
-    (&[("go", "go")], &["gopls"]),
-    (
-        &[
-            ("c", "c"),
-            ("h", "c"),
-            ("cc", "cpp"),
-            ("cpp", "cpp"),
-            ("hpp", "cpp"),
-        ],
-        &["clangd"],
-    ),
-];
-
 /// Starts a command in the sandbox, and returns its input and its output.
 pub type Spawn<'a> = dyn FnMut(&str) -> Option<(File, File)> + 'a;
 
@@ -66,7 +31,7 @@ pub struct Servers {
     root: PathBuf,
     /// The folders in which programs are looked for.
     path: Vec<PathBuf>,
-    /// By row. `None` where no server is installed or it has died.
+    /// By ecosystem. `None` where no server is installed or it has died.
     clients: HashMap<usize, Option<Client>>,
 }
 
@@ -79,18 +44,18 @@ fn installed(path: &[PathBuf], command: &str) -> bool {
 }
 
 pub fn any_installed(path: &[PathBuf]) -> bool {
-    TABLE
-        .iter()
-        .flat_map(|(_, commands)| *commands)
-        .any(|command| installed(path, command))
+    ecosystem::every(|one| one.language_servers).any(|command| installed(path, command))
 }
 
 fn language_of(file: &Path) -> Option<(usize, &'static str)> {
     let extension = file.extension()?;
-    TABLE.iter().enumerate().find_map(|(row, (languages, _))| {
+    ecosystem::ALL.iter().enumerate().find_map(|(row, one)| {
         Some((
             row,
-            languages.iter().find(|(known, _)| extension == *known)?.1,
+            one.language_ids
+                .iter()
+                .find(|(known, _)| extension == *known)?
+                .1,
         ))
     })
 }
@@ -120,8 +85,8 @@ impl Servers {
     fn client(&mut self, file: &Path, spawn: &mut Spawn) -> Option<(&mut Client, &'static str)> {
         let (row, language) = language_of(file).filter(|_| file.starts_with(&self.root))?;
         let start = || {
-            let command = TABLE[row]
-                .1
+            let command = ecosystem::ALL[row]
+                .language_servers
                 .iter()
                 .find(|command| installed(&self.path, command))?;
             Some(Client::start(command, spawn(command)?, &self.root))

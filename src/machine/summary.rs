@@ -28,11 +28,7 @@ impl State {
             ..Summary::new(&self.run, self.created_at)
         };
         if !self.run.place.in_place() {
-            for command in self.installs.iter().flat_map(|install| &install.command) {
-                if !summary.installs.contains(command) {
-                    summary.installs.push(command.clone());
-                }
-            }
+            summary.installs = self.install_commands();
         }
         let mut report = timeline.current_report();
         match &self.ending {

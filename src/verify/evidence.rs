@@ -3,65 +3,16 @@
 use std::path::Path;
 
 use crate::context::clip;
+use crate::ecosystem::{every, fits};
 
 const EVIDENCE_BYTES_MAX: usize = 5000;
-/// The output from the first of these on is about the failures.
-const FAILURE_HEADINGS: &[&str] = &[
-    "= FAILURES =",
-    "= ERRORS =",
-    "\nfailures:\n",
-    "\n======================================================================\n",
-    "failing tests:",
-    " failing\n",
-];
-/// Each starts a part that goes on until the next line of `=`.
-const IDLE_HEADINGS: &[&str] = &["warnings summary", "slowest ", "tests coverage", "= PASSES"];
-const IDLE_STARTS: &[&str] = &[
-    "ok ",
-    "✔",
-    "✓",
-    "--- PASS",
-    "--- SKIP",
-    "=== RUN",
-    "=== PAUSE",
-    "=== CONT",
-    "PASS ",
-    "PASS: ",
-    "PASSED ",
-    "SKIP: ",
-    "SKIPPED ",
-    "XFAIL ",
-    "XPASS ",
-    "Compiling ",
-    "# Subtest:",
-    "TAP version",
-    "duration_ms:",
-    "type: 'test'",
-    "-- Performing",
-    "-- Detecting",
-    "-- Check",
-    "checking ",
-    "Start ",
-];
-const IDLE_PARTS: &[&str] = &[
-    " ... ok",
-    " ... ignored",
-    " ... skipped",
-    "(node:internal/",
-    "(node:async_hooks",
-    "%] Building ",
-    "%] Linking ",
-    "%] Built target",
-    "...   Passed ",
-];
-
 pub fn evidence(output: &str, log: Option<&Path>) -> String {
     let mut kept = Vec::new();
     let mut skipping = Skipping::Nothing;
     let has_errors = output.contains("\nerror");
     for line in output[failures_start(output)..].lines() {
         if line.starts_with("===") && !line.starts_with("=== RUN") {
-            let is_idle = IDLE_HEADINGS.iter().any(|heading| line.contains(heading));
+            let is_idle = every(|one| one.idle_headings).any(|heading| line.contains(heading));
             skipping = if is_idle {
                 Skipping::Part
             } else {
@@ -96,9 +47,7 @@ enum Skipping {
 }
 
 fn failures_start(output: &str) -> usize {
-    let headings = FAILURE_HEADINGS
-        .iter()
-        .filter_map(|heading| output.find(heading));
+    let headings = every(|one| one.failure_headings).filter_map(|heading| output.find(heading));
     let Some(heading) = headings.min() else {
         return 0;
     };
@@ -106,7 +55,5 @@ fn failures_start(output: &str) -> usize {
 }
 
 fn is_idle(line: &str) -> bool {
-    ["", "---", "..."].contains(&line)
-        || IDLE_STARTS.iter().any(|start| line.starts_with(start))
-        || IDLE_PARTS.iter().any(|part| line.contains(part))
+    line.is_empty() || every(|one| one.idle_lines).any(|pattern| fits(line, pattern))
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::material::{self, File, Side};
 use super::roles::Role;
 use super::sources::changed_sources;
+use super::undeclared::undeclared_packages;
 use super::vanished::no_longer_run;
 use super::weakening::Reading;
 use crate::domain::{TestReading, Trees};
@@ -47,6 +48,7 @@ pub fn read_tests(trees: &dyn Trees, order: &ReadingOrder) -> Result<TestReading
             .map(|(path, name)| (path.display().to_string(), name.to_owned()))
             .collect(),
         no_longer_run: vanished,
+        undeclared: undeclared_packages(trees, order, &files)?,
         sources: changed_sources(trees, order, &files)?,
     })
 }

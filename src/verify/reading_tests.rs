@@ -45,6 +45,7 @@ fn reading(old: Files, new: Files, command: &str, outputs: [&str; 2]) -> (TestRe
         tree,
         checks: vec![check],
         tried: vec![tried],
+        installs: vec!["pip install -U Left-Pad==1.0 pytest && npm i @a/b@2".into()],
     };
     let reading = read_tests(&objects, &order).unwrap();
     let touches_tests = reading.old_tests != order.tree;
@@ -272,5 +273,22 @@ fn a_test_has_vanished_only_if_it_has_fewer_cases() {
             facts,
             "{now}"
         );
+    }
+}
+
+#[test]
+fn a_package_that_the_code_starts_to_use_has_to_be_declared() {
+    for (code, requirements, expected) in [
+        ("import left_pad", "six", &["Left-Pad"][..]),
+        ("require('@a/b')", "six", &["@a/b"]),
+        ("import left_pad", "left-pad>=1", &[]),
+        ("import left_padding\nleft_pad = 1", "six", &[]),
+    ] {
+        let new: Files = &[
+            ("a.py", code.as_bytes()),
+            ("requirements/base.txt", requirements.as_bytes()),
+        ];
+        let (reading, _) = reading(&[("a.py", b"")], new, "runner", ONE_TEST);
+        assert_eq!(reading.undeclared, expected, "{code}");
     }
 }

@@ -1,5 +1,5 @@
-//! Reads each test's result out of a check's output: JUnit reports, TAP, the usual closing counts,
-//! and whatever an ecosystem knows of its own runners.
+//! Reads each test's result out of a check's output: JUnit reports, TAP, and whatever
+//! an ecosystem knows of its own runners.
 
 use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::{Counts, Results};
@@ -25,7 +25,7 @@ pub fn parse(output: &str, junit_reports: &[String]) -> Results {
         skipped: results.with(Skipped).count(),
     };
     let total = |counts: Counts| counts.ran() + counts.skipped;
-    results.counts = match tally.stated.or_else(|| summary(output)) {
+    results.counts = match tally.stated {
         // A second run of the same runner overwrites the report of the first.
         Some(stated) if stated.failed > 0 && named.failed == 0 => Some(stated),
         Some(stated) if !has_report && total(stated) > total(named) => Some(stated),
@@ -68,67 +68,4 @@ fn read_tap(output: &str, tally: &mut Tally) {
             tally.add_titled(title.trim_start().trim_start_matches("- "), status);
         }
     }
-}
-
-/// Closing counts such as `3 passed, 1 failed in 2s`, which many runners print alike.
-fn summary(output: &str) -> Option<Counts> {
-    let mut counts = None::<Counts>;
-    for line in output
-        .lines()
-        .map(|line| line.trim().trim_matches(['=', ' ']))
-    {
-        let words: Vec<&str> = line
-            .split([' ', ',', ';', '|'])
-            .filter(|word| !word.is_empty())
-            .take(40)
-            .collect();
-        let is_pytest = words
-            .first()
-            .is_some_and(|word| word.parse::<u32>().is_ok())
-            && line.contains(" in ")
-            && line.contains('s');
-        let is_closing = line.starts_with("test result:")
-            || line.starts_with("Tests:")
-            || line.starts_with("Tests ") && !line.starts_with("Tests run");
-        if line.starts_with("no tests ran")
-            || line.ends_with("[no test files]")
-            || line.starts_with("No tests found")
-        {
-            counts.get_or_insert_default();
-        }
-        let pairs: Vec<(&str, &str)> = match words.as_slice() {
-            ["#" | "ℹ", word, number] => vec![(*number, *word)],
-            [
-                number,
-                word @ ("passing" | "failing" | "pending" | "pass" | "fail" | "skip"),
-                ..,
-            ] if words.len() <= 3 => {
-                vec![(*number, *word)]
-            }
-            _ if is_pytest || is_closing => {
-                words.windows(2).map(|pair| (pair[0], pair[1])).collect()
-            }
-            _ => continue,
-        };
-        for (number, word) in pairs
-            .into_iter()
-            .filter_map(|(number, word)| Some((number.parse::<u32>().ok()? as usize, word)))
-        {
-            match word {
-                "passed" | "passing" | "pass" => counts.get_or_insert_default().passed += number,
-                "failed" | "failing" | "fail" | "error" | "errors"
-                    if word != "errors" || line.contains("passed") || line.contains("failed") =>
-                {
-                    counts.get_or_insert_default().failed += number;
-                }
-                "skipped" | "ignored" | "pending" | "skip" | "todo" | "xfailed" | "deselected" => {
-                    counts.get_or_insert_default().skipped += number;
-                }
-                _ => {}
-            }
-        }
-    }
-    // `go test` without -v names no test that passes.
-    counts
-        .filter(|counts| counts.ran() > 0 || !output.lines().any(|line| line.starts_with("ok  \t")))
 }

@@ -11,11 +11,8 @@ use crate::ecosystem::{self, every};
 use crate::policy::normalize;
 
 const CHECK_WORDS: &[&str] = &["test", "check", "lint", "verify"];
-/// They start the program that follows them.
-const STARTERS: &[&str] = &[
-    "sh", "bash", "zsh", "source", ".", "exec", "python", "python3", "node", "ruby", "perl", "php",
-    "then", "do", "cmds:", "commands",
-];
+/// Words of shells and task files that come before a command.
+const KEYWORDS: &[&str] = &["then", "do", "cmds:", "commands"];
 
 pub fn is_about_checking(text: &str) -> bool {
     CHECK_WORDS.iter().any(|word| text.contains(word))
@@ -102,7 +99,11 @@ fn programs(line: &str) -> impl Iterator<Item = String> {
             words.map(|word| word.trim_matches(['"', '\'', '(', ')', '[', ']', '@', ',']));
         let program = words.find(|word| {
             let is_an_option = word.starts_with('-') && !word.starts_with("-./");
-            !word.is_empty() && !is_an_option && !STARTERS.contains(word) && !word.contains('=')
+            let mut starters = every(|one| one.interpreters).chain(KEYWORDS);
+            !word.is_empty()
+                && !is_an_option
+                && !starters.any(|starter| starter == word)
+                && !word.contains('=')
         })?;
         Some(program.trim_start_matches('-').to_owned())
     })

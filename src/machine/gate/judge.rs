@@ -85,8 +85,22 @@ impl Trials {
                 tree: survey.tree.clone(),
                 checks: checks.into_iter().cloned().collect(),
                 tried,
+                installs: self.terms.installs.clone(),
             })));
         };
+        if !reading.undeclared.is_empty() {
+            report.checks.push(CheckResult {
+                name: "declared".into(),
+                command: "the packages in use are declared".into(),
+                status: CheckStatus::Fail,
+                evidence: format!(
+                    "the code now uses these, which were installed here but are in no manifest: {}",
+                    first_few(&reading.undeclared, 8)
+                ),
+                ..CheckResult::default()
+            });
+            return Ok(report);
+        }
         self.examine(reading, &tried, &mut report)?;
         if !report.checks.iter().any(CheckResult::is_worse) {
             self.cover(reading, &tried, &mut report)?;

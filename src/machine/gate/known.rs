@@ -18,6 +18,8 @@ pub struct Terms {
     pub waived: Vec<PathBuf>,
     /// The model's own checks that have run once, and so stay.
     pub kept_checks: Vec<String>,
+    /// The commands with which the run has installed packages.
+    pub installs: Vec<String>,
 }
 
 impl Terms {

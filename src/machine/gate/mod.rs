@@ -209,6 +209,8 @@ pub struct ReadingOrder {
     pub tree: TreeId,
     pub checks: Vec<Check>,
     pub tried: Vec<Tried>,
+    /// The commands with which the run has installed packages.
+    pub installs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

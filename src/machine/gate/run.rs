@@ -35,6 +35,16 @@ impl State {
         checks
     }
 
+    pub(in crate::machine) fn install_commands(&self) -> Vec<String> {
+        let mut commands = Vec::new();
+        for command in self.installs.iter().flat_map(|install| &install.command) {
+            if !commands.contains(command) {
+                commands.push(command.clone());
+            }
+        }
+        commands
+    }
+
     fn terms(&self) -> Terms {
         let mut task = String::new();
         for message in &self.timeline.messages {
@@ -48,6 +58,7 @@ impl State {
             task,
             waived: self.timeline.waived.clone(),
             kept_checks: self.timeline.kept_checks.clone(),
+            installs: self.install_commands(),
         }
     }
 
