@@ -89,8 +89,8 @@ fn create_git_folder(
     let Some(head) = place.head.as_ref().filter(|head| origin.has_commit(head)) else {
         return Ok(());
     };
-    // .NET's builds read this file, and insist on its header.
-    let mut refs = format!("# pack-refs with: \n{head} refs/heads/{branch}\n");
+    // Other readers of this file, in .NET's builds and in GitPython, insist on the header.
+    let mut refs = format!("# pack-refs with: peeled \n{head} refs/heads/{branch}\n");
     for reference in repository.references()?.flatten() {
         let name = String::from_utf8_lossy(reference.name_bytes());
         let shared = ["refs/heads/", "refs/tags/", "refs/remotes/"]
@@ -101,6 +101,12 @@ fn create_git_folder(
             .filter(|_| shared && !name.starts_with("refs/heads/codeagent/"))
         {
             _ = writeln!(refs, "{target} {name}");
+            if reference.is_tag()
+                && let Ok(tagged) = reference.peel(git2::ObjectType::Any)
+                && tagged.id() != target
+            {
+                _ = writeln!(refs, "^{}", tagged.id());
+            }
         }
     }
     fs::write(folder.join("packed-refs"), refs)?;
