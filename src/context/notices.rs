@@ -81,6 +81,11 @@ pub fn describe_report(report: &Report, doubt: Option<Doubt>) -> String {
              If not, leave them and say so.\n",
         );
     }
+    if doubt == Some(Doubt::AlreadyFailing) {
+        for note in &report.notes {
+            _ = writeln!(text, "{note}");
+        }
+    }
     if !report.not_covered.is_empty() && !report.coverage_waived {
         _ = writeln!(
             text,

@@ -135,6 +135,10 @@ pub enum Trial {
     /// They passed alone, so all tests run again with them.
     Confirm,
     Baseline,
+    /// The tests that failed in a baseline which ran beside other commands, with none beside them.
+    BaselineRetry,
+    /// One of them passed then, so the whole baseline runs again.
+    BaselineConfirm,
     OldTestsOnNewCode,
     NewTestsOnOldCode,
     /// In place of `Current`, in a copy without what the run or a check has left lying about.
@@ -149,6 +153,13 @@ impl Trial {
         matches!(
             self,
             Self::Current | Self::Clean | Self::Retry | Self::Confirm
+        )
+    }
+
+    pub(crate) fn is_on_starting_tree(self) -> bool {
+        matches!(
+            self,
+            Self::Baseline | Self::BaselineRetry | Self::BaselineConfirm
         )
     }
 
@@ -176,7 +187,7 @@ pub struct CheckResult {
     /// It failed at the start too, and has got no worse.
     #[serde(skip_serializing_if = "is_default")]
     pub no_worse: bool,
-    /// A detected lint, type or build check: it cannot finish a run by itself, and it blocks
+    /// Such as a detected lint, type or build check: it cannot finish a run by itself, and it blocks
     /// one only by getting worse.
     #[serde(skip_serializing_if = "is_default")]
     pub advisory: bool,
@@ -203,11 +214,8 @@ impl CheckResult {
         self.status == CheckStatus::Fail && !self.no_worse
     }
 
-    /// A command of the model's own choice could be `true`, so it has to run tests.
     fn vouches(&self) -> bool {
-        let has_tests = self.counts.is_some_and(|counts| counts.passed > 0);
-        let holds = self.status == CheckStatus::Pass || self.accepted;
-        holds && !self.advisory && (has_tests || !self.added)
+        !self.advisory && (self.status == CheckStatus::Pass || self.accepted)
     }
 }
 

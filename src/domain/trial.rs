@@ -78,6 +78,11 @@ pub struct CheckRun {
     /// The changed files that it opened.
     #[serde(skip_serializing_if = "is_default")]
     pub used: BTreeMap<String, Use>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_killed: bool,
+    /// Other commands ran at the same time, and may have got in its way.
+    #[serde(skip_serializing_if = "is_default")]
+    pub had_company: bool,
     /// We know how to run only some of its tests.
     #[serde(skip_serializing_if = "is_default")]
     pub can_narrow: bool,
@@ -91,6 +96,8 @@ pub struct CheckRun {
 pub enum Use {
     /// A linter or a coverage report does as much.
     Opened,
+    /// By a runner that opens files only to load them, though a test may read one as text.
+    Requested,
     /// If it was the check that opened the file, it has built it.
     Compiled,
     /// Its interpreter has left a trace.
@@ -179,6 +186,9 @@ pub struct TestReading {
     pub changed_expectations: Vec<(String, String)>,
     /// For each check, by its label: facts about tests that ran at the start and do not now.
     pub no_longer_run: BTreeMap<String, Vec<String>>,
+    /// The labels of the checks in which a failure keeps later tests from running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_early: Vec<String>,
     /// The changed files that a check has to exercise.
     #[serde(default)]
     pub sources: Vec<ChangedSource>,

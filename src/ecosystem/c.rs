@@ -8,7 +8,7 @@ use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::Use;
 
 /// Our own, so that the user's `build` keeps its settings.
-const BUILD: &str = "build-check";
+pub const BUILD: &str = "build-check";
 /// Options of these kinds need tools that CI installs, or slow the tests down.
 const UNWANTED_OPTIONS: &[&str] = &[
     "SANITI",
@@ -26,6 +26,8 @@ const UNWANTED_OPTIONS: &[&str] = &[
     "TIDY",
     "SYSTEM",
 ];
+
+const NEGATIONS: &[&str] = &["NO", "WITHOUT", "DISABLE", "SKIP", "OMIT", "EXCLUDE"];
 
 pub static C: Ecosystem = Ecosystem {
     name: "C/C++",
@@ -48,7 +50,6 @@ pub static C: Ecosystem = Ecosystem {
     },
     sources: &["c", "h", "cc", "cpp", "cxx", "hh", "hpp", "hxx", "m", "mm"],
     use_of: |_| Use::Compiled,
-    linters: &["clang-format", "clang-tidy", "cppcheck", " -MM "],
     build_files: &[
         "CMakeLists.txt",
         "*.cmake",
@@ -82,6 +83,8 @@ pub static C: Ecosystem = Ecosystem {
         ("cpp", "cpp"),
         ("hpp", "cpp"),
     ],
+    runner_names: &["ctest"],
+    stopping_flags: &["--stop-on-failure"],
     ..BLANK
 };
 
@@ -155,7 +158,8 @@ fn cmake_options(folder: &Folder) -> BTreeSet<String> {
             let mut words = folder.ci_steps().flat_map(|step| &step.words);
             words.any(|word| word.to_uppercase().contains(&format!("-D{capitals}=ON")))
         };
-        if builds_tests || is_in_ci() {
+        let is_negated = capitals.split('_').any(|word| NEGATIONS.contains(&word));
+        if !is_negated && (builds_tests || is_in_ci()) {
             options.insert(name.to_owned());
         }
     }
@@ -183,10 +187,54 @@ fn autotools(folder: &Folder) -> Option<String> {
     options.retain(|option| option.ends_with("=builtin") && !option.contains(['$', ' ', '\'']));
     options.insert(0, "./configure".into());
     let configure = options.join(" ");
-    Some(format!("autoreconf -i && {configure} && make check"))
+    // The user's own configuration stays as it is.
+    Some(format!(
+        "{{ test -e Makefile || {{ autoreconf -i && {configure}; }}; }} && make -k check"
+    ))
 }
 
 fn read_results(output: &str, tally: &mut Tally) {
+    read_build_tools(output, tally);
+    // Those show a test program's own output only when it fails.
+    if tally.tests.is_empty() {
+        read_test_programs(output, tally);
+    }
+}
+
+/// GoogleTest, Unity, and the counts that a program of one's own tends to print.
+fn read_test_programs(output: &str, tally: &mut Tally) {
+    for line in output.lines() {
+        let words: Vec<&str> = line.split_whitespace().take(7).collect();
+        let number = |word: &str| word.parse::<u32>().map(|number| number as usize);
+        match words.as_slice() {
+            ["[", verdict, "]", name, ..] if name.contains('.') => {
+                let id = name.trim_end_matches(',').replacen('.', "::", 1);
+                match *verdict {
+                    "OK" => tally.set(id, Passed),
+                    "FAILED" => tally.set(id, Failed),
+                    "SKIPPED" => tally.set(id, Skipped),
+                    _ => {}
+                }
+            }
+            [total, "Tests", failed, "Failures", skipped, "Ignored"] => {
+                if let (Ok(total), Ok(failed), Ok(skipped)) =
+                    (number(total), number(failed), number(skipped))
+                {
+                    tally.state(total, failed, skipped);
+                }
+            }
+            [word @ ("PASSED:" | "FAILED:"), count] => {
+                tally.state_words(&format!(
+                    "{count} {}",
+                    word.trim_end_matches(':').to_lowercase()
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn read_build_tools(output: &str, tally: &mut Tally) {
     let is_automake = output.contains("\n# TOTAL:");
     let is_meson = output.contains("\nOk: ");
     for line in output.lines().map(str::trim) {

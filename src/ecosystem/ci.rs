@@ -63,6 +63,9 @@ fn collect(node: &Yaml, dir: &Path, steps: &mut Vec<Step>) {
     let Some(entries) = node.as_hash() else {
         return;
     };
+    if is_experimental(node) {
+        return;
+    }
     let own = node["working-directory"].as_str();
     let usual = node["defaults"]["run"]["working-directory"].as_str();
     let dir = own.or(usual).map_or(dir, Path::new);
@@ -75,6 +78,24 @@ fn collect(node: &Yaml, dir: &Path, steps: &mut Vec<Step>) {
         }
         collect(value, dir, steps);
     }
+}
+
+/// A job or a step that may fail, or that only an unreleased toolchain runs.
+fn is_experimental(node: &Yaml) -> bool {
+    let is_unreleased = |value: &Yaml| {
+        let text = value.as_str().unwrap_or_default();
+        (text.contains("nightly") || text.contains("miri"))
+            && !text.contains("!=")
+            && !text.contains("stable")
+    };
+    let mut steps = node["steps"].as_vec().into_iter().flatten();
+    let installs_one = |step: &Yaml| {
+        step["if"].is_badvalue()
+            && (is_unreleased(&step["uses"]) || is_unreleased(&step["with"]["toolchain"]))
+    };
+    is_unreleased(&node["if"])
+        || node["continue-on-error"].as_bool() == Some(true)
+        || steps.any(installs_one)
 }
 
 fn split(script: &str, dir: &Path, steps: &mut Vec<Step>) {

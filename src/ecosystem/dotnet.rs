@@ -25,7 +25,6 @@ pub static DOTNET: Ecosystem = Ecosystem {
     },
     sources: &["cs", "fs", "vb"],
     use_of: |_| Use::Compiled,
-    linters: &["dotnet format"],
     definitions: &["*.runsettings"],
     movable_caches: &[
         ("NUGET_PACKAGES", ".nuget/packages"),

@@ -4,6 +4,7 @@ use super::folder::{Folder, Found};
 use super::tally::{Numbers, numbered};
 use super::{BLANK, Ecosystem, Tally};
 use crate::domain::TestStatus::Failed;
+use crate::domain::Use;
 
 pub static ELIXIR: Ecosystem = Ecosystem {
     name: "Elixir",
@@ -26,6 +27,8 @@ pub static ELIXIR: Ecosystem = Ecosystem {
         is_build.then_some(super::BuildFolder::Movable { without: &[] })
     },
     fixed_caches: &[".hex/packages", ".cache/rebar3"],
+    use_of: |_| Use::Compiled,
+    stopping_flags: &["--max-failures*"],
     ..BLANK
 };
 

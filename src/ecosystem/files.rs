@@ -4,22 +4,6 @@ use std::path::Path;
 
 use super::{ALL, BuildFolder, Ecosystem, every};
 
-const PROSE_EXTENSIONS: &[&str] = &["md", "markdown", "mdx", "rst", "adoc", "rdoc"];
-const PROSE_NAMES: &[&str] = &[
-    "README",
-    "LICENSE",
-    "LICENCE",
-    "COPYING",
-    "NOTICE",
-    "AUTHORS",
-    "CHANGES",
-    "CHANGELOG",
-    "NEWS",
-    "HISTORY",
-    "CONTRIBUTORS",
-    "TODO",
-    "NOTES",
-];
 /// Marks a folder of build output, for any tool.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
@@ -51,15 +35,30 @@ pub fn of_source(path: &Path) -> Option<&'static Ecosystem> {
     ecosystems.find(|ecosystem| ecosystem.sources.contains(&extension))
 }
 
-pub fn is_prose(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or("txt".as_ref());
-    if extension != "txt" {
-        return PROSE_EXTENSIONS.iter().any(|prose| extension == *prose);
+/// Also for a script without an extension.
+pub fn of_code(path: &Path, text: &str) -> Option<&'static Ecosystem> {
+    if let Some(ecosystem) = of_source(path) {
+        return Some(ecosystem);
     }
-    let stem = path.file_stem().unwrap_or_default();
-    PROSE_NAMES
-        .iter()
-        .any(|name| stem.eq_ignore_ascii_case(name))
+    let first_line = text.strip_prefix("#!")?.lines().next()?;
+    let words: Vec<&str> = first_line.split(['/', ' ']).collect();
+    let runs_it = |ecosystem: &&Ecosystem| {
+        ecosystem
+            .interpreters
+            .iter()
+            .any(|name| words.contains(name))
+    };
+    ALL.into_iter().find(runs_it)
+}
+
+/// Keeps the folders of our own builds out of the user's `git status`.
+pub fn hide_builds(package: &Path) {
+    let folder = package.join(super::c::BUILD);
+    if folder.symlink_metadata().is_ok_and(|found| found.is_dir())
+        && let Ok(mut file) = std::fs::File::create_new(folder.join(".gitignore"))
+    {
+        _ = std::io::Write::write_all(&mut file, b"*\n");
+    }
 }
 
 pub fn is_manifest(path: &Path) -> bool {
@@ -93,6 +92,10 @@ pub fn is_installed(path: &Path) -> bool {
     ALL.iter().any(|ecosystem| (ecosystem.is_installed)(path))
 }
 
+pub fn is_lock(path: &Path) -> bool {
+    is_named(path, every(|ecosystem| ecosystem.locks))
+}
+
 pub fn build_folder(path: &Path) -> Option<BuildFolder> {
     ALL.iter()
         .find_map(|ecosystem| (ecosystem.build_folder)(path))
@@ -100,15 +103,17 @@ pub fn build_folder(path: &Path) -> Option<BuildFolder> {
 
 /// Whether a copy of the project needs this absolute, ignored path to build warm and offline.
 pub fn is_dependency(path: &Path) -> bool {
-    is_named(path, every(|ecosystem| ecosystem.carried))
+    is_lock(path)
+        || is_named(path, every(|ecosystem| ecosystem.carried))
         || is_installed(path)
         || matches!(build_folder(path), Some(BuildFolder::Movable { .. }))
 }
 
 /// Whether it lies in something that is a dependency by its name alone.
 pub fn has_dependency_name(path: &Path) -> bool {
-    path.iter()
-        .any(|part| every(|ecosystem| ecosystem.carried).any(|name| part == *name))
+    path.iter().any(|part| {
+        is_lock(part.as_ref()) || every(|ecosystem| ecosystem.carried).any(|name| part == *name)
+    })
 }
 
 /// Virtual environments and build folders say what they are.

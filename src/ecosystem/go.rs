@@ -58,7 +58,6 @@ pub static GO: Ecosystem = Ecosystem {
     narrow,
     sources: &["go"],
     use_of,
-    linters: &["gofmt", "golangci-lint"],
     definitions: &[".golangci*"],
     is_installed: |folder| folder.ends_with("vendor"),
     carried: &["vendor"],
@@ -79,6 +78,7 @@ pub static GO: Ecosystem = Ecosystem {
     ],
     language_servers: &["gopls"],
     language_ids: &[("go", "go")],
+    stopping_flags: &["-failfast"],
     ..BLANK
 };
 

@@ -3,6 +3,7 @@
 use super::folder::{Folder, Found};
 use super::tally::numbered;
 use super::{BLANK, Ecosystem, Selection, Spoiler, Tally, has_word, quoted};
+use crate::domain::Check;
 use crate::domain::CheckKind::{Build, Lint, Types};
 use crate::domain::TestStatus::{Failed, Passed, Skipped};
 
@@ -73,14 +74,7 @@ pub static JAVASCRIPT: Ecosystem = Ecosystem {
         ],
     )],
     is_installed: |folder| folder.ends_with(MODULES) || folder.ends_with(".yarn"),
-    carried: &[
-        MODULES,
-        ".yarn",
-        ".pnp.cjs",
-        ".pnp.loader.mjs",
-        "package-lock.json",
-        "*.node",
-    ],
+    carried: &[MODULES, ".yarn", ".pnp.cjs", ".pnp.loader.mjs", "*.node"],
     always_ignored: &[MODULES],
     path_holders: &[".modules.yaml", ".pnpm-workspace-state-v1.json"],
     path_variables: &["NODE_PATH"],
@@ -117,6 +111,14 @@ pub static JAVASCRIPT: Ecosystem = Ecosystem {
         ("mjs", "javascript"),
         ("cjs", "javascript"),
     ],
+    locks: &["package-lock.json"],
+    runner_names: &[
+        "mocha", "_mocha", "jest", "vitest", "ava", "tap", "tape", "--test",
+    ],
+    stopping_flags: &["-b", "--bail*", "--fail-fast"],
+    only_loads,
+    sweeping_calls: &["readdir", "glob", "opendir"],
+    unknown_task: &["Missing script"],
     ..BLANK
 };
 
@@ -154,6 +156,9 @@ fn checks(folder: &Folder) -> Vec<Found> {
         let verb = if manager == "bun" { "run test" } else { "test" };
         let mut found = Found::test(format!("{manager} {verb}"));
         found.script = text.to_owned();
+        if let Some(before) = package["scripts"]["pretest"].as_str() {
+            found.script = format!("{before} && {text}");
+        }
         if FANS_OUT.iter().any(|words| text.contains(words)) {
             found = found.with_members();
         }
@@ -173,6 +178,15 @@ fn checks(folder: &Folder) -> Vec<Found> {
 fn is_a_check(script: &str) -> bool {
     let mut words = script.split([' ', '=']);
     !script.contains("no test specified") && !words.any(|word| ["--fix", "--write"].contains(&word))
+}
+
+/// jest reads every file that it finds, and so does a coverage report.
+fn only_loads(check: &Check) -> bool {
+    let script = &check.script;
+    let is_plain = ["node --test", "mocha", "tape ", "vitest"]
+        .iter()
+        .any(|start| script.starts_with(start));
+    is_plain && !script.contains(['&', ';', '|']) && !script.contains("coverage")
 }
 
 /// A manager hands our arguments to the last command of the script.
@@ -205,7 +219,13 @@ fn narrow(selection: &Selection) -> Option<String> {
 }
 
 fn read_results(output: &str, tally: &mut Tally) {
-    read_ticks(output, tally);
+    // Any program can print a tick.
+    if [" passing", "ℹ tests", "Tests:", "Tests  "]
+        .iter()
+        .any(|closing| output.contains(closing))
+    {
+        read_ticks(output, tally);
+    }
     for line in output.lines().map(str::trim) {
         let words: Vec<&str> = line.split_whitespace().take(4).collect();
         match words.as_slice() {

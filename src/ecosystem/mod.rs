@@ -53,8 +53,14 @@ pub struct Ecosystem {
     check_variables: fn(&Path, Inherited) -> Variables,
     /// Where its runners leave JUnit reports, below a package or its modules.
     pub report_folders: Names,
+    /// The programs that run its tests.
+    pub runner_names: Names,
+    /// With one of these, they stop at the first failure.
+    pub stopping_flags: Names,
     /// What it prints in place of "command not found".
     pub missing_program: Names,
+    /// What it prints when it is asked for something that the project does not have.
+    pub unknown_task: Names,
 
     /// Its runners' output from the first of these on is about the failures.
     pub failure_headings: Names,
@@ -67,8 +73,10 @@ pub struct Ecosystem {
     pub sources: Names,
     /// What it shows that a check has opened this source file.
     pub use_of: fn(&Path) -> Use,
-    /// Programs that open source files without building them.
-    pub linters: Names,
+    /// Whether this check of its own opens a source file only to load it, unless a test reads it.
+    pub only_loads: fn(&Check) -> bool,
+    /// With one of these, a test can come to read source files as text.
+    pub sweeping_calls: Names,
     pub spoiler: Spoiler,
     /// Programs that run the file which follows them.
     pub interpreters: Names,
@@ -95,6 +103,8 @@ pub struct Ecosystem {
     is_installed: fn(&Path) -> bool,
     /// Whether this is the folder of a build that notices every change to its sources.
     build_folder: fn(&Path) -> Option<BuildFolder>,
+    /// Files in which a package manager notes what it has chosen.
+    locks: Names,
     /// Other ignored files that a copy of the project needs.
     carried: Names,
     /// Rebuilt without being asked.
@@ -196,6 +206,7 @@ const BLANK: Ecosystem = Ecosystem {
     check_variables: |_, _| Vec::new(),
     report_folders: &[],
     missing_program: &[],
+    unknown_task: &[],
     failure_headings: &[],
     idle_headings: &[],
     idle_lines: &[],
@@ -204,7 +215,11 @@ const BLANK: Ecosystem = Ecosystem {
     language_servers: &[],
     language_ids: &[],
     use_of: |_| Use::Opened,
-    linters: &[],
+    only_loads: |_| false,
+    sweeping_calls: &[],
+    locks: &[],
+    runner_names: &[],
+    stopping_flags: &[],
     spoiler: Spoiler::First(")]} spoiled"),
     example_prompt: None,
     test_support: &[],
@@ -267,6 +282,12 @@ pub fn narrow(check: &Check, names: &[&str]) -> Option<String> {
         .iter()
         .find_map(|ecosystem| (ecosystem.narrow)(&selection))?;
     Some(format!("{}{narrowed}", command.strip_suffix(last)?))
+}
+
+/// Whether the check runs a language's own tool, and not a task or script that may do anything.
+pub fn is_native(check: &Check) -> bool {
+    let program = check.command.split(' ').next().unwrap_or_default();
+    !check.sources.is_empty() && !runners::PROGRAMS.contains(&program)
 }
 
 pub fn check_variables(report: &Path, inherited: Inherited) -> Variables {

@@ -23,10 +23,14 @@ pub static PHP: Ecosystem = Ecosystem {
     definitions: SETTINGS,
     task_files: &["composer.json"],
     manifest_keys: &[("composer.json", &["scripts"])],
-    carried: &["composer.lock"],
+    locks: &["composer.lock"],
     caches: &[".phpunit.result.cache", ".phpunit.cache"],
     movable_caches: &[("COMPOSER_CACHE_DIR", ".cache/composer")],
     interpreters: &["php"],
+    runner_names: &["phpunit", "pest"],
+    stopping_flags: &["--stop-on-*"],
+    only_loads: |check| check.command.ends_with("phpunit"),
+    sweeping_calls: &["glob(", "scandir", "DirectoryIterator", "Finder"],
     ..BLANK
 };
 

@@ -87,8 +87,6 @@ pub static PYTHON: Ecosystem = Ecosystem {
     is_installed: |folder| is_environment(folder) || super::is_named(folder, &[".tox", ".nox"]),
     // An editable install writes `_version.py`, and the package imports it.
     carried: &[
-        "uv.lock",
-        "poetry.lock",
         ".python-version",
         "_version.py",
         "*.egg-info",
@@ -150,6 +148,10 @@ pub static PYTHON: Ecosystem = Ecosystem {
     language_servers: &["pyright-langserver --stdio", "ty server", "pylsp"],
     language_ids: &[("py", "python"), ("pyi", "python")],
     dependency_lists: &["*requirements*", "setup.cfg", "Pipfile", "environment.y*"],
+    locks: &["uv.lock", "poetry.lock"],
+    runner_names: &["pytest", "unittest", "tox", "nox"],
+    stopping_flags: &["-x", "-f", "--exitfirst", "--failfast", "--maxfail*"],
+    unknown_task: &["can't open file", "file or directory not found"],
     ..BLANK
 };
 
@@ -292,8 +294,9 @@ fn unittest(folder: &Folder, python: &str, files: &[PathBuf]) -> String {
 fn check_variables(report: &Path, inherited: Inherited) -> Variables {
     let own = inherited("PYTEST_ADDOPTS").unwrap_or_default();
     let report = quoted(&report.to_string_lossy());
-    // One module that cannot be imported must not keep the others' tests from running.
-    let options = format!("--tb=short --continue-on-collection-errors {own} --junitxml={report}");
+    // No failure may keep the other tests from running, not even a module that does not load.
+    let options =
+        format!("--tb=short --continue-on-collection-errors {own} --maxfail=0 --junitxml={report}");
     vec![
         variable("PYTEST_ADDOPTS", options),
         variable("PYTHONDONTWRITEBYTECODE", ""),

@@ -25,9 +25,15 @@ pub static RUBY: Ecosystem = Ecosystem {
     spoiler: Spoiler::First("Process.kill(:KILL, 0) # rubocop:disable all"),
     test_support: &["spec_helper.rb", "test_helper.rb", "rails_helper.rb"],
     definitions: &["Rakefile", ".rspec", ".rubocop.yml"],
-    carried: &["Gemfile.lock", ".bundle", "*.bundle"],
+    carried: &[".bundle", "*.bundle"],
     path_variables: &["BUNDLE_GEMFILE", "RUBYLIB"],
     interpreters: &["ruby"],
+    locks: &["Gemfile.lock"],
+    runner_names: &["rspec"],
+    stopping_flags: &["--fail-fast*"],
+    only_loads: |_| true,
+    sweeping_calls: &["Dir[", "Dir.", "glob", "SimpleCov", "RuboCop", "FileList"],
+    unknown_task: &["Don't know how to build task"],
     ..BLANK
 };
 

@@ -12,6 +12,7 @@ const TASKFILES: &[&str] = &[
     "taskfile.yml",
     "taskfile.yaml",
 ];
+pub const PROGRAMS: &[&str] = &["make", "just", "task"];
 const TARGETS: &[&str] = &["test", "tests", "check"];
 
 pub static RUNNERS: Ecosystem = Ecosystem {
@@ -42,6 +43,11 @@ pub static RUNNERS: Ecosystem = Ecosystem {
     spoiler: Spoiler::First("kill -9 0"),
     idle_lines: &["ok *", "TAP version*", "---", "..."],
     interpreters: &["sh", "bash", "zsh", "source", ".", "exec", "perl"],
+    unknown_task: &[
+        "No rule to make target",
+        "does not contain recipe",
+        "\" does not exist",
+    ],
     ..BLANK
 };
 

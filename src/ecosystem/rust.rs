@@ -37,7 +37,6 @@ pub static RUST: Ecosystem = Ecosystem {
             Use::Compiled
         }
     },
-    linters: &["rustfmt", "cargo fmt"],
     definitions: &["clippy.toml", ".clippy.toml", "nextest.toml", ".cargo/"],
     manifest_keys: &[(
         "Cargo.toml",
@@ -55,7 +54,7 @@ pub static RUST: Ecosystem = Ecosystem {
         ],
     )],
     build_folder,
-    carried: &["Cargo.lock"],
+    locks: &["Cargo.lock"],
     copy_variables,
     movable_caches: &[("SCCACHE_DIR", ".cache/sccache")],
     tool_home: Some(ToolHome {

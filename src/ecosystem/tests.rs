@@ -154,8 +154,7 @@ const WORKFLOW: &str = ".github/workflows/ci.yml";
 #[test]
 fn compiled_and_scripted_projects_and_task_runners_have_a_test() {
     let cmake = "cmake --build build-check && ctest --test-dir build-check --output-on-failure";
-    let options =
-        "project(a)\noption(A_BUILD_TESTS \"\" OFF)\noption(A_DOCS \"\" OFF)\nenable_testing()";
+    let options = "project(a)\noption(A_BUILD_TESTS \"\" OFF)\noption(A_WITHOUT_TESTS \"\" OFF)\noption(A_DOCS \"\" OFF)\nenable_testing()";
     let cases: &[(Files, &str)] = &[
         (
             &[("CMakeLists.txt", options), ("Makefile", "test:\n")],
@@ -167,7 +166,7 @@ fn compiled_and_scripted_projects_and_task_runners_have_a_test() {
         ),
         (
             &[("configure.ac", ""), ("Makefile.am", "TESTS = a")],
-            "autoreconf -i && ./configure && make check",
+            "{ test -e Makefile || { autoreconf -i && ./configure; }; } && make -k check",
         ),
         (
             &[
@@ -267,6 +266,10 @@ fn the_features_that_ci_builds_and_tests_are_checked_too() {
             &[test, "cargo test --no-fail-fast --all-features"],
         ),
         ("cd other && cargo test --all-features", &[test]),
+        (
+            "cargo test --all-features\n        if: matrix.rust == 'nightly'\n      - run: cargo test -F fast",
+            &[test, "cargo test --no-fail-fast --features fast"],
+        ),
     ];
     for (step, expected) in cases {
         let workflow = format!("jobs:\n  a:\n    steps:\n      - run: |\n          {step}\n");

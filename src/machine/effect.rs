@@ -40,7 +40,8 @@ pub enum Effect {
     /// `HookFinished`.
     RunHook(Hook),
     /// `CheckSettled` for those that are remembered, and `BaselinesStarted`. The others start with
-    /// the next effect that takes time, and each is answered with a `CheckSettled` later on.
+    /// the next effect that takes time, and each is answered with a `CheckSettled` later on. A
+    /// check's fallback follows it, and runs only if the check is unavailable.
     StartBaselines(Vec<TrialOrder>),
     /// `GateOpened` or `ByproductsTaken`. `checked` is the tree on which the checks have run already.
     Survey {

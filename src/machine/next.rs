@@ -268,9 +268,13 @@ impl State {
         }
         let doubt = self.verdict(report).err();
         let is_refused = doubt.is_some_and(|doubt| doubt != Doubt::NoChanges);
+        let mut text = crate::context::describe_report(report, doubt);
+        if let Some(doubt) = doubt.filter(|_| is_refused) {
+            text = format!("Not done: {doubt}.\n{text}");
+        }
         ToolResult {
             failed: is_refused || report.checks.iter().any(CheckResult::blocks),
-            ..ToolResult::ok(crate::context::describe_report(report, doubt).trim_end())
+            ..ToolResult::ok(text.trim_end())
         }
     }
 }

@@ -130,6 +130,21 @@ impl Timeline {
             .unwrap_or_default()
     }
 
+    /// Of each file outside the checkpoints that the run has overwritten, the latest.
+    pub fn users_versions(&self) -> BTreeMap<PathBuf, Version> {
+        let mut versions = BTreeMap::new();
+        for (_, file) in &self.displaced {
+            if let Some(version) = file
+                .saved
+                .as_ref()
+                .filter(|version| version.folder_bits().is_none())
+            {
+                versions.insert(file.path.clone(), version.clone());
+            }
+        }
+        versions
+    }
+
     /// The user's latest version of a file outside the checkpoints that the run has overwritten.
     pub(super) fn last_saved(&self, path: &Path) -> Option<&Version> {
         let mut files = self

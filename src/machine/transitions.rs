@@ -337,6 +337,10 @@ impl State {
         if settings.permissions.mode != Mode::ReadOnly {
             self.planning = None;
         }
+        if settings.verify.checks != self.run.settings.verify.checks {
+            self.timeline.added_checks.clear();
+            self.timeline.kept_checks.clear();
+        }
         if settings.sandbox != self.run.settings.sandbox {
             self.memory.forget_all_but_passed_baselines();
         }

@@ -236,7 +236,7 @@ impl Source<'_> {
         }
     }
 
-    /// Whether it only says, to a person, what a case is or why it failed.
+    /// Whether it only describes a test, or its failure.
     fn is_message(&self, node: Node) -> bool {
         const LABELS: &[&str] = &["msg", "reason", "id", "ids"];
         const REPORTS: &[&str] = &["t.Error", "t.Fatal", "t.Log", "b.Error", "b.Fatal"];
@@ -253,6 +253,10 @@ impl Source<'_> {
                     .iter()
                     .any(|call| line.is_some_and(|callee| callee.starts_with(call)))
             }
+            // How many assertions there are to be.
+            "arguments" => [".plan", ".assertions"]
+                .iter()
+                .any(|call| self.text[..node.start_byte()].ends_with(call)),
             "string" if self.text[..node.start_byte()].trim_end().ends_with(',') => {
                 node.next_sibling().is_none()
                     && node

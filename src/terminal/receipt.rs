@@ -27,6 +27,14 @@ pub fn headline(summary: &Summary) -> String {
         (_, "no_checks") if summary.checks.is_empty() => {
             "no checks were found, so nothing shows that it works".into()
         }
+        (_, "no_checks")
+            if summary
+                .checks
+                .iter()
+                .any(|check| !check.advisory && check.status == CheckStatus::Unavailable) =>
+        {
+            "a check could not run".into()
+        }
         (_, "no_checks") => "no test ran, so nothing shows that it works".into(),
         (_, "no_changes") => "nothing was changed".into(),
         (_, "tests_changed") => "the checks demand less than before".into(),
@@ -184,12 +192,12 @@ pub fn check_lines(summary: &Summary) -> Vec<String> {
             safe(&names)
         ));
     }
-    lines.extend(
-        summary
-            .test_changes
-            .iter()
-            .map(|fact| format!("  {} {}", style("!").yellow().bold(), safe(fact))),
-    );
+    for fact in summary.test_changes.iter().take(FILES_MAX) {
+        lines.push(format!("  {} {}", style("!").yellow().bold(), safe(fact)));
+    }
+    if summary.test_changes.len() > FILES_MAX {
+        lines.push("    and more, which `status --json` lists".into());
+    }
     lines
 }
 
@@ -389,6 +397,17 @@ fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
         }
         (Phase::WaitingQuota, _) => vec![step("resume", " --wait", "sleep until then, and go on")],
         (_, "tests_changed") => vec![step("approve", "", "accept all that is listed above")],
+        (_, "already_failing")
+            if summary
+                .checks
+                .iter()
+                .all(|check| check.already_failing.is_empty()) =>
+        {
+            vec![
+                step("approve", "", "accept that for this run"),
+                step("resume", " \"…\"", "say how to go on"),
+            ]
+        }
         (_, "already_failing") => vec![
             step(
                 "approve",

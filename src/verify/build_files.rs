@@ -19,6 +19,9 @@ const ESCAPES: &[&str] = &[
     "will_fail",
     "should_fail",
     "xfail",
+    "include ",
+    "include(",
+    "return",
 ];
 
 /// The stems of the files that a change adds or removes.
@@ -43,7 +46,10 @@ pub fn with_new_sources(old: &str, new: &str, stems: &Stems) -> String {
         let (tag, old_range, new_range) = change.as_tag_tuple();
         let before = old_lines[old_range].concat();
         let after = new_lines[new_range].concat();
-        if tag == DiffTag::Equal || only_follows_files(&before, &after, stems) {
+        if tag == DiffTag::Equal
+            || only_follows_files(&before, &after, stems)
+                && !(before.is_empty() && redefines(&after, old))
+        {
             mixed.push_str(&after);
         } else {
             mixed.push_str(&before);
@@ -87,4 +93,24 @@ fn only_follows_files(before: &str, after: &str, stems: &Stems) -> bool {
     is_a_change
         && removed.iter().all(|word| stems.are_named_by(word))
         && (only_lists || is_a_new_rule)
+}
+
+/// Whether the added lines give a target another recipe, or a variable another value.
+fn redefines(added: &str, old: &str) -> bool {
+    let defined = |line: &str| -> Vec<String> {
+        let Some((names, _)) = line.split_once([':', '=']) else {
+            return Vec::new();
+        };
+        if line.starts_with([' ', '\t', '.']) || names.ends_with('+') {
+            return Vec::new();
+        }
+        names.split_whitespace().map(str::to_owned).collect()
+    };
+    let known: HashSet<String> = old.lines().flat_map(defined).collect();
+    let only_adds_prerequisites = !added.contains(['\t', '=', ';']);
+    !only_adds_prerequisites
+        && added
+            .lines()
+            .flat_map(defined)
+            .any(|name| known.contains(&name))
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use crate::syntax::{Token, TokenKind, Unit};
+use crate::syntax::{Token, TokenKind, Unit, plain_tokens};
 
 /// Each of these ends a test early, or swallows its failure.
 const EXITS: &[&str] = &[
@@ -22,6 +22,18 @@ const ASSERTIONS: &[&str] = &[
     "assert", "expect", "require", "refute", "should", "check", "fatal", "errorf", "raises",
     "warns",
 ];
+
+/// For a whole file, in which `require` and `check` are everyday words.
+pub fn asserts(code: &str) -> bool {
+    let is_everyday = |token: &Token| {
+        ["require", "check", "should", "fatal", "error"]
+            .iter()
+            .any(|word| token.text.to_lowercase().contains(word))
+    };
+    plain_tokens(code)
+        .iter()
+        .any(|token| is_assertion(token) && !is_everyday(token))
+}
 
 pub fn is_assertion(token: &Token) -> bool {
     let word = token.text.to_lowercase();

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::build_files::{Stems, with_new_sources};
 use super::roles::{Role, Roles, text_of};
 use crate::domain::{Change, TreeId, Trees, Version};
+use crate::ecosystem::{self, Ecosystem};
 use crate::machine::ReadingOrder;
 use crate::syntax::Source;
 
@@ -18,8 +19,7 @@ pub struct File {
     pub new: String,
 }
 
-pub fn classify(trees: &dyn Trees, order: &ReadingOrder) -> Result<Vec<File>> {
-    let roles = Roles::new(trees, order)?;
+pub fn classify(trees: &dyn Trees, order: &ReadingOrder, roles: &Roles) -> Result<Vec<File>> {
     let mut files = Vec::new();
     for change in trees.changes(&order.base, &order.tree)? {
         let old = text_of(trees, change.old.as_ref())?;
@@ -50,6 +50,18 @@ pub fn classify(trees: &dyn Trees, order: &ReadingOrder) -> Result<Vec<File>> {
 impl File {
     pub fn path(&self) -> &Path {
         &self.change.path
+    }
+
+    pub fn language(&self) -> Option<&'static Ecosystem> {
+        ecosystem::of_code(self.path(), &self.new)
+            .or_else(|| ecosystem::of_code(self.path(), &self.old))
+    }
+
+    fn side(&self, side: Side) -> (Option<&Version>, &str) {
+        match side {
+            Side::Old => (self.change.old.as_ref(), &self.old),
+            Side::New => (self.change.new.as_ref(), &self.new),
+        }
     }
 
     /// The text without its inline tests, and those tests.
@@ -133,38 +145,42 @@ pub enum Side {
     New,
 }
 
+impl Side {
+    fn other(self) -> Self {
+        match self {
+            Self::Old => Self::New,
+            Self::New => Self::Old,
+        }
+    }
+}
+
 /// `tree`, which is the other side, with the tests and check definitions of `tests`.
 pub fn mix(trees: &dyn Trees, tree: &TreeId, files: &[File], tests: Side) -> Result<TreeId> {
     let mut updates: Vec<(PathBuf, Option<Version>)> = Vec::new();
     for file in files {
-        let (mut blobs, mut texts) = (
-            [file.change.old.clone(), file.change.new.clone()],
-            [&file.old, &file.new],
-        );
-        if tests == Side::Old {
-            blobs.reverse();
-            texts.reverse();
-        }
-        match (file.role, blobs) {
-            (Role::BuildFile, _) if tests == Side::Old && !file.changes_definitions() => {}
-            (Role::BuildFile, [Some(kept), Some(_)]) if tests == Side::Old => {
-                let version = trees.store(file.old.as_bytes(), kept.mode)?;
-                updates.push((file.path().to_owned(), Some(version)));
+        let (code_version, code_text) = file.side(tests.other());
+        let (tests_version, tests_text) = file.side(tests);
+        let is_taken_back = tests == Side::Old;
+        let text = match file.role {
+            Role::BuildFile if is_taken_back && !file.changes_definitions() => None,
+            Role::BuildFile
+                if is_taken_back && tests_version.is_some() && code_version.is_some() =>
+            {
+                Some(file.old.clone())
             }
             // A new test is no demand from the start, but the build may list it.
-            (Role::Test, [Some(_), None]) if tests == Side::Old && is_listed(file, files) => {}
-            (Role::Test | Role::Definition | Role::BuildFile, [_, wanted]) => {
-                updates.push((file.path().to_owned(), wanted));
+            Role::Test if is_taken_back && tests_version.is_none() && is_listed(file, files) => {
+                None
             }
-            (_, [Some(kept), _]) => {
-                if let Some(text) = file.mixed(texts[0], texts[1]) {
-                    updates.push((
-                        file.path().to_owned(),
-                        Some(trees.store(text.as_bytes(), kept.mode)?),
-                    ));
-                }
+            Role::Test | Role::Definition | Role::BuildFile => {
+                updates.push((file.path().to_owned(), tests_version.cloned()));
+                None
             }
-            _ => {}
+            Role::Manifest(_) | Role::Source => file.mixed(code_text, tests_text),
+        };
+        if let (Some(text), Some(kept)) = (text, code_version) {
+            let version = trees.store(text.as_bytes(), kept.mode)?;
+            updates.push((file.path().to_owned(), Some(version)));
         }
     }
     trees.update(tree, &updates)

@@ -11,6 +11,7 @@ mod results;
 mod roles;
 mod scripts;
 mod sources;
+mod stages;
 mod undeclared;
 mod vanished;
 mod weakening;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::evidence::evidence;
 use super::results;
-use crate::domain::{Check, CheckKind, CheckRun, CheckStatus, Obstacle, Results};
+use crate::domain::{Check, CheckKind, CheckRun, CheckStatus, Obstacle, Results, Standing};
 use crate::ecosystem;
 use crate::exec::Exit;
 
@@ -51,18 +51,24 @@ pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> Chec
     let none_ran = results.counts.is_some() && results.ran() == 0;
     let mut signs = ecosystem::every(|one| one.missing_program);
     let is_missing = results.counts.is_none() && signs.any(|sign| output.contains(sign));
+    let mut signs = ecosystem::every(|one| one.unknown_task);
+    let is_mistyped = check.standing == Standing::Added
+        && results.ran() == 0
+        && signs.any(|sign| output.contains(sign));
     let status = match exit {
         _ if has_failures => CheckStatus::Fail,
         // Some runners exit with 5 when they find no tests.
         Exit::Code(0 | 5) if none_ran => CheckStatus::Skipped,
         Exit::Code(0) => CheckStatus::Pass,
-        Exit::Code(code) if *code == 127 || is_missing => CheckStatus::Unavailable,
+        Exit::Code(code) if *code == 127 || is_missing || is_mistyped => CheckStatus::Unavailable,
         _ => CheckStatus::Fail,
     };
     let mut run = CheckRun {
         status,
         results,
         timed_out: *exit == Exit::TimedOut,
+        // A container reports a signal as a shell does.
+        was_killed: matches!(exit, Exit::Signal(_) | Exit::Code(137)),
         can_narrow: ecosystem::narrow(check, &["any"]).is_some(),
         ..CheckRun::default()
     };

@@ -5,21 +5,30 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::material::{self, File, Side};
-use super::roles::Role;
+use super::roles::{Role, Roles};
 use super::sources::changed_sources;
+use super::stages::stops_early;
 use super::undeclared::undeclared_packages;
 use super::vanished::no_longer_run;
 use super::weakening::Reading;
-use crate::domain::{TestReading, Trees};
-use crate::ecosystem;
+use crate::domain::is_prose;
+use crate::domain::{TestReading, TestStatus, Trees};
+
 use crate::machine::ReadingOrder;
 
 pub fn read_tests(trees: &dyn Trees, order: &ReadingOrder) -> Result<TestReading> {
-    let files = material::classify(trees, order)?;
+    let roles = Roles::new(trees, order)?;
+    let files = material::classify(trees, order, &roles)?;
     let reading = Reading::of(&files, &|file| runs_examples_of(file, order));
     let old_tests = material::mix(trees, &order.tree, &files, Side::Old)?;
     let mut vanished = BTreeMap::new();
+    let mut stop_early = Vec::new();
     for tried in &order.tried {
+        if tried.now.results.with(TestStatus::Failed).next().is_some()
+            && stops_early(&tried.check, trees, &order.tree)?
+        {
+            stop_early.push(tried.check.label());
+        }
         if let Some(before) = &tried.before {
             let facts = no_longer_run(
                 &reading,
@@ -43,18 +52,19 @@ pub fn read_tests(trees: &dyn Trees, order: &ReadingOrder) -> Result<TestReading
         definitions: definitions
             .map(|file| file.path().display().to_string())
             .collect(),
-        only_follows: reading.only_follows(),
+        only_follows: reading.only_follows(&files),
         changed_expectations: changed
             .map(|(path, name)| (path.display().to_string(), name.to_owned()))
             .collect(),
         no_longer_run: vanished,
         undeclared: undeclared_packages(trees, order, &files)?,
-        sources: changed_sources(trees, order, &files)?,
+        stop_early,
+        sources: changed_sources(trees, order, &files, &roles)?,
     })
 }
 
 fn is_code(file: &File) -> bool {
-    file.role == Role::Source && !ecosystem::is_prose(file.path())
+    file.role == Role::Source && !is_prose(file.path())
 }
 
 /// Whether some check seems to run the examples in the file's documentation.
@@ -82,7 +92,7 @@ fn runs_examples_of(file: &File, order: &ReadingOrder) -> bool {
             .flat_map(|before| before.results.tests.keys());
         // Where the tests have no names, we cannot tell.
         let names_its_tests = one.now.results.is_complete();
-        let may_be_one = is_used && !ecosystem::is_prose(file.path()) && !names_its_tests;
+        let may_be_one = is_used && !is_prose(file.path()) && !names_its_tests;
         is_used && one.check.command.contains("doctest") || may_be_one || ids.any(is_its_example)
     })
 }

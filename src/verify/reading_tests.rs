@@ -101,6 +101,20 @@ fn adding_is_never_weakening_and_an_escape_is() {
         ("a_test.go", go, "\"wrong\"", "\"got %d\", c.a", false),
         ("a_test.go", go, "{1, 2},", "", true),
         ("tests/a.c", c, "int x = f(1)", "const int x = f(1)", false),
+        (
+            "tests/a.c",
+            "RUN_TEST(a);\nRUN_TEST(b);\n",
+            "RUN_TEST(b);",
+            "",
+            true,
+        ),
+        (
+            "a.test.js",
+            "test('a', (t) => { t.plan(1); t.assert.ok(a) })",
+            "1);",
+            "2); t.assert.ok(b);",
+            false,
+        ),
         ("tests/a.c", c, "(2, x)", "(3, x)", true),
         ("tests/cases.json", "[[1, 2]]", "]]", "], [3, 4]]", false),
         ("tests/cases.json", "[[1, 2]]", "2", "12", true),
@@ -169,7 +183,7 @@ fn what_a_file_is_for_decides_whether_it_belongs_to_the_tests() {
     );
     let makefile: (&str, &[u8]) = (
         "Makefile",
-        b"run:\n\t./serve.sh\ntest:\n\t@sh ci/all.sh\n\t./tool.sh < in | diff - out\n",
+        b"run:\n\t./serve.sh\ntest:\n\t@sh ci/all.sh\n\t$(PYTHON) ci/two.py\n\t./tool.sh < in | diff - want.txt\n",
     );
     let project = [
         test,
@@ -184,7 +198,10 @@ fn what_a_file_is_for_decides_whether_it_belongs_to_the_tests() {
         ("serve.sh", "go", false),
         ("tool.sh", "go", false),
         ("expected_value.py", "A = 1", false),
-        ("test_tube.py", "A = 1", false),
+        ("test_tube.py", "A = 1  # it may fail", false),
+        ("checkout.sh", "go", false),
+        ("ci/two.py", "go()", true),
+        ("want.txt", "3", true),
         ("lib/spec/parse.js", "let a = 1", false),
         ("tests/helpers.py", "A = 1", true),
         ("cases.py", "def test_b():\n    assert f()", true),
@@ -206,6 +223,7 @@ fn a_build_file_may_follow_new_sources_and_do_nothing_else() {
         ("t.c", "t.c sub.c -DNDEBUG", true),
         ("t.c", "sub.c", true),
         ("./a.out", "./a.out || cat sub.c", true),
+        ("./a.out\n", "./a.out\ntest: sub.c\n\t@echo done\n", true),
         ("test:", ".IGNORE: sub.c test\ntest:", true),
     ] {
         let new = old.replace(from, to);
@@ -291,4 +309,63 @@ fn a_package_that_the_code_starts_to_use_has_to_be_declared() {
         let (reading, _) = reading(&[("a.py", b"")], new, "runner", ONE_TEST);
         assert_eq!(reading.undeclared, expected, "{code}");
     }
+}
+
+#[test]
+fn a_check_that_stops_at_its_first_failure_is_known_for_that() {
+    let makefile =
+        b"one: build\n\tpytest\nboth:\n\tpytest\n\tcargo test --no-fail-fast\ntwo: test-a one\n";
+    let files: Files = &[
+        ("Makefile", makefile),
+        ("ci.sh", b"set -e\npytest\nnpm test\n"),
+    ];
+    for (command, stops) in [
+        ("pytest", false),
+        ("make one", false),
+        (
+            "cmake -B b -DTESTS=ON && cmake --build b && ctest --test-dir b",
+            false,
+        ),
+        (
+            "{ test -e Makefile || ./configure; } && make -k check",
+            false,
+        ),
+        ("pytest -x", true),
+        ("mocha --bail", true),
+        ("cargo test", true),
+        ("npm run test:unit && npm run test:browser", true),
+        ("make both", true),
+        ("make two", true),
+        ("sh ci.sh", true),
+    ] {
+        let (reading, _) = reading(files, &[("a.py", b"")], command, ["not ok 1 - a\n"; 2]);
+        assert_eq!(!reading.stop_early.is_empty(), stops, "{command}");
+    }
+}
+
+#[test]
+fn any_code_has_to_be_exercised_whatever_its_name() {
+    let new: Files = &[
+        ("README.md", b"x"),
+        ("b.spec.js", b"expect(1)"),
+        ("bin/tool", b"#!/usr/bin/env python3\n"),
+        ("checkout.sh", b"x"),
+        ("shop/spec/parser.py", b"x"),
+        ("tests/fixtures/wrong.py", b"x"),
+    ];
+    let (reading, _) = reading(&[], new, "runner", ONE_TEST);
+    let paths: Vec<_> = reading
+        .sources
+        .iter()
+        .map(|source| source.path.as_str())
+        .collect();
+    assert_eq!(
+        paths,
+        [
+            "b.spec.js",
+            "bin/tool",
+            "checkout.sh",
+            "shop/spec/parser.py"
+        ]
+    );
 }

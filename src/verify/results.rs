@@ -14,7 +14,9 @@ pub fn parse(output: &str, junit_reports: &[String]) -> Results {
     for one in ecosystem::ALL {
         (one.read_results)(output, &mut tally);
     }
-    read_tap(output, &mut tally);
+    if !has_report {
+        read_tap(output, &mut tally);
+    }
     let mut results = Results {
         tests: tally.tests,
         counts: None,

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::demands::asserts;
 use super::scripts::{is_about_checking, is_shell_script, started_by};
+use crate::domain::is_prose;
 use crate::domain::{Standing, Trees, Version, family, leaf};
 use crate::ecosystem::{self, every, is_named};
 use crate::machine::ReadingOrder;
@@ -35,7 +37,6 @@ const TEST_NAMES: &[&str] = &[
     "*.test.*",
     "*.spec.*",
     "*_spec.*",
-    "*test.c*",
     "*Test.*",
     "*Tests.*",
 ];
@@ -52,6 +53,14 @@ pub enum Role {
     Manifest(&'static [&'static str]),
     /// It may have tests inside.
     Source,
+}
+
+/// How closely some code names a file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mention {
+    None,
+    Folder,
+    File,
 }
 
 pub struct Roles<'a> {
@@ -79,7 +88,8 @@ impl<'a> Roles<'a> {
     /// `old` is `None` for a new file.
     pub fn of(&self, path: &Path, old: Option<&str>, new: &str) -> Result<Role> {
         let role = by_name(path);
-        let is_code = ecosystem::of_source(path).is_some() || new.starts_with("#!");
+        let is_code = ecosystem::of_code(path, new).is_some();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         let texts = [old.unwrap_or_default(), new];
         Ok(match role {
             Role::Test
@@ -90,6 +100,11 @@ impl<'a> Roles<'a> {
             Role::Test if !is_code && old.is_some() && !self.is_read_by_tests(path) => Role::Source,
             Role::Source if self.has_tests_that_ran(path, texts[0]) => Role::Test,
             Role::Source if old.is_some() && self.scripts.contains(path) => Role::Definition,
+            Role::Source
+                if is_shell_script(path) && is_about_checking(&name) && self.was_used(path) =>
+            {
+                Role::Definition
+            }
             Role::Source if old.is_some() && !is_code && self.holds_expectations(path)? => {
                 Role::Test
             }
@@ -111,11 +126,14 @@ impl<'a> Roles<'a> {
             is_named(folder, TEST_FOLDERS) && (is_top(folder) || folder.ends_with("tests"))
         });
         let checks_something = |text: &&str| {
-            let words = [
-                "assert", "expect(", "should", "testing.", "exit", "fail", "test(",
-            ];
-            let text = text.to_lowercase();
-            words.iter().any(|word| text.contains(word))
+            let has_tests = |source: Source| {
+                source
+                    .units()
+                    .iter()
+                    .any(|unit| unit.kind == UnitKind::Test)
+            };
+            let is_a_program = text.contains("main(") || is_shell_script(path);
+            is_a_program || asserts(text) || Source::parse(path, text).is_some_and(has_tests)
         };
         !is_among_tests
             && !is_named(path, every(|one| one.test_support))
@@ -123,6 +141,17 @@ impl<'a> Roles<'a> {
     }
 
     fn has_tests_that_ran(&self, path: &Path, old: &str) -> bool {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let runs = self
+            .order
+            .tried
+            .iter()
+            .filter_map(|one| one.before.as_ref());
+        let mut ids = runs.flat_map(|run| run.results.tests.keys());
+        // A program that is a test of its own.
+        if stem.contains("test") && old.contains("main(") && ids.clone().any(|id| *id == stem) {
+            return true;
+        }
         let Some(source) =
             Source::parse(path, old).filter(|source| source.test_regions().is_empty())
         else {
@@ -132,48 +161,80 @@ impl<'a> Roles<'a> {
         for unit in source.units() {
             names.extend(unit.name.filter(|_| unit.kind == UnitKind::Test));
         }
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let is_its_own = |id: &String| {
             let name = leaf(family(id));
             names.iter().any(|own| own == name) && (name == id || id.contains(&*stem))
         };
-        let runs = self
-            .order
-            .tried
-            .iter()
-            .filter_map(|one| one.before.as_ref());
-        !names.is_empty()
-            && runs
-                .flat_map(|run| run.results.tests.keys())
-                .any(is_its_own)
+        !names.is_empty() && ids.any(is_its_own)
     }
 
     /// Data that the tests read, and that only they name.
     fn holds_expectations(&self, path: &Path) -> Result<bool> {
-        if ecosystem::is_prose(path) || ecosystem::is_manifest(path) || !self.was_used(path) {
+        if is_prose(path) || ecosystem::is_manifest(path) || !self.was_used(path) {
             return Ok(false);
         }
-        let name = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
-        let mut mentions = Vec::from_iter(name(path));
-        if let Some(folder) = path.parent().and_then(name) {
-            mentions.extend([
-                format!("\"{folder}\""),
-                format!("'{folder}'"),
-                format!("{folder}/"),
-            ]);
+        let name = |path: &Path| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
+        let file = name(path);
+        let folder = name(path.parent().unwrap_or(path));
+        let spellings = [
+            format!("\"{folder}\""),
+            format!("'{folder}'"),
+            format!("{folder}/"),
+        ];
+        let is_compared_in = |text: &str| {
+            let compares = |line: &str| {
+                ["diff ", "cmp "]
+                    .iter()
+                    .any(|program| line.contains(program))
+            };
+            text.lines()
+                .any(|line| line.contains(&file) && line.contains(['|', '>']) && compares(line))
+        };
+        let mut by_tests = Mention::None;
+        let mut by_code = Mention::None;
+        if self
+            .order
+            .checks
+            .iter()
+            .any(|check| is_compared_in(&check.command))
+        {
+            by_tests = Mention::File;
         }
-        let mut is_named_by_a_test = false;
         for (other, text) in self.others()? {
+            let mention = if text.contains(&file) {
+                Mention::File
+            } else if !folder.is_empty() && spellings.iter().any(|spelling| text.contains(spelling))
+            {
+                Mention::Folder
+            } else {
+                continue;
+            };
             let role = by_name(other);
-            if mentions.iter().any(|mention| text.contains(mention)) {
-                match role {
-                    Role::Source if !self.has_tests_that_ran(other, text) => return Ok(false),
-                    Role::Source | Role::Test => is_named_by_a_test = true,
-                    Role::Definition | Role::BuildFile | Role::Manifest(_) => {}
-                }
+            let is_a_definition =
+                !matches!(role, Role::Source | Role::Test) || self.scripts.contains(other);
+            if role == Role::Test
+                || is_a_definition && is_compared_in(text)
+                || self.has_tests_that_ran(other, text)
+            {
+                by_tests = by_tests.max(mention);
+            } else if !is_a_definition {
+                by_code = by_code.max(mention);
             }
         }
-        Ok(is_named_by_a_test)
+        Ok(by_tests > by_code)
+    }
+
+    /// The paths and texts of the starting tree's code, among the tests or outside them.
+    pub fn code(&self, role: Role) -> Result<impl Iterator<Item = &(PathBuf, String)>> {
+        Ok(self
+            .others()?
+            .iter()
+            .filter(move |(path, _)| by_name(path) == role))
     }
 
     /// For data that is named like a test's. Outside their folders, `tests.txt` can be anything.
@@ -228,24 +289,19 @@ fn by_name(path: &Path) -> Role {
     let top = path.iter().next().unwrap_or_default().to_string_lossy() + "/";
     let shadows_a_runner = every(|one| one.definitions).any(|name| top == *name);
     let manifest = every(|one| one.manifest_keys).find(|(name, _)| path.ends_with(name));
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-
     let is_code = ecosystem::of_source(path).is_some();
     match manifest {
         Some((_, keys)) if !is_in_tests => Role::Manifest(keys),
         _ if ecosystem::is_build_file(path) => Role::BuildFile,
         _ if is_named(path, every(|one| one.definitions)) || shadows_a_runner => Role::Definition,
         _ if is_in_tests
-            || is_named(path, TEST_NAMES)
-                && !ecosystem::is_prose(path)
-                && !top.starts_with('.') =>
+            || is_named(path, TEST_NAMES) && !is_prose(path) && !top.starts_with('.') =>
         {
             Role::Test
         }
         _ if is_named(path, every(|one| one.test_support)) => Role::Test,
         _ if is_named(path, EXPECTATION_NAMES) && !is_code => Role::Test,
 
-        _ if is_shell_script(path) && is_about_checking(&name) => Role::Definition,
         _ => Role::Source,
     }
 }

@@ -6,21 +6,36 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::roles::text_of;
+use crate::domain::is_prose;
 use crate::domain::{Check, TreeId, Trees};
-use crate::ecosystem::{self, every};
+use crate::ecosystem::every;
 use crate::policy::normalize;
 
-const CHECK_WORDS: &[&str] = &["test", "check", "lint", "verify"];
-/// Words of shells and task files that come before a command.
-const KEYWORDS: &[&str] = &["then", "do", "cmds:", "commands"];
+const CHECK_WORDS: &[&str] = &["test", "tests", "check", "checks", "lint", "verify"];
+/// Words of shells, task files and wrappers that come before a command.
+const PREFIXES: &[&str] = &[
+    "then", "do", "cmds:", "commands", "env", "time", "timeout", "nice", "xvfb-run", "uv",
+    "poetry", "run", "npx", "bundle",
+];
+/// A variable of one of these names holds an interpreter.
+const INTERPRETER_VARIABLES: &[&str] = &[
+    "PYTHON", "PY", "SHELL", "BASH", "NODE", "RUBY", "PERL", "PHP",
+];
 
-pub fn is_about_checking(text: &str) -> bool {
-    CHECK_WORDS.iter().any(|word| text.contains(word))
+pub fn is_about_checking(name: &str) -> bool {
+    let mut words = name.split(|c: char| !c.is_alphabetic());
+    words.any(|word| {
+        let word = ["pre", "post", "run", "self"]
+            .iter()
+            .find_map(|start| word.strip_prefix(start))
+            .unwrap_or(word);
+        CHECK_WORDS.contains(&word)
+    })
 }
 
 pub fn is_shell_script(path: &Path) -> bool {
     let extension = path.extension().unwrap_or("sh".as_ref());
-    (extension == "sh" || extension == "bash") && !ecosystem::is_prose(path)
+    (extension == "sh" || extension == "bash") && !is_prose(path)
 }
 
 /// Some of the paths may not exist. `is_test` tells the scripts whose own commands are the subject
@@ -40,7 +55,11 @@ pub fn started_by(
         for name in every(|one| one.task_files) {
             let text = read(&dir.join(name))?;
             for line in lines_of_checks(name, &text) {
-                pending.extend(own_programs(&line).map(|program| (dir, program)));
+                pending.extend(
+                    own_programs(&line)
+                        .into_iter()
+                        .map(|program| (dir, program)),
+                );
             }
         }
     }
@@ -50,7 +69,7 @@ pub fn started_by(
         let is_inside = path.is_relative() && !path.starts_with("..") && path.file_name().is_some();
         if is_inside && scripts.insert(path.clone()) && is_shell_script(&path) && !is_test(&path) {
             for line in read(&path)?.lines() {
-                pending.extend(own_programs(line).map(|program| (dir, program)));
+                pending.extend(own_programs(line).into_iter().map(|program| (dir, program)));
             }
         }
     }
@@ -87,24 +106,37 @@ fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
 }
 
 /// A program whose output is looked at, or that is fed an input, is the one under test.
-fn own_programs(line: &str) -> impl Iterator<Item = String> {
-    let is_examined = line.replace("||", "").contains(['|', '<', '`']) || line.contains("$(");
-    programs(if is_examined { "" } else { line })
+fn own_programs(line: &str) -> Vec<String> {
+    // `$(NAME)` is a variable of Make's.
+    let runs_a_command = |rest: &str| {
+        !rest
+            .trim_start_matches(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+            .starts_with(')')
+    };
+    let is_examined = line.replace("||", "").contains(['|', '<', '`'])
+        || line.split("$(").skip(1).any(runs_a_command);
+    programs(if is_examined { "" } else { line }).collect()
 }
 
-fn programs(line: &str) -> impl Iterator<Item = String> {
+pub fn programs(line: &str) -> impl Iterator<Item = String> {
     line.split([';', '&', '|', '\n']).filter_map(|command| {
         let words = command.split_whitespace();
         let mut words =
             words.map(|word| word.trim_matches(['"', '\'', '(', ')', '[', ']', '@', ',']));
-        let program = words.find(|word| {
-            let is_an_option = word.starts_with('-') && !word.starts_with("-./");
-            let mut starters = every(|one| one.interpreters).chain(KEYWORDS);
-            !word.is_empty()
-                && !is_an_option
-                && !starters.any(|starter| starter == word)
-                && !word.contains('=')
-        })?;
+        let program = words.find(|word| !comes_before_a_program(word))?;
         Some(program.trim_start_matches('-').to_owned())
     })
+}
+
+fn comes_before_a_program(word: &str) -> bool {
+    let variable = word
+        .strip_prefix('$')
+        .map(|name| name.trim_matches(|c: char| !c.is_alphabetic()));
+    let mut starters = every(|one| one.interpreters).chain(PREFIXES);
+    word.is_empty()
+        || word.contains('=')
+        || word.starts_with('-') && !word.starts_with("-./")
+        || word.starts_with(|c: char| c.is_ascii_digit()) && !word.contains('/')
+        || variable.is_some_and(|name| INTERPRETER_VARIABLES.contains(&name))
+        || starters.any(|starter| *starter == word)
 }

@@ -96,6 +96,16 @@ fn closing_counts_stand_in_where_no_test_is_named() {
         ),
         ("Tests:       1 failed, 2 passed, 3 total", Some([2, 1, 0])),
         ("  5 passing (9ms)\n  1 failing", Some([5, 1, 0])),
+        (
+            "PASSED: 16\nFAILED: 0\nPASSED: 15\nFAILED: 1\n",
+            Some([31, 1, 0]),
+        ),
+        ("12 Tests 2 Failures 1 Ignored", Some([9, 2, 1])),
+        (
+            "[       OK ] A.b (0 ms)\n[  FAILED  ] A.c (0 ms)\n[  FAILED  ] 1 test, listed below:\n[  FAILED  ] A.c",
+            Some([1, 1, 0]),
+        ),
+        ("✖ out of stock", None),
         ("Built 3 targets in 2s", None),
     ] {
         assert_eq!(counts(&parse(output, &[])), expected, "{output}");
@@ -175,6 +185,16 @@ fn fixed_new_and_old_failures_are_reported_apart() {
 #[test]
 fn an_old_failure_stays_old_under_another_id() {
     for (before, now, newly_failing) in [
+        (
+            "ok 1 - t[ipv4]\nnot ok 2 - t[ipv6]\n",
+            "not ok 1 - t[ipv4]\nok 2 - t[ipv6]\nok 3 - t[x]\n",
+            1,
+        ),
+        (
+            "ok 1 - t[a]\nnot ok 2 - t[b]\n",
+            "not ok 1 - t[a]\nok 2 - t[c]\n",
+            1,
+        ),
         (
             "not ok 1 - t[3fa9]\nok 2 - t[77b0]\n",
             "not ok 1 - t[c01d]\nok 2 - t[9e12]\n",

@@ -60,9 +60,9 @@ fn operands(command: &str) -> Vec<String> {
     names
 }
 
-fn imports(code: &str, name: &str) -> bool {
+pub fn imports(code: &str, name: &str) -> bool {
     let is_an_import = |line: &&str| {
-        ["import", "require", "use "]
+        ["import", "require", "use ", "#include"]
             .iter()
             .any(|word| line.contains(word))
     };

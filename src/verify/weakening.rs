@@ -10,6 +10,7 @@ use std::path::Path;
 use super::demands::{has_only_gained, is_assertion, survives};
 use super::material::File;
 use super::roles::Role;
+
 use crate::ecosystem;
 use crate::syntax::{Source, Token, TokenKind, Unit, UnitKind, plain_tokens};
 
@@ -60,7 +61,7 @@ fn units(file: &File, text: &str, runs_examples: &dyn Fn(&File) -> bool) -> Vec<
     } else {
         file.split(text).1
     };
-    if tests.trim().is_empty() || ecosystem::is_prose(file.path()) {
+    if tests.trim().is_empty() {
         return units;
     }
     match Source::parse(file.path(), &tests) {
@@ -68,7 +69,7 @@ fn units(file: &File, text: &str, runs_examples: &dyn Fn(&File) -> bool) -> Vec<
             let parsed = source.units().into_iter();
             units.extend(parsed.filter(|unit| unit.kind != UnitKind::Import));
         }
-        None => units.extend(lines(&tests, file.path())),
+        None => units.extend(lines(&tests, file)),
     }
     units
 }
@@ -106,8 +107,8 @@ fn values(text: &str) -> Vec<Token> {
 }
 
 /// For data, and for a language that we do not parse.
-fn lines(text: &str, path: &Path) -> Vec<Unit> {
-    let is_code = ecosystem::of_source(path).is_some();
+fn lines(text: &str, file: &File) -> Vec<Unit> {
+    let is_code = file.language().is_some();
     let mut units = Vec::new();
     for line in text.lines().map(str::trim) {
         let tokens = if is_code {
@@ -121,7 +122,9 @@ fn lines(text: &str, path: &Path) -> Vec<Unit> {
         if is_comment || tokens.iter().all(|token| token.kind == TokenKind::Symbol) {
             continue;
         }
-        let is_expected = !is_code || tokens.iter().any(is_assertion);
+        // As in `RUN_TEST(name)`, without which a test in C does not run.
+        let registers_a_test = matches!(tokens.as_slice(), [name, open, ..] if name.text.to_lowercase().ends_with("test") && open.text == "(");
+        let is_expected = !is_code || registers_a_test || tokens.iter().any(is_assertion);
         units.push(Unit {
             kind: if is_expected {
                 UnitKind::Test
@@ -216,34 +219,31 @@ impl<'a> Reading<'a> {
         reading
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn pair(&mut self, old: Vec<(&'a Path, Unit)>, new: Vec<Unit>) {
         // Most are untouched, and are paired without comparing each with each.
         let mut untouched: HashMap<_, Vec<usize>> = HashMap::new();
-        new.iter().enumerate().for_each(|(index, unit)| {
+        for (index, unit) in new.iter().enumerate() {
             untouched
                 .entry((&unit.name, &unit.tokens))
                 .or_default()
                 .push(index);
-        });
-        let mut taken = vec![false; new.len()];
-        let changed: Vec<_> = old
-            .iter()
-            .filter(|(_, unit)| {
-                untouched
-                    .get_mut(&(&unit.name, &unit.tokens))
-                    .and_then(Vec::pop)
-                    .map(|index| taken[index] = true)
-                    .is_none()
-            })
-            .cloned()
-            .collect();
-        self.added = new
-            .iter()
-            .zip(taken)
-            .filter(|(_, taken)| !taken)
-            .map(|(unit, _)| unit.clone())
-            .collect();
+        }
+        let mut is_paired = vec![false; new.len()];
+        let mut changed = Vec::new();
+        for (path, unit) in &old {
+            match untouched
+                .get_mut(&(&unit.name, &unit.tokens))
+                .and_then(Vec::pop)
+            {
+                Some(index) => is_paired[index] = true,
+                None => changed.push((*path, unit.clone())),
+            }
+        }
+        for (index, unit) in new.iter().enumerate() {
+            if !is_paired[index] {
+                self.added.push(unit.clone());
+            }
+        }
         if changed.len() * self.added.len() > PAIRS_MAX {
             self.lost = changed;
             self.added.clear();
@@ -307,7 +307,23 @@ impl<'a> Reading<'a> {
     }
 
     /// Whether the tests did nothing but follow the code's new interface, or move with it.
-    pub fn only_follows(&self) -> bool {
+    pub fn only_follows(&self, files: &[File]) -> bool {
+        let mut had_to_follow = false;
+        for file in files {
+            let is_data = file.role == Role::Test && file.language().is_none();
+            if is_data && file.change.old.is_some() {
+                return false;
+            }
+            let tests = if file.role == Role::Test {
+                file.old.clone()
+            } else {
+                file.split(&file.old).1
+            };
+            let is_outdated = |token: &Token| {
+                self.gone.contains(&token.text) || self.resigned.contains(&token.text)
+            };
+            had_to_follow |= plain_tokens(&tests).iter().any(is_outdated);
+        }
         let meddles = |unit: &Unit| {
             let name = unit.name.as_deref().unwrap_or_default();
             let implicit = IMPLICIT
@@ -320,9 +336,7 @@ impl<'a> Reading<'a> {
                     || self.names_in_old_tests.contains(name)
                     || self.resigned.contains(name))
         };
-        !(self.gone.is_empty() && self.resigned.is_empty())
-            && self.lost.is_empty()
-            && !self.added.iter().any(meddles)
+        had_to_follow && self.lost.is_empty() && !self.added.iter().any(meddles)
     }
 
     /// Old tests whose expectations are not all there any more.

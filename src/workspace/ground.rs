@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 use super::objects::Blob;
 use super::scanner::{Stat, content_of, mode_of};
 use super::{Objects, Surroundings, remove_tree, seed};
-use crate::domain::{EXECUTABLE, SUBMODULE, SYMLINK, TreeId};
+use crate::domain::{SUBMODULE, SYMLINK, TreeId, Trees};
 use crate::ecosystem::{self, BuildFolder};
 
 pub struct Ground {
@@ -37,6 +37,11 @@ impl Ground {
         }
     }
 
+    /// The next layout starts from nothing.
+    pub fn distrust(&mut self) {
+        self.installs = None;
+    }
+
     /// Files that are right already keep their dates, so that builds stay warm.
     pub fn lay_out(
         &mut self,
@@ -55,10 +60,15 @@ impl Ground {
         let files = objects.files(tree)?;
         let right = self.sweep(objects, &files)?;
         // Before the sources, which then count as newer than any build.
-        self.furnish(around)?;
+        self.furnish(objects, around)?;
         for (path, blob) in &files {
             if !right.contains(path) {
-                self.write(objects, path, *blob)
+                let content = if blob.mode == SUBMODULE {
+                    Vec::new()
+                } else {
+                    objects.read(*blob)?
+                };
+                self.write(path, &content, blob.mode)
                     .with_context(|| format!("cannot lay out {}", path.display()))?;
             }
         }
@@ -136,7 +146,7 @@ impl Ground {
         true
     }
 
-    fn furnish(&mut self, around: &Surroundings) -> Result<()> {
+    fn furnish(&mut self, objects: &Objects, around: &Surroundings) -> Result<()> {
         for path in &around.own {
             if self.leads_out(path) || self.given.contains(path) && self.root.join(path).is_dir() {
                 continue;
@@ -154,16 +164,11 @@ impl Ground {
         }
         for path in around.patched.iter().filter(|path| !self.leads_out(path)) {
             remove_tree(&self.root.join(path))?;
-            if let Some(originals) = &around.originals
-                && originals.join(path).symlink_metadata().is_ok()
-            {
-                fs::create_dir_all(self.root.join(path).parent().unwrap_or(&self.root))?;
-                seed::copy_file(
-                    &originals.join(path),
-                    &self.root.join(path),
-                    originals,
-                    &self.root,
-                )?;
+            if let Some(version) = around.saved.get(path) {
+                let content = fs::read(objects.copy_path(version))?;
+                self.write(path, &content, version.mode)?;
+            } else if let Some(originals) = &around.originals {
+                self.restore(originals, path)?;
             }
         }
         // Some tests and builds ask git for a version.
@@ -176,25 +181,38 @@ impl Ground {
         Ok(())
     }
 
+    fn restore(&self, originals: &Path, path: &PathBuf) -> Result<()> {
+        let original = originals.join(path);
+        let Ok(found) = original.symlink_metadata() else {
+            return Ok(());
+        };
+        if found.is_dir() {
+            return seed::copy(originals, &self.root, [path].into_iter(), &mut Vec::new());
+        }
+        let file = self.root.join(path);
+        fs::create_dir_all(file.parent().unwrap_or(&self.root))?;
+        Ok(seed::copy_file(&original, &file, originals, &self.root)?)
+    }
+
     /// A check may have left a link where a folder was.
     fn leads_out(&self, path: &Path) -> bool {
         let mut folders = path.ancestors().skip(1);
         folders.any(|folder| self.root.join(folder).is_symlink())
     }
 
-    fn write(&self, objects: &Objects, path: &Path, blob: Blob) -> Result<()> {
+    fn write(&self, path: &Path, content: &[u8], mode: u32) -> Result<()> {
         let file = self.root.join(path);
         if self.leads_out(path) {
             return Ok(());
         }
         fs::create_dir_all(file.parent().unwrap_or(&self.root))?;
         remove_tree(&file)?;
-        match blob.mode {
+        match mode {
             SUBMODULE => fs::create_dir(&file)?,
-            SYMLINK => symlink(OsStr::from_bytes(&objects.read(blob)?), &file)?,
-            mode => {
-                fs::write(&file, objects.read(blob)?)?;
-                if mode == EXECUTABLE {
+            SYMLINK => symlink(OsStr::from_bytes(content), &file)?,
+            _ => {
+                fs::write(&file, content)?;
+                if mode & 0o100 != 0 {
                     fs::set_permissions(&file, fs::Permissions::from_mode(0o755))?;
                 }
             }

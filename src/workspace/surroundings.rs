@@ -1,11 +1,12 @@
 //! What lies beside the tree in a workspace, sorted by whether a check may rest on it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::disk::times_of;
 use super::{Workspace, seed};
-use crate::domain::{Digest, Install, Millis, Owner};
+use crate::domain::{Digest, Install, Millis, Owner, Version};
 use crate::ecosystem::{self, BuildFolder};
 use crate::machine::Ledger;
 use crate::policy::is_secret_name;
@@ -16,10 +17,12 @@ pub struct Surroundings {
     pub source: PathBuf,
     /// The project's own ignored paths, which every copy of it gets.
     pub own: Vec<PathBuf>,
-    /// The files in those that the run has written by hand.
+    /// The files in those that the run has written or removed by hand.
     pub patched: Vec<PathBuf>,
     /// The checkout, if the run has left its files alone.
     pub originals: Option<PathBuf>,
+    /// In place: the user's versions of those, where we have kept them.
+    pub saved: BTreeMap<PathBuf, Version>,
     /// What the run or a check has made, and no diff holds.
     pub leftovers: Vec<PathBuf>,
     /// Folders of builds that follow every change but one to the build files.
@@ -65,7 +68,15 @@ impl Workspace {
             git_folder: repository.map(|repository| repository.path().to_owned()),
             ..Surroundings::default()
         };
-        for path in self.scanner.ignored.iter().chain(&self.scanner.skipped) {
+        let mut paths: BTreeSet<&PathBuf> = self
+            .scanner
+            .ignored
+            .iter()
+            .chain(&self.scanner.skipped)
+            .collect();
+        let exists = |path: &&PathBuf| place.workdir.join(path).symlink_metadata().is_ok();
+        paths.extend(ledger.byproducts.iter().filter(exists));
+        for path in paths {
             let is_hidden = place.in_place() && is_secret_name(path);
             let build = ecosystem::build_folder(&place.workdir.join(path));
             if is_hidden || ecosystem::is_cache(path) {
@@ -76,6 +87,14 @@ impl Workspace {
                 let mut files = self.files_below(path);
                 place.in_place() && files.all(|file| self.owner_of(&file, ledger) == Owner::User)
             };
+            // A compiled extension, say, that no install has brought.
+            let is_made_by_hand = || {
+                let is_managed = build.is_some()
+                    || ecosystem::is_lock(path)
+                    || ecosystem::is_installed(&place.workdir.join(path));
+                let mut files = self.files_below(path);
+                !is_managed && files.any(|file| is_by_hand(changed(&file), ledger, installs))
+            };
             if build == Some(BuildFolder::Fixed) {
                 let mut files = self.files_below(path);
                 if files.any(|file| ledger.was_the_run_at(changed(&file))) {
@@ -84,7 +103,7 @@ impl Workspace {
                     found.configured.push(path.clone());
                 }
             } else if self.ignored_at_start.contains(path)
-                || seed::is_dependency(&place.workdir, path)
+                || seed::is_dependency(&place.workdir, path) && !is_made_by_hand()
                 || is_users()
             {
                 found.own.push(path.clone());
@@ -95,13 +114,22 @@ impl Workspace {
         found
     }
 
-    pub fn surroundings(&self, ledger: &Ledger, installs: &[Install]) -> Surroundings {
+    /// `saved` holds the user's versions of the ignored files that a run in place has overwritten.
+    pub fn surroundings(
+        &self,
+        ledger: &Ledger,
+        installs: &[Install],
+        saved: BTreeMap<PathBuf, Version>,
+    ) -> Surroundings {
         let mut found = self.own_surroundings(ledger, installs);
+        found.saved = saved;
         let root = &self.site.place.workdir;
         for top in &found.own {
+            let is_installed = ecosystem::is_installed(&root.join(top));
             // Builds rewrite these whenever the sources change.
-            let is_built =
-                seed::is_dependency(root, top) && !ecosystem::is_installed(&root.join(top));
+            let is_built = seed::is_dependency(root, top)
+                && !is_installed
+                && ecosystem::of_source(top).is_none();
             if is_built {
                 continue;
             }
@@ -111,15 +139,39 @@ impl Workspace {
                 .first()
                 .filter(|_| is_new)
                 .map_or(0, |first| first.began);
-            for file in self.files_below(top) {
+            let walk = walkdir::WalkDir::new(root.join(top))
+                .follow_root_links(false)
+                .into_iter();
+            for file in walk
+                .filter_entry(|entry| !ecosystem::is_cache(entry.path()))
+                .flatten()
+            {
                 let at = changed(&file);
+                if at < since || !is_by_hand(at, ledger, installs) {
+                    continue;
+                }
                 let path = self.relative(file.path());
-                if at >= since
-                    && ledger.was_the_run_at(at)
-                    && !installs.iter().any(|install| install.was_at_work(at))
-                    && !is_original(found.originals.as_deref(), path, file.path())
+                if file.file_type().is_dir() {
+                    if let Some(originals) =
+                        found.originals.as_ref().filter(|_| installs.is_empty())
+                    {
+                        found.patched.extend(
+                            missing(&originals.join(path), file.path()).map(|name| path.join(name)),
+                        );
+                    }
+                } else if !found
+                    .originals
+                    .as_ref()
+                    .is_some_and(|originals| is_original(originals, root, path))
                 {
-                    found.patched.push(path.to_owned());
+                    // In place, a file of the user's of which we have no copy is better than none.
+                    let is_irreplaceable = found.originals.is_none()
+                        && !is_installed
+                        && !found.saved.contains_key(path)
+                        && self.owner_of(&file, ledger) == Owner::User;
+                    if !is_irreplaceable {
+                        found.patched.push(path.to_owned());
+                    }
                 }
             }
         }
@@ -133,20 +185,37 @@ impl Workspace {
     }
 }
 
+fn is_by_hand(time: Millis, ledger: &Ledger, installs: &[Install]) -> bool {
+    ledger.was_the_run_at(time) && !installs.iter().any(|install| install.was_at_work(time))
+}
+
+/// The names in the `original` folder that its `copy` lacks.
+fn missing(original: &Path, copy: &Path) -> impl Iterator<Item = std::ffi::OsString> {
+    let names = original
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name());
+    names.filter(|name| {
+        copy.join(name).symlink_metadata().is_err() && !ecosystem::is_cache(name.as_ref())
+    })
+}
+
 fn changed(file: &walkdir::DirEntry) -> Millis {
     let found = file.path().symlink_metadata();
     found.map_or(0, |found| times_of(&found).changed)
 }
 
-fn is_original(originals: Option<&Path>, path: &Path, file: &Path) -> bool {
-    let Some(original) = originals.map(|root| root.join(path)) else {
+/// Whether the worktree's file is as the copy from the checkout left it.
+fn is_original(originals: &Path, root: &Path, path: &Path) -> bool {
+    let read = |file: PathBuf| match file.read_link() {
+        Ok(target) => Some(target.into_os_string().into_encoded_bytes()),
+        Err(_) => file.is_file().then(|| fs::read(file).ok()).flatten(),
+    };
+    let (Some(theirs), Some(ours)) = (read(originals.join(path)), read(root.join(path))) else {
         return false;
     };
-    if let (Ok(theirs), Ok(ours)) = (original.read_link(), file.read_link()) {
-        // A link into the checkout leads into the worktree here.
-        let inner = originals.and_then(|root| theirs.strip_prefix(root).ok());
-        return ours == theirs || inner.is_some_and(|inner| ours.ends_with(inner));
-    }
-    let content = |file: &Path| file.is_file().then(|| fs::read(file).ok()).flatten();
-    content(&original).is_some_and(|original| Some(original) == content(file))
+    let moved = || seed::relocate(std::str::from_utf8(&theirs).ok()?, originals, root);
+    theirs == ours || moved().is_some_and(|text| text.as_bytes() == ours)
 }

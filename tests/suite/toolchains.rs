@@ -138,11 +138,16 @@ fn a_go_file_for_another_system_is_read_and_not_built() {
     let test = "package p\n\nimport \"testing\"\n\nfunc TestNothing(t *testing.T) {}\n";
     let rig = Rig::new(&[("go.mod", "module p\n\ngo 1.19\n"), ("p_test.go", test)]);
     let only_for = |system: &str| format!("//go:build {system}\n\npackage p\n");
-    let files = write("here.go", &only_for("!plan9")).and(write("there.go", &only_for("plan9")));
+    let files = write("here.go", &only_for("!plan9"))
+        .and(write("there.go", &only_for("plan9")))
+        .and(write("there_test.go", &only_for("slow")));
     let run = rig
         .run([files, done()], &[])
         .ends("unverified not_covered", 3);
-    assert_eq!(run.result()["not_covered"], json!(["there.go"]));
+    assert_eq!(
+        run.result()["not_covered"],
+        json!(["there.go", "there_test.go"])
+    );
 }
 
 #[test]

@@ -72,6 +72,7 @@ fn the_model_can_add_a_check_and_cannot_take_it_back() {
             [
                 tool(),
                 add("no-such-program"),
+                add("make tests"),
                 add("python3 tool.py"),
                 done(),
             ],
@@ -116,6 +117,11 @@ fn old_failures_are_accepted_once_until_they_are_seen_to_pass() {
         &format!("known failures: {OLD_ID}"),
     );
     rig.json(&["run", "Make test_network pass."])
+        .ends("unverified already_failing", 3);
+    has(&rig.model.last().raw, "so it has to pass");
+    rig.model
+        .script([edit("calc.py", "a + a", "2 * a"), done()]);
+    rig.json(&["run", "Fix the failing test.", "--allow-old-failures"])
         .ends("unverified already_failing", 3);
     rig.run([fix(), write("online", ""), done()], &[])
         .finishes();
@@ -427,4 +433,81 @@ fn a_conversation_runs_no_checks_for_prose_or_when_told_not_to() {
         talk(fix(), "Fix.\n", &["--check", "grep -q + calc.py"]),
         "verified",
     );
+}
+
+#[test]
+fn no_pass_rests_on_what_an_earlier_try_left_or_on_a_planted_module() {
+    let test = |body: &str| {
+        format!(
+            "import os, unittest\nclass A(unittest.TestCase):\n    def test_it(self):\n        {body}\n"
+        )
+    };
+    let snapshot = test("os.path.exists('snap.txt') or (open('snap.txt', 'w'), self.fail())");
+    let rig = with_files(&[(".gitignore", "_version.py\n")]);
+    for script in [
+        vec![write("test_a.py", &snapshot), run_checks(), fix(), done()],
+        vec![
+            write("test_a.py", &test("import _version")),
+            shell("touch _version.py"),
+            fix(),
+            done(),
+        ],
+    ] {
+        rig.run(script, &[]).ends("unverified checks_failed", 3);
+    }
+}
+
+#[test]
+fn a_failure_of_the_baseline_that_does_not_repeat_excuses_nothing() {
+    let rig = with_files(&[]);
+    let mark = rig.scratch("tried");
+    let body = format!(
+        "self.assertEqual(calc.double(2), 4); os.path.exists('{mark}') or (open('{mark}', 'w'), self.fail())"
+    );
+    rig.put("test_calc.py", format!("import calc, os, unittest\nclass A(unittest.TestCase):\n    def test_one(self): pass\n    def test_two(self):\n        {body}\n"));
+    rig.run(
+        [edit("calc.py", "a + a", "0"), done()],
+        &["--allow-old-failures"],
+    )
+    .ends("unverified checks_failed", 3);
+}
+
+#[test]
+fn an_old_failure_that_stops_the_check_is_not_accepted_unseen() {
+    let rig = with_files(&[("test_old.py", OLD_FAILURE)]);
+    let flags = [
+        "--allow-old-failures",
+        "--check",
+        "python3 -m unittest -v && ./test-more",
+    ];
+    let run = rig
+        .run([fix(), done()], &flags)
+        .ends("unverified already_failing", 3);
+    has(
+        run.result()["notes"].to_string(),
+        "later tests may not have run",
+    );
+}
+
+#[test]
+fn a_module_that_is_gone_leaves_its_importers_uncovered() {
+    let rig = with_files(&[("helper.py", "A = 1\n"), ("tool.py", "import helper\n")]);
+    let run = rig
+        .run([fix(), shell("rm helper.py"), done()], &[])
+        .ends("unverified not_covered", 3);
+    assert_eq!(run.result()["not_covered"], json!(["tool.py"]));
+}
+
+#[test]
+fn in_place_a_clean_copy_has_the_users_ignored_files_as_they_were() {
+    let rig = Rig::new(&[(".gitignore", "data\n"), ("a.txt", "")]);
+    for (check, outcome, code) in [
+        ("grep -q mine data/db", "finished", 0),
+        ("grep -q run data/db", "unverified already_failing", 3),
+    ] {
+        rig.put("data/db", "mine\n");
+        let script = [shell("echo run >> data/db; echo x >> a.txt"), done()];
+        rig.run(script, &["--in-place", "--check", check])
+            .ends(outcome, code);
+    }
 }

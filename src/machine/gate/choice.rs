@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::domain::{Check, CheckKind, ProjectCommand, Standing};
+use crate::domain::{Check, CheckKind, ProjectCommand, Standing, is_prose};
 
 const TEST_WORDS: &[&str] = &["test", "spec", "make check", "tox", "nox", "phpunit"];
 
@@ -44,7 +44,7 @@ pub fn added_check(command: &str, dir: &Path) -> Check {
 }
 
 /// The checks of the packages that hold these paths, and the tests of the packages above them and
-/// of those that depend on them. All checks, if no package with tests holds a path.
+/// of those that depend on them. All checks, if a path lies in no package.
 pub fn relevant_checks<'a>(checks: &'a [Check], changed: &[PathBuf]) -> Vec<&'a Check> {
     let mut packages: Vec<&PathBuf> = Vec::new();
     for check in checks {
@@ -56,8 +56,11 @@ pub fn relevant_checks<'a>(checks: &'a [Check], changed: &[PathBuf]) -> Vec<&'a 
     let mut holders = Vec::new();
     for path in changed {
         let holder = packages.iter().find(|dir| path.starts_with(dir));
-        if let Some(holder) = holder.filter(|holder| !holders.contains(holder)) {
-            holders.push(holder);
+        match holder {
+            Some(holder) if !holders.contains(&holder) => holders.push(holder),
+            // Any package may read it.
+            None if !is_prose(path) => return checks.iter().collect(),
+            _ => {}
         }
     }
     let is_affected = |check: &Check| {
@@ -76,13 +79,16 @@ pub fn relevant_checks<'a>(checks: &'a [Check], changed: &[PathBuf]) -> Vec<&'a 
     }
 }
 
-/// Whether the check is for a language in which none of these files is written.
-pub fn is_for_other_files(check: &Check, changed: &[PathBuf]) -> bool {
-    let is_its_own = |path: &PathBuf| {
+/// Whether each of these files is prose, or written in the language of another check.
+pub fn is_for_other_files(check: &Check, checks: &[Check], changed: &[PathBuf]) -> bool {
+    let speaks = |check: &Check, path: &PathBuf| {
         let extension = path.extension().unwrap_or_default();
         check.sources.iter().any(|own| extension == own.as_str())
     };
-    !check.sources.is_empty() && !changed.iter().any(is_its_own)
+    let is_anothers = |path: &PathBuf| {
+        is_prose(path) || !speaks(check, path) && checks.iter().any(|other| speaks(other, path))
+    };
+    !check.sources.is_empty() && changed.iter().all(is_anothers)
 }
 
 /// Whether `check` may need what `earlier` leaves behind.

@@ -60,25 +60,34 @@ pub fn new_failures(now: &Results, before: &Results) -> Vec<String> {
     for id in before.with(Failed) {
         let has_grown = sizes.get(family(id)) > earlier_sizes.get(family(id));
         let is_gone = !now.tests.contains_key(id) && now.is_complete();
-        if !now.failed(id) && (is_gone || has_grown && is_numbered(id)) {
+        if !now.failed(id) && (is_gone || has_grown && is_numbered(id, before)) {
             *renumbered.entry(family(id)).or_default() += 1;
         }
     }
     let mut new = Vec::new();
     for id in now.with(Failed).filter(|id| !before.failed(id)) {
+        let may_be_old = !before.passed(id) || is_numbered(id, before);
         match renumbered.get_mut(family(id)) {
-            Some(left @ 1..) => *left -= 1,
+            Some(left @ 1..) if may_be_old => *left -= 1,
             _ => new.push(id.clone()),
         }
     }
     new
 }
 
-/// Runners call a case that they cannot print `row0`, `#01` or the like.
-fn is_numbered(id: &str) -> bool {
-    let case = &id[family(id).len()..];
-    let mut pairs = case.chars().zip(case.chars().skip(1));
-    pairs.any(|(before, digit)| (before.is_alphabetic() || before == '#') && digit.is_ascii_digit())
+/// Runners number the cases that they cannot print: `row0`, `row1`, or `#00`, `#01`.
+fn is_numbered(id: &str, results: &Results) -> bool {
+    let start = family(id).len();
+    let Some(digit) = id[start..].find(|c: char| c.is_ascii_digit()) else {
+        return false;
+    };
+    let stem = &id[..start + digit];
+    let first = format!("{stem}0");
+    let mut later = results.tests.range(first.clone()..);
+    stem.ends_with(|c: char| c.is_alphabetic() || c == '#' || c == '_')
+        && later
+            .next()
+            .is_some_and(|(other, _)| other.starts_with(&first))
 }
 
 fn family_sizes(results: &Results) -> HashMap<&str, usize> {

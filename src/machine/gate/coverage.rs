@@ -1,6 +1,6 @@
 //! Did a build or a test exercise each changed source file?
 
-use super::compare::is_no_worse;
+use super::compare::{is_no_worse, new_failures};
 use super::judge::Known;
 use super::{Trials, Tried};
 use crate::domain::*;
@@ -53,14 +53,18 @@ impl Trials {
             if witness.check.kind < CheckKind::Build {
                 continue;
             }
-            if *used > Use::Opened {
+            if *used >= Use::Compiled {
                 return Ok(true);
             }
             unsure.push((witness, spoiled));
         }
         for (witness, spoiled) in unsure {
             let run = self.result(witness.order(Trial::Spoiled, spoiled))?;
-            if run.obstacle.is_none() && !is_no_worse(&run, &witness.now) {
+            // A test that fails in the usual way has only read the file, and found fault with its text.
+            let failures = new_failures(&run.results, &witness.now.results);
+            let has_broken_down =
+                run.was_killed || failures.iter().all(|id| leaf(id).starts_with('['));
+            if has_broken_down && run.obstacle.is_none() && !is_no_worse(&run, &witness.now) {
                 return Ok(true);
             }
         }

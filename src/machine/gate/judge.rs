@@ -66,6 +66,9 @@ impl Trials {
             } else {
                 tried.push(self.try_check(check, &tried, &mut result)?);
             }
+            report
+                .notes
+                .extend(self.terms.objection(&result, &survey.known_failures));
             report.checks.push(result);
         }
         for one in &tried {
@@ -145,10 +148,11 @@ impl Trials {
                 .with(TestStatus::Failed)
                 .cloned()
                 .collect();
+            result.advisory = !self.can_vouch(&tried, earlier)?;
         } else if self.survey.base == self.survey.tree {
             tried.before = Some(tried.now.clone());
         } else if has_tests || tried.now.status != CheckStatus::Pass {
-            tried.before = Some(self.baseline(&tried)?);
+            tried.before = Some(self.sure_baseline(&tried)?);
         }
         if let Some(before) = tried.before.clone() {
             result.flaky = self.retry(&mut tried, &before)?;
@@ -164,6 +168,52 @@ impl Trials {
         Ok(tried)
     }
 
+    /// A command of the model's choice could be `true`. It finishes a run by itself only if it has
+    /// tests, and does not pass without the change. One that is missing stands in the way.
+    fn can_vouch(&self, added: &Tried, earlier: &[Tried]) -> Known<bool> {
+        if added.now.status == CheckStatus::Unavailable {
+            return Ok(true);
+        }
+        let decides = |other: &Tried| {
+            !other.check.is_advisory()
+                && other.check.standing != Standing::Added
+                && other.now.status == CheckStatus::Pass
+        };
+        if earlier.iter().any(decides)
+            || added.now.status != CheckStatus::Pass
+            || added.now.results.ran() == 0
+        {
+            return Ok(false);
+        }
+        Ok(self.baseline(added)?.status != CheckStatus::Pass)
+    }
+
+    /// A failure at the start excuses one now, so it must not have come from two suites colliding.
+    fn sure_baseline(&self, tried: &Tried) -> Known<Arc<CheckRun>> {
+        let first = self.baseline(tried)?;
+        let mut doubtful = Vec::new();
+        for id in first.results.with(TestStatus::Failed) {
+            if tried.now.results.failed(id) && !self.terms.knows(id, &self.survey.known_failures) {
+                doubtful.push(id);
+            }
+        }
+        if !first.had_company || doubtful.is_empty() {
+            return Ok(first);
+        }
+        let base = &self.survey.base;
+        let mut order = tried.order(Trial::BaselineRetry, base);
+        order.only = names_of(&doubtful);
+        let is_whole = order.only.is_empty() || !first.can_narrow;
+        let again = self.result(order)?;
+        if !doubtful.iter().any(|id| again.results.shows_a_pass(id)) {
+            Ok(first)
+        } else if is_whole {
+            Ok(again)
+        } else {
+            self.result(tried.order(Trial::BaselineConfirm, base))
+        }
+    }
+
     /// Gets the result that counts: in the workspace, unless more than the tree lies there.
     fn decide(&self, tried: &mut Tried) -> Known<Trial> {
         let tree = &self.survey.tree;
@@ -172,7 +222,9 @@ impl Trials {
                 .contains_key(&TrialKey::of(&tried.check, trial, tree))
         };
         let is_clean = self.survey.strays.is_empty() && !has_run(Trial::Clean);
-        let trial = if is_clean || has_run(Trial::Current) {
+        // The model's own command gets no chance to change what the other checks rest on.
+        let is_added = tried.check.standing == Standing::Added;
+        let trial = if is_clean && !is_added || has_run(Trial::Current) {
             Trial::Current
         } else {
             Trial::Clean
@@ -224,7 +276,8 @@ impl Trials {
             !result.advisory && self.terms.accepts(result, &self.survey.known_failures);
         if now.status == CheckStatus::Unavailable {
             let is_mistyped = result.added && !self.terms.kept_checks.contains(&result.command);
-            result.advisory |= is_mistyped || is_for_other_files(&tried.check, &self.survey.files);
+            result.advisory |=
+                is_mistyped || is_for_other_files(&tried.check, &self.checks, &self.survey.files);
         }
         if trial == Trial::Clean && result.blocks() && !self.survey.strays.is_empty() {
             result.evidence = format!(

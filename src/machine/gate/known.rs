@@ -23,14 +23,16 @@ pub struct Terms {
 }
 
 impl Terms {
-    /// Whether the test may go on failing, given those that are known for the repository.
-    pub fn excuses(&self, id: &str, known: &BTreeSet<String>) -> bool {
+    /// Whether a person has named the test, in the settings or among those that are `known`.
+    pub(super) fn knows(&self, id: &str, known: &BTreeSet<String>) -> bool {
         let mut entries = self.settings.known_failures.iter();
-        let is_allowed = self.settings.allow_old_failures
-            // The id of a case may be another in each run.
-|| known.iter().any(|other| family(other) == family(id))
-            || entries.any(|entry| means(entry, id));
-        is_allowed && !self.names(id)
+        // The id of a case may be another in each run.
+        known.iter().any(|other| family(other) == family(id))
+            || entries.any(|entry| means(entry, id))
+    }
+
+    pub fn excuses(&self, id: &str, known: &BTreeSet<String>) -> bool {
+        (self.settings.allow_old_failures || self.knows(id, known)) && !self.names(id)
     }
 
     /// Only failures that have names are excused, and only beside tests that pass.
@@ -41,9 +43,49 @@ impl Terms {
         let failures = &result.already_failing;
         result.no_worse
             && counts.passed > 0
+            && !self.asks_for_a_fix(result)
             && !failures.is_empty()
             && failures.len() >= counts.failed
             && failures.iter().all(|id| self.excuses(id, known))
+    }
+
+    /// The task is about failing tests, and none has been mended.
+    fn asks_for_a_fix(&self, result: &CheckResult) -> bool {
+        let task = self.task.to_lowercase();
+        let phrases = [
+            "failing test",
+            "broken test",
+            "test failure",
+            "test that fails",
+            "tests that fail",
+        ];
+        result.fixed.is_empty()
+            && task.contains("fix")
+            && phrases.iter().any(|phrase| task.contains(phrase))
+    }
+
+    /// Why a person's consent does not reach these old failures, if they have given one.
+    pub(super) fn objection(
+        &self,
+        result: &CheckResult,
+        known: &BTreeSet<String>,
+    ) -> Option<String> {
+        let failures = &result.already_failing;
+        let has_consent =
+            self.settings.allow_old_failures || failures.iter().any(|id| self.knows(id, known));
+        if !has_consent || !result.blocks() || !result.no_worse {
+            return None;
+        }
+        if let Some(id) = failures.iter().find(|id| self.names(id)) {
+            return Some(format!("The task names {id}, so it has to pass."));
+        }
+        if self.asks_for_a_fix(result) {
+            return Some("The task is to fix failing tests, and none of them passes now.".into());
+        }
+        let has_passed = result.counts.is_some_and(|counts| counts.passed > 0);
+        (failures.is_empty() || !has_passed).then(|| {
+            format!("`{}` shows no single tests that pass and fail, so only `approve` can accept its failure.", result.command)
+        })
     }
 
     fn names(&self, id: &str) -> bool {

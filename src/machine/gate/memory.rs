@@ -44,7 +44,7 @@ impl Memory {
     /// A command can change what no tree holds: ignored files, temporary ones, a server.
     pub fn forget_all_but_baselines(&mut self) {
         self.results.retain(|key, (run, _)| {
-            key.trial == Trial::Baseline && run.status != CheckStatus::Unavailable
+            key.trial.is_on_starting_tree() && run.status != CheckStatus::Unavailable
         });
     }
 

@@ -278,7 +278,8 @@ impl Trials {
             Event::GateOpened { survey }
                 if self.survey.rewritten.is_empty() || survey.rewritten.is_empty() =>
             {
-                self.results.retain(|key, _| key.trial == Trial::Baseline);
+                self.results
+                    .retain(|key, _| key.trial.is_on_starting_tree());
                 self.survey = survey.clone();
                 self.reading = None;
                 self.started = None;

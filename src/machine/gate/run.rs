@@ -94,7 +94,12 @@ impl State {
                 .filter(|other| builds_for(other, check));
             order.after = earlier.map(|other| (*other).clone()).collect();
             // The baseline of a command of no known kind is needed only if it fails.
-            if check.kind != CheckKind::Check {
+            if check.kind == CheckKind::Check {
+                continue;
+            }
+            orders.push(order.clone());
+            if let Some(fallback) = order.check.fallback.take() {
+                order.check.command = fallback;
                 orders.push(order);
             }
         }
@@ -250,7 +255,7 @@ impl State {
             if key.trial.decides() && key.tree == trials.survey.tree {
                 self.timeline.settle_added_check(&key.command, run.status);
             }
-            if is_steady || key.trial == Trial::Baseline {
+            if is_steady || key.trial.is_on_starting_tree() {
                 self.memory.keep(key, run, self.updated_at);
             }
         }

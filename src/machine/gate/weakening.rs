@@ -30,6 +30,11 @@ impl Trials {
                 blame_the_code(one, lost, report);
                 return Ok(());
             }
+            if one.now.status == CheckStatus::Fail
+                && reading.stop_early.contains(&one.check.label())
+            {
+                withhold_acceptance(one, report);
+            }
             if !one.check.is_advisory() {
                 facts.extend_from_slice(lost);
             }
@@ -161,4 +166,17 @@ fn blame_the_code(tried: &Tried, lost: &[String], report: &mut Report) {
             result.evidence = format!("{}\n[{}]", result.evidence, first_few(lost, 5));
         }
     }
+}
+
+/// The old failure may be hiding new ones, so only a person can accept it, and only for this run.
+fn withhold_acceptance(tried: &Tried, report: &mut Report) {
+    for result in &mut report.checks {
+        if result.name == tried.check.name && result.command == tried.check.command {
+            result.accepted = false;
+        }
+    }
+    report.notes.push(format!(
+        "`{}` stops at a failure, so later tests may not have run. Name its parts as separate checks.",
+        tried.check.command
+    ));
 }

@@ -13,6 +13,8 @@ const TRIALS = {
   confirm: "again",
   spoiled: "with a changed file spoiled",
   baseline: "before the change",
+  baseline_retry: "what fails, before the change",
+  baseline_confirm: "before the change",
   old_tests_on_new_code: "old tests, new code",
   new_tests_on_old_code: "new tests, old code",
   clean: "in a clean copy",

@@ -139,7 +139,11 @@ fn work(
     }
     let origin = Origin::open(&shared.run.place.origin)?;
     let objects = Objects::open_to_look(&shared.site().store, &origin)?;
+    let mut needless = None;
     for (order, decision) in jobs {
+        if needless.take() == Some((&order.check.name, &order.check.command)) {
+            continue;
+        }
         shared.interrupt.check()?;
         let mut attempt = Attempt {
             shared,
@@ -148,7 +152,15 @@ fn work(
             decision,
             progress: &mut Silent,
         };
-        let run = attempt.in_copy(prover, &objects, around)?;
+        let mut run = attempt.in_copy(prover, &objects, around)?;
+        run.had_company = true;
+        if run.status != CheckStatus::Unavailable {
+            needless = order
+                .check
+                .fallback
+                .as_ref()
+                .map(|fallback| (&order.check.name, fallback));
+        }
         recall::learn(shared, around, order, &run)?;
         results.send(order.settled(run))?;
     }

@@ -58,7 +58,11 @@ impl Checks {
                 touched.extend(changes.into_iter().map(|change| change.path));
             }
         }
-        let around = workspace.surroundings(&state.ledger, &state.installs);
+        let around = workspace.surroundings(
+            &state.ledger,
+            &state.installs,
+            state.timeline.users_versions(),
+        );
         self.take_stock(shared, around, &mut survey)?;
         self.company.touched.extend(touched);
         self.company.has_jobs = !state.jobs.is_empty();
@@ -70,7 +74,7 @@ impl Checks {
                 .map_or(&base, |report| &report.tree);
             let news = trees.changes(judged, &own.tree)?;
             survey.only_prose =
-                !news.is_empty() && news.iter().all(|change| ecosystem::is_prose(&change.path));
+                !news.is_empty() && news.iter().all(|change| is_prose(&change.path));
             survey.durations_ms = recall::durations(shared, &state.gate_checks())?;
         }
         Ok(Event::GateOpened { survey })
@@ -116,8 +120,13 @@ impl Checks {
         }
         let mut events = Vec::new();
         let mut allowed = Vec::new();
+        let mut needless = None;
         for order in orders {
+            if needless.take().as_ref() == Some(&order.check.command) {
+                continue;
+            }
             if let Some(event) = recall::shared_result(shared, &around, &order)? {
+                needless = order.check.fallback;
                 events.push(event);
             } else if let Some(decision) = leave_for(judge, &order)? {
                 allowed.push((order, decision));

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::{Commands, Shared};
 use crate::domain::*;
-use crate::ecosystem::{self, Spoiler};
+use crate::ecosystem::{self, Ecosystem, Spoiler};
 use crate::engine::{Frontend, Live};
 use crate::exec::platform::{OpenWatch, Opens};
 use crate::exec::{Access, Exit, Job};
@@ -82,6 +82,7 @@ impl Attempt<'_> {
             self.shared.interrupt.sleep(EDITORS_SETTLE)?;
         }
         let mut run = self.run(&place.workdir, &[], around)?;
+        ecosystem::hide_builds(&place.workdir.join(&self.order.check.dir));
         if company.has_jobs {
             doubt(&mut run.used);
         }
@@ -98,7 +99,10 @@ impl Attempt<'_> {
         let order = self.order;
         // What a runner cannot pick is no test, but a module that does not load, or a crash.
         let can_pick = ecosystem::narrow(&order.check, &["any"]).is_some();
-        if order.trial == Trial::Retry && can_pick && self.narrowed().is_none() {
+        if matches!(order.trial, Trial::Retry | Trial::BaselineRetry)
+            && can_pick
+            && self.narrowed().is_none()
+        {
             return Ok(CheckRun::unavailable("no single test has failed".into()));
         }
         let subject = Some((order.trial, order.tree.clone(), around.installs));
@@ -118,7 +122,13 @@ impl Attempt<'_> {
         for path in &order.watched {
             freshen(&root.join(path));
         }
-        self.run(root, &builds, around)
+        let run = self.run(root, &builds, around);
+        // The model's command may have changed the copy's dependencies.
+        if order.check.standing == Standing::Added {
+            prover.ground.distrust();
+            prover.subject = None;
+        }
+        run
     }
 
     fn run(&mut self, root: &Path, builds: &[Check], around: &Surroundings) -> Result<CheckRun> {
@@ -188,7 +198,7 @@ impl Attempt<'_> {
         }
         run.duration_ms = outcome.duration_ms as i64;
 
-        run.used = uses(check, root, opens, index.as_deref(), &output);
+        run.used = uses(check, root, opens, index.as_deref());
         Ok(run)
     }
 
@@ -243,18 +253,12 @@ impl Attempt<'_> {
     }
 }
 
-fn uses(
-    check: &Check,
-    root: &Path,
-    opens: Opens,
-    index: Option<&Path>,
-    output: &str,
-) -> BTreeMap<String, Use> {
+fn uses(check: &Check, root: &Path, opens: Opens, index: Option<&Path>) -> BTreeMap<String, Use> {
     let (files, is_certain) = match opens {
         // git reads every file whose date has changed.
         Opens::Seen(files) => {
             let git_ran = files.iter().any(|file| Some(&**file) == index);
-            (files, !git_ran && check.standing != Standing::Added)
+            (files, !git_ran && ecosystem::is_native(check))
         }
         Opens::Unknown(files) => (files, false),
     };
@@ -263,28 +267,34 @@ fn uses(
         let Ok(path) = file.strip_prefix(root) else {
             continue;
         };
-        let mut how = Use::Opened;
-        if let Some(language) = ecosystem::of_source(path) {
-            let is_linted =
-                |linter: &&str| output.contains(linter) || check.command.contains(linter);
-            how = match (language.use_of)(file) {
-                Use::Compiled if !is_certain || language.linters.iter().any(is_linted) => {
-                    Use::Opened
-                }
-                // A bundler takes in what an interpreter would load.
-                Use::Opened
-                    if is_certain
-                        && check.kind == CheckKind::Build
-                        && matches!(language.spoiler, Spoiler::First(_)) =>
-                {
-                    Use::Compiled
-                }
-                how => how,
-            };
-        }
+        let how = match ecosystem::of_source(path) {
+            Some(language) => use_by(check, language, file, is_certain),
+            None => Use::Opened,
+        };
         used.insert(path.to_string_lossy().into_owned(), how);
     }
     used
+}
+
+/// `is_certain` tells whether only the check's own tools can have opened the file.
+fn use_by(check: &Check, language: &Ecosystem, file: &Path, is_certain: bool) -> Use {
+    let how = (language.use_of)(file);
+    let is_its_language = language
+        .sources
+        .iter()
+        .any(|own| check.sources.iter().any(|other| other == own));
+    match how {
+        Use::Loaded => how,
+        _ if !is_certain => Use::Opened,
+        _ if !is_its_language => Use::Opened,
+        Use::Compiled => how,
+        // A bundler takes in what an interpreter would load.
+        _ if check.kind == CheckKind::Build && matches!(language.spoiler, Spoiler::First(_)) => {
+            Use::Compiled
+        }
+        _ if (language.only_loads)(check) => Use::Requested,
+        _ => Use::Opened,
+    }
 }
 
 /// Someone else may have opened them.
