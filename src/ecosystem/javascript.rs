@@ -117,7 +117,7 @@ pub static JAVASCRIPT: Ecosystem = Ecosystem {
     ],
     stopping_flags: &["-b", "--bail*", "--fail-fast"],
     only_loads,
-    sweeping_calls: &["readdir", "glob", "opendir"],
+    sweeping_calls: &["readdir", "glob", "opendir", "eslint", "child_process"],
     unknown_task: &["Missing script"],
     ..BLANK
 };
@@ -183,7 +183,7 @@ fn is_a_check(script: &str) -> bool {
 /// jest reads every file that it finds, and so does a coverage report.
 fn only_loads(check: &Check) -> bool {
     let script = &check.script;
-    let is_plain = ["node --test", "mocha", "tape ", "vitest"]
+    let is_plain = ["node ", "mocha", "tape ", "vitest"]
         .iter()
         .any(|start| script.starts_with(start));
     is_plain && !script.contains(['&', ';', '|']) && !script.contains("coverage")

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::build_files::{Stems, with_new_sources};
-use super::roles::{Role, Roles, text_of};
+use super::roles::{Role, Roles};
+use super::texts::text_of;
 use crate::domain::{Change, TreeId, Trees, Version};
 use crate::ecosystem::{self, Ecosystem};
 use crate::machine::ReadingOrder;

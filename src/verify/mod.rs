@@ -12,6 +12,7 @@ mod roles;
 mod scripts;
 mod sources;
 mod stages;
+mod texts;
 mod undeclared;
 mod vanished;
 mod weakening;

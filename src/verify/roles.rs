@@ -9,8 +9,9 @@ use anyhow::Result;
 
 use super::demands::asserts;
 use super::scripts::{is_about_checking, is_shell_script, started_by};
+use super::texts::text_of;
 use crate::domain::is_prose;
-use crate::domain::{Standing, Trees, Version, family, leaf};
+use crate::domain::{Standing, Trees, family, leaf};
 use crate::ecosystem::{self, every, is_named};
 use crate::machine::ReadingOrder;
 use crate::syntax::{Source, UnitKind};
@@ -231,10 +232,14 @@ impl<'a> Roles<'a> {
 
     /// The paths and texts of the starting tree's code, among the tests or outside them.
     pub fn code(&self, role: Role) -> Result<impl Iterator<Item = &(PathBuf, String)>> {
-        Ok(self
-            .others()?
-            .iter()
-            .filter(move |(path, _)| by_name(path) == role))
+        Ok(self.others()?.iter().filter(move |(path, _)| {
+            let is_of_the_tests = self.scripts.contains(path) || by_name(path) == Role::Test;
+            if is_of_the_tests {
+                role == Role::Test
+            } else {
+                role == by_name(path)
+            }
+        }))
     }
 
     /// For data that is named like a test's. Outside their folders, `tests.txt` can be anything.
@@ -265,23 +270,6 @@ impl<'a> Roles<'a> {
         }
         Ok(self.others.get().map_or(&[], Vec::as_slice))
     }
-}
-
-/// Empty where there is no file.
-pub fn text_of(trees: &dyn Trees, version: Option<&Version>) -> Result<String> {
-    let Some(version) = version else {
-        return Ok(String::new());
-    };
-    let bytes = trees.content(version)?;
-    let text = crate::text::decode(&bytes);
-    if !text.contains('\u{fffd}') {
-        return Ok(text);
-    }
-    // Two bytes that are no UTF-8 still have to differ.
-    Ok(encoding_rs::WINDOWS_1252
-        .decode(&bytes)
-        .0
-        .replace("\r\n", "\n"))
 }
 
 fn by_name(path: &Path) -> Role {

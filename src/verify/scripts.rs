@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::roles::text_of;
+use super::texts::text_at;
 use crate::domain::is_prose;
 use crate::domain::{Check, TreeId, Trees};
 use crate::ecosystem::every;
@@ -46,7 +46,7 @@ pub fn started_by(
     tree: &TreeId,
     is_test: impl Fn(&Path) -> bool,
 ) -> Result<BTreeSet<PathBuf>> {
-    let read = |path: &Path| text_of(trees, trees.version(tree, path)?.as_ref());
+    let read = |path: &Path| text_at(trees, tree, path);
     let mut pending = Vec::new();
     for check in checks {
         pending.extend(programs(&check.command).map(|program| (&check.dir, program)));
@@ -66,8 +66,7 @@ pub fn started_by(
     let mut scripts = BTreeSet::new();
     while let Some((dir, program)) = pending.pop() {
         let path = normalize(&dir.join(program));
-        let is_inside = path.is_relative() && !path.starts_with("..") && path.file_name().is_some();
-        if is_inside && scripts.insert(path.clone()) && is_shell_script(&path) && !is_test(&path) {
+        if scripts.insert(path.clone()) && is_shell_script(&path) && !is_test(&path) {
             for line in read(&path)?.lines() {
                 pending.extend(own_programs(line).into_iter().map(|program| (dir, program)));
             }

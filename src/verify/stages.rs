@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::roles::text_of;
 use super::scripts::{is_shell_script, programs};
+use super::texts::text_at;
 use crate::domain::{Check, TreeId, Trees};
 use crate::ecosystem::{every, fits};
 
@@ -11,13 +11,7 @@ use crate::ecosystem::{every, fits};
 const DEPTH_MAX: usize = 3;
 
 pub fn stops_early(check: &Check, trees: &dyn Trees, tree: &TreeId) -> Result<bool> {
-    let read = |name: &str| {
-        let path = crate::policy::normalize(&check.dir.join(name));
-        if path.is_absolute() || path.starts_with("..") {
-            return Ok(String::new());
-        }
-        text_of(trees, trees.version(tree, &path)?.as_ref())
-    };
+    let read = |name: &str| text_at(trees, tree, &check.dir.join(name));
     let mut script = if check.script.is_empty() {
         check.command.clone()
     } else {

@@ -4,7 +4,8 @@
 use anyhow::Result;
 
 use super::material::File;
-use super::roles::{Role, text_of};
+use super::roles::Role;
+use super::texts::text_of;
 use crate::domain::Trees;
 use crate::ecosystem;
 use crate::machine::ReadingOrder;
