@@ -9,7 +9,7 @@ use super::{ALL, Ecosystem, runners};
 use crate::domain::{Check, CheckKind};
 
 const DEPTH_MAX: usize = 3;
-const FOLDERS_MAX: usize = 600;
+const FOLDERS_MAX: usize = 300;
 /// What lies in these is not one of the project's own packages.
 const FOREIGN_FOLDERS: &[&str] = &[
     "node_modules",
@@ -102,7 +102,8 @@ fn list<'a>(checkout: &'a Checkout, dir: PathBuf) -> (Folder<'a>, Vec<PathBuf>) 
         names.insert(name);
     }
     below.sort();
-    if dir.iter().count() >= DEPTH_MAX || super::marks_itself_generated(&path) {
+    if dir.iter().count() >= DEPTH_MAX || !below.is_empty() && super::marks_itself_generated(&path)
+    {
         below.clear();
     }
     let folder = Folder {
@@ -116,10 +117,13 @@ fn list<'a>(checkout: &'a Checkout, dir: PathBuf) -> (Folder<'a>, Vec<PathBuf>) 
 
 fn add_packages(folder: &Folder, packages: &mut Vec<Package>) {
     let is_root = folder.dir.as_os_str().is_empty();
+    let patterns: Vec<&str> = super::every(|one| one.manifests).copied().collect();
+    let is_a_manifest = |name: &&String| patterns.iter().any(|pattern| fits(name, pattern));
+    let names: Vec<&String> = folder.names.iter().filter(is_a_manifest).collect();
     let mut here = Vec::new();
     for ecosystem in ALL {
         let mut manifests = Vec::new();
-        for name in &folder.names {
+        for name in &names {
             if ecosystem
                 .manifests
                 .iter()

@@ -16,6 +16,10 @@ pub fn is_named<'a>(path: &Path, patterns: impl IntoIterator<Item = &'a &'a str>
 }
 
 pub fn fits(name: &str, pattern: &str) -> bool {
+    // Most names part from the pattern at once.
+    if !pattern.starts_with('*') && name.as_bytes().first() != pattern.as_bytes().first() {
+        return false;
+    }
     let Some((start, rest)) = pattern.split_once('*') else {
         return name == pattern;
     };

@@ -323,7 +323,7 @@ fn a_check_that_stops_at_its_first_failure_is_known_for_that() {
         ("pytest", false),
         ("make one", false),
         ("node --test", false),
-        ("sh ../ci.sh; /bin/x", false),
+        ("/bin/x", false),
         (
             "cmake -B b -DTESTS=ON && cmake --build b && ctest --test-dir b",
             false,

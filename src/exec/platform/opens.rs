@@ -68,9 +68,11 @@ pub enum Opens {
 
 impl OpenWatch {
     pub fn finish(self) -> Opens {
-        match self.seen() {
-            Some(opened) => Opens::Seen(opened),
-            None => Opens::Unknown(self.files),
-        }
+        let Some(opened) = self.seen() else {
+            return Opens::Unknown(self.files);
+        };
+        // The kernel takes some milliseconds to let go of watches.
+        std::thread::spawn(move || drop(self));
+        Opens::Seen(opened)
     }
 }
