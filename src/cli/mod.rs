@@ -5,6 +5,7 @@ mod batch;
 mod changes;
 mod demo;
 mod doctor;
+mod init;
 mod inspect;
 mod project;
 mod services;
@@ -143,8 +144,8 @@ fn dispatch(context: &Context, cli: Cli) -> Result<u8> {
         Command::Demo => demo::run(context),
         Command::Init {
             allow_old_failures: true,
-        } => project::init(context, project::OldFailures::Accept),
-        Command::Init { .. } => project::init(context, project::OldFailures::Offer),
+        } => init::init(context, init::OldFailures::Accept),
+        Command::Init { .. } => init::init(context, init::OldFailures::Offer),
         Command::Trust { revoke } => project::trust(context, revoke),
         Command::Config => project::config(context),
         Command::SystemPrompt { options } => project::system_prompt(context, options),

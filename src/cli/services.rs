@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use anyhow::Result;
 
 use super::arguments::{Chat, Eval, EvalCommand, Schedule, Serve};
-use super::{Context, batch, project, setup};
+use super::{Context, batch, init, setup};
 use crate::domain::{Problem, count};
 use crate::engine::{Options, schedules};
 use crate::eval::{self, Evaluation, Report};
@@ -45,8 +45,7 @@ pub fn chat(context: &Context, arguments: Chat) -> Result<u8> {
         worktree: arguments.worktree,
     };
     chat::converse(&context.agent, start, |agent, dir| {
-        project::initialise(agent, dir)
-            .map(|(written, checks)| project::init_lines(&written, &checks))
+        init::initialise(agent, dir).map(|(written, checks)| init::init_lines(&written, &checks))
     })
     .map(|()| 0)
 }

@@ -93,7 +93,7 @@ impl Config {
                 || self
                     .sources
                     .get(key)
-                    .is_none_or(|source| !source.ends_with(REPO_SETTINGS)),
+                    .is_none_or(|source| Path::new(source) != self.root.join(REPO_SETTINGS)),
         };
         let format = file.format.iter().map(|command| Hook {
             event: HookPoint::PostEdit,

@@ -24,7 +24,7 @@ pub struct Check {
     /// What `command` stands for, if it only names a script of the project's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub script: String,
-    /// The extensions of the source files of its language. Empty if it may be any.
+    /// How the names of its language's sources and manifests end. Empty if it may be any language.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sources: Vec<String>,
     /// The folders of the packages on which its own depends.
@@ -64,6 +64,11 @@ impl Check {
     /// See [`CheckResult::advisory`].
     pub fn is_advisory(&self) -> bool {
         self.detected && (self.kind != CheckKind::Test || self.standing == Standing::Extra)
+    }
+
+    pub(crate) fn is_for(&self, path: &std::path::Path) -> bool {
+        let name = path.to_string_lossy();
+        self.sources.iter().any(|ending| name.ends_with(ending))
     }
 
     /// Two languages in one folder have checks of one name.

@@ -85,6 +85,19 @@ pub static C: Ecosystem = Ecosystem {
     ],
     runner_names: &["ctest"],
     stopping_flags: &["--stop-on-failure"],
+    preparations: &[
+        "cc",
+        "gcc",
+        "g++",
+        "clang",
+        "$(CC)",
+        "${CC}",
+        "$(CXX)",
+        "$(AR)",
+        "cmake",
+        "autoreconf",
+        "./configure",
+    ],
     ..BLANK
 };
 

@@ -221,7 +221,16 @@ impl Package {
         }
         let mut sources = Vec::new();
         if !self.ecosystem.name.is_empty() {
-            sources.extend(self.ecosystem.sources.iter().map(|text| text.to_string()));
+            let Ecosystem {
+                sources: extensions,
+                manifests,
+                build_files,
+                ..
+            } = self.ecosystem;
+            sources.extend(extensions.iter().map(|extension| format!(".{extension}")));
+            for name in manifests.iter().chain(*build_files) {
+                sources.push(name.trim_start_matches('*').to_owned());
+            }
         }
         Check {
             name,

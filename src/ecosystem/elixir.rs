@@ -29,6 +29,7 @@ pub static ELIXIR: Ecosystem = Ecosystem {
     fixed_caches: &[".hex/packages", ".cache/rebar3"],
     use_of: |_| Use::Compiled,
     stopping_flags: &["--max-failures*"],
+    runner_names: &["mix"],
     ..BLANK
 };
 

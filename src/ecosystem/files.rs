@@ -96,6 +96,11 @@ pub fn is_installed(path: &Path) -> bool {
     ALL.iter().any(|ecosystem| (ecosystem.is_installed)(path))
 }
 
+/// Whether this file in an installed folder is no part of any package.
+pub fn is_scaffolding(folder: &Path, file: &Path) -> bool {
+    super::python::is_environment(folder) && !file.iter().any(|part| part == "site-packages")
+}
+
 pub fn is_lock(path: &Path) -> bool {
     is_named(path, every(|ecosystem| ecosystem.locks))
 }

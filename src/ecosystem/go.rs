@@ -79,6 +79,8 @@ pub static GO: Ecosystem = Ecosystem {
     language_servers: &["gopls"],
     language_ids: &[("go", "go")],
     stopping_flags: &["-failfast"],
+    preparations: &["go build", "go vet", "gofmt"],
+    runner_names: &["go"],
     ..BLANK
 };
 

@@ -119,6 +119,9 @@ pub static JAVASCRIPT: Ecosystem = Ecosystem {
     only_loads,
     sweeping_calls: &["readdir", "glob", "opendir", "eslint", "child_process"],
     unknown_task: &["Missing script"],
+    preparations: &[
+        "tsc", "eslint", "prettier", "standard", "xo", "biome", "rollup", "esbuild", "tsup",
+    ],
     ..BLANK
 };
 

@@ -53,6 +53,8 @@ pub struct Ecosystem {
     check_variables: fn(&Path, Inherited) -> Variables,
     /// Where its runners leave JUnit reports, below a package or its modules.
     pub report_folders: Names,
+    /// The starts of commands that build or lint, and run no test.
+    pub preparations: Names,
     /// The programs that run its tests.
     pub runner_names: Names,
     /// With one of these, they stop at the first failure.
@@ -218,6 +220,7 @@ const BLANK: Ecosystem = Ecosystem {
     only_loads: |_| false,
     sweeping_calls: &[],
     locks: &[],
+    preparations: &[],
     runner_names: &[],
     stopping_flags: &[],
     spoiler: Spoiler::First(")]} spoiled"),

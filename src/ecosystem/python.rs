@@ -151,7 +151,13 @@ pub static PYTHON: Ecosystem = Ecosystem {
     locks: &["uv.lock", "poetry.lock"],
     runner_names: &["pytest", "unittest", "tox", "nox"],
     stopping_flags: &["-x", "-f", "--exitfirst", "--failfast", "--maxfail*"],
-    unknown_task: &["can't open file", "file or directory not found"],
+    unknown_task: &[
+        "can't open file",
+        "file or directory not found",
+        "ERROR: not found: ",
+        "unittest.loader._FailedTest",
+    ],
+    preparations: &["ruff", "mypy", "flake8", "black", "pyright"],
     ..BLANK
 };
 

@@ -48,6 +48,10 @@ pub static RUNNERS: Ecosystem = Ecosystem {
         "does not contain recipe",
         "\" does not exist",
     ],
+    preparations: &[
+        "cd", "mkdir", "rm", "cp", "mv", "ln", "touch", "chmod", "echo", "set", "export", "source",
+        ".", "test", "[",
+    ],
     ..BLANK
 };
 

@@ -68,6 +68,7 @@ pub static RUST: Ecosystem = Ecosystem {
     idle_lines: &["Compiling *", "test * ... ok", "* ... ignored*"],
     language_servers: &["rust-analyzer"],
     language_ids: &[("rs", "rust")],
+    preparations: &["cargo build", "cargo check", "cargo clippy", "cargo fmt"],
     ..BLANK
 };
 

@@ -53,14 +53,15 @@ pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> Chec
     let is_missing = results.counts.is_none() && signs.any(|sign| output.contains(sign));
     let mut signs = ecosystem::every(|one| one.unknown_task);
     let is_mistyped = check.standing == Standing::Added
-        && results.ran() == 0
+        && results.counts.is_none_or(|counts| counts.passed == 0)
         && signs.any(|sign| output.contains(sign));
     let status = match exit {
+        _ if is_mistyped && *exit != Exit::Code(0) => CheckStatus::Unavailable,
         _ if has_failures => CheckStatus::Fail,
         // Some runners exit with 5 when they find no tests.
         Exit::Code(0 | 5) if none_ran => CheckStatus::Skipped,
         Exit::Code(0) => CheckStatus::Pass,
-        Exit::Code(code) if *code == 127 || is_missing || is_mistyped => CheckStatus::Unavailable,
+        Exit::Code(code) if *code == 127 || is_missing => CheckStatus::Unavailable,
         _ => CheckStatus::Fail,
     };
     let mut run = CheckRun {

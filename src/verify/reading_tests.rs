@@ -314,10 +314,9 @@ fn a_package_that_the_code_starts_to_use_has_to_be_declared() {
 #[test]
 fn a_check_that_stops_at_its_first_failure_is_known_for_that() {
     let makefile =
-        b"one: build\n\tpytest\nboth:\n\tpytest\n\tcargo test --no-fail-fast\ntwo: test-a one\n";
+        b"one: build\n\tpytest\nboth:\n\tpytest\n\tcargo test --no-fail-fast\ntwo: one both\nbuild: t.c\n\t$(CC) t.c\n";
     let files: Files = &[
-        ("Makefile", makefile),
-        ("ci.sh", b"set -e\npytest\nnpm test\n"),
+        ("package.json", br#"{"scripts": {"test": "npm run a && npm run b", "a": "node a.js", "b": "node b.js"}}"#), ("Makefile", makefile), ("ci.sh", b"set -e\npytest\nnpm test\n"),
     ];
     for (command, stops) in [
         ("pytest", false),
@@ -335,7 +334,9 @@ fn a_check_that_stops_at_its_first_failure_is_known_for_that() {
         ("pytest -x", true),
         ("mocha --bail", true),
         ("cargo test", true),
-        ("npm run test:unit && npm run test:browser", true),
+        ("npm test", true),
+        ("npm run a", false),
+        ("cd test && ruff check . && python3 -m unittest -b", false),
         ("make both", true),
         ("make two", true),
         ("sh ci.sh", true),

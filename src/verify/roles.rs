@@ -245,7 +245,10 @@ impl<'a> Roles<'a> {
     /// For data that is named like a test's. Outside their folders, `tests.txt` can be anything.
     fn is_read_by_tests(&self, path: &Path) -> bool {
         let is_gone = matches!(self.trees.version(&self.order.tree, path), Ok(None));
-        self.was_used(path) && (!is_gone || is_in_tests(path) || is_named(path, EXPECTATION_NAMES))
+        self.was_used(path)
+            && (!is_gone
+                || is_in_tests(path) && !is_prose(path)
+                || is_named(path, EXPECTATION_NAMES))
     }
 
     /// A file that is gone may have been.

@@ -111,7 +111,22 @@ fn left_without(gone: &File, files: &[File], roles: &Roles) -> Result<Vec<Change
                 .any(|part| Path::new(part).file_stem() == Some(stem))
     };
     let mut importers = Vec::new();
-    if gone.role == Role::Test || files.iter().any(|file| is_a_namesake(file.path())) {
+    // As when `util.py` becomes `util/__init__.py`.
+    let folder = gone.path().parent().unwrap_or(gone.path());
+    let takes_its_place = |file: &File| {
+        let first = file
+            .path()
+            .strip_prefix(folder)
+            .ok()
+            .and_then(|inner| inner.iter().next());
+        file.change.new.is_some()
+            && first.is_some_and(|first| Path::new(first).file_stem() == Some(stem))
+    };
+    // A compiler has a search path, which may have followed the file.
+    let is_interpreted = gone
+        .language()
+        .is_some_and(|one| !one.interpreters.is_empty());
+    if gone.role == Role::Test || !is_interpreted || files.iter().any(takes_its_place) {
         return Ok(importers);
     }
     for (path, text) in roles.code(Role::Source)? {

@@ -1,87 +1,124 @@
 //! Whether a check goes on to its other tests after one has failed.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::scripts::{is_shell_script, programs};
 use super::texts::text_at;
 use crate::domain::{Check, TreeId, Trees};
-use crate::ecosystem::{every, fits};
+use crate::ecosystem::{self, every, fits};
 
 /// A task that calls a script that calls a task.
-const DEPTH_MAX: usize = 3;
+const DEPTH_MAX: usize = 4;
+const STAGES_MAX: usize = 1000;
 
 pub fn stops_early(check: &Check, trees: &dyn Trees, tree: &TreeId) -> Result<bool> {
-    let read = |name: &str| text_at(trees, tree, &check.dir.join(name));
-    let mut script = if check.script.is_empty() {
-        check.command.clone()
-    } else {
-        check.script.clone()
+    let mut project = Project {
+        trees,
+        tree,
+        dir: &check.dir,
+        stages: Vec::new(),
     };
-    for _ in 0..DEPTH_MAX {
-        let stages = stages(&script);
-        let Some((last, earlier)) = stages.split_last() else {
-            return Ok(false);
-        };
-        if earlier.iter().any(|stage| runs_tests(stage)) || has_a_stopping_flag(last) {
-            return Ok(true);
-        }
-        let words: Vec<&str> = last.split_whitespace().collect();
-        let program = programs(last).next().unwrap_or_default();
-        script = match words.as_slice() {
-            ["make" | "just", target] => {
-                let mut recipes = String::new();
-                for name in every(|one| one.task_files) {
-                    recipes.push_str(&recipe(&read(name)?, target));
-                }
-                recipes
+    project.expand(&check.command, 0)?;
+    let Some((last, earlier)) = project.stages.split_last() else {
+        return Ok(false);
+    };
+    Ok(has_a_stopping_flag(last) || !earlier.iter().all(|stage| only_prepares(stage)))
+}
+
+struct Project<'a> {
+    trees: &'a dyn Trees,
+    tree: &'a TreeId,
+    dir: &'a Path,
+    /// Simple commands, of which each runs only if the one before has passed.
+    stages: Vec<String>,
+}
+
+impl Project<'_> {
+    fn read(&self, name: &str) -> Result<String> {
+        text_at(self.trees, self.tree, &self.dir.join(name))
+    }
+
+    fn expand(&mut self, script: &str, depth: usize) -> Result<()> {
+        for stage in script.replace("\\\n", " ").replace("&&", "\n").lines() {
+            let stage = stage.trim().trim_start_matches(['@', '{', ' ']);
+            // Make goes on after a line that starts with a dash.
+            if stage.is_empty() || stage.starts_with(['#', '-']) || self.stages.len() >= STAGES_MAX
+            {
+                continue;
             }
-            _ if is_shell_script(program.as_ref()) => read(&program)?,
-            _ => return Ok(false),
-        };
-    }
-    Ok(false)
-}
-
-/// The commands of which each runs only if the one before has passed.
-fn stages(script: &str) -> Vec<String> {
-    let mut stages = Vec::new();
-    for stage in script.replace("\\\n", " ").replace("&&", "\n").lines() {
-        let stage = stage.trim().trim_start_matches('@');
-        // Make goes on after a line that starts with a dash.
-        if !stage.is_empty() && !stage.starts_with(['#', '-']) && !stage.starts_with("echo ") {
-            stages.push(stage.to_owned());
+            match self.stands_for(stage)? {
+                Some(inner) if depth < DEPTH_MAX => self.expand(&inner, depth + 1)?,
+                _ => self.stages.push(stage.to_owned()),
+            }
         }
+        Ok(())
     }
-    stages
+
+    /// The commands of the task or the script that this one starts.
+    fn stands_for(&self, stage: &str) -> Result<Option<String>> {
+        let words: Vec<&str> = stage.split_whitespace().collect();
+        let program = programs(stage).next().unwrap_or_default();
+        let mut script = String::new();
+        match words.as_slice() {
+            [runner @ ("make" | "$(MAKE)" | "just"), target] => {
+                for name in every(|one| one.task_files) {
+                    script.push_str(&recipe(&self.read(name)?, runner, target));
+                }
+                return Ok(Some(script));
+            }
+            [
+                "npm" | "pnpm" | "yarn" | "bun" | "composer",
+                "run",
+                task,
+                ..,
+            ]
+            | ["npm" | "pnpm" | "yarn" | "composer", task, ..] => {
+                for name in every(|one| one.task_files).filter(|name| name.ends_with(".json")) {
+                    let manifest: serde_json::Value =
+                        serde_json::from_str(&self.read(name)?).unwrap_or_default();
+                    for prefix in ["pre", "", "post"] {
+                        if let Some(command) =
+                            manifest["scripts"][format!("{prefix}{task}")].as_str()
+                        {
+                            script.push_str(&format!("{command}\n"));
+                        }
+                    }
+                }
+            }
+            _ if is_shell_script(program.as_ref()) => script = self.read(&program)?,
+            _ => {}
+        }
+        Ok((!script.is_empty()).then_some(script))
+    }
 }
 
-fn runs_tests(stage: &str) -> bool {
-    // The shell's own `test` runs none.
-    let is_a_condition = stage.trim_start_matches(['{', ' ']).starts_with("test -");
-    let is_a_runner = |word: &str| {
-        let name = word.rsplit('/').next().unwrap_or(word);
-        every(|one| one.runner_names).any(|runner| *runner == name)
-    };
-    let is_a_task = |word: &&str| {
-        ["test", "test:*", "test-*", "test_*", "check", "spec"]
-            .iter()
-            .any(|task| fits(word, task))
-    };
-    let starts_a_test = programs(stage).any(|program| program.contains("test"));
-    let words: Vec<&str> = stage.split_whitespace().collect();
-    // As in `make test` and `npm run test:unit`.
-    let calls_a_task = words.iter().skip(1).take(2).any(is_a_task);
-    !is_a_condition && (starts_a_test || calls_a_task || words.iter().any(|word| is_a_runner(word)))
+/// Any other command may be the one that ran tests.
+fn only_prepares(stage: &str) -> bool {
+    let first = stage.split_whitespace().next().unwrap_or_default();
+    let is_a_setting = first.contains('=') && !stage.contains(' ');
+    let starts = |start: &&str| stage == *start || stage.starts_with(&format!("{start} "));
+    is_a_setting || every(|one| one.preparations).any(starts)
 }
 
 fn has_a_stopping_flag(stage: &str) -> bool {
+    let words: Vec<&str> = stage.split_whitespace().collect();
+    let stops_it = |one: &&ecosystem::Ecosystem| {
+        let is_its_runner = |word: &&str| {
+            one.runner_names
+                .iter()
+                .any(|name| word.rsplit('/').next() == Some(name))
+        };
+        let is_a_flag = |word: &&str| one.stopping_flags.iter().any(|flag| fits(word, flag));
+        words.iter().any(is_its_runner) && words.iter().any(is_a_flag)
+    };
     let stops_after_a_crate = stage.starts_with("cargo test") && !stage.contains("--no-fail-fast");
-    let is_a_flag = |word: &str| every(|one| one.stopping_flags).any(|flag| fits(word, flag));
-    stops_after_a_crate || runs_tests(stage) && stage.split_whitespace().any(is_a_flag)
+    stops_after_a_crate || ecosystem::ALL.iter().any(stops_it)
 }
 
 /// The target's prerequisites, each as a call of its own, and then its lines.
-fn recipe(file: &str, target: &str) -> String {
+fn recipe(file: &str, runner: &str, target: &str) -> String {
     let mut script = String::new();
     let mut is_inside = false;
     for line in file.lines() {
@@ -91,8 +128,10 @@ fn recipe(file: &str, target: &str) -> String {
             }
         } else if let Some((names, prerequisites)) = line.split_once(':') {
             is_inside = names.split(' ').any(|name| name == target);
-            for name in prerequisites.split_whitespace().filter(|_| is_inside) {
-                script.push_str(&format!("make {name}\n"));
+            if is_inside {
+                for name in prerequisites.split_whitespace() {
+                    script.push_str(&format!("{runner} {name}\n"));
+                }
             }
         }
     }

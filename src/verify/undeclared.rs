@@ -18,10 +18,12 @@ pub fn undeclared_packages(
     let mut packages = Vec::new();
     for name in order.installs.iter().flat_map(|command| operands(command)) {
         let starts_to_use = |file: &File| {
-            let is_code = file.role == Role::Source && ecosystem::of_source(file.path()).is_some();
+            let is_code =
+                matches!(file.role, Role::Source | Role::Test) && file.language().is_some();
             is_code && imports(&file.new, &name) && !imports(&file.old, &name)
         };
-        if files.iter().any(starts_to_use) && !packages.contains(&name) {
+        let is_a_runner = ecosystem::every(|one| one.runner_names).any(|runner| *runner == name);
+        if !is_a_runner && files.iter().any(starts_to_use) && !packages.contains(&name) {
             packages.push(name);
         }
     }
@@ -46,7 +48,7 @@ fn operands(command: &str) -> Vec<String> {
     for part in command.split([';', '&', '|', '\n']) {
         let words = shlex::split(part).unwrap_or_default();
         let is_the_verb =
-            |word: &String| ["install", "i", "add", "require", "get"].contains(&word.as_str());
+            |word: &String| ["install", "i", "add", "require"].contains(&word.as_str());
         for word in words.iter().skip_while(|word| !is_the_verb(word)).skip(1) {
             let version = word
                 .char_indices()
@@ -63,9 +65,14 @@ fn operands(command: &str) -> Vec<String> {
 
 pub fn imports(code: &str, name: &str) -> bool {
     let is_an_import = |line: &&str| {
-        ["import", "require", "use ", "#include"]
-            .iter()
-            .any(|word| line.contains(word))
+        let line = line.trim_start();
+        let starts = [
+            "import ", "from ", "} from ", "export ", "use ", "require", "#include",
+        ];
+        let is_a_comment = line.starts_with("//") || line.starts_with("# ");
+        let is_a_declaration = line.starts_with("export ") && !line.contains(" from ");
+        starts.iter().any(|start| line.starts_with(start)) && !is_a_declaration
+            || !is_a_comment && (line.contains("require(") || line.contains("import("))
     };
     code.lines()
         .filter(is_an_import)

@@ -160,6 +160,8 @@ impl Ground {
             )?;
             if self.root.join(path).is_dir() {
                 self.given.insert(path.clone());
+            } else if !seed::is_dependency(&self.root, path) {
+                backdate(&self.root.join(path));
             }
         }
         for path in around.patched.iter().filter(|path| !self.leads_out(path)) {
@@ -167,6 +169,7 @@ impl Ground {
             if let Some(version) = around.saved.get(path) {
                 let content = fs::read(objects.copy_path(version))?;
                 self.write(path, &content, version.mode)?;
+                backdate(&self.root.join(path));
             } else if let Some(originals) = &around.originals {
                 self.restore(originals, path)?;
             }
@@ -224,5 +227,14 @@ impl Ground {
 impl Drop for Ground {
     fn drop(&mut self) {
         _ = remove_tree(&self.root);
+    }
+}
+
+/// It may have been built from other sources than these, so it has to count as older than they are.
+fn backdate(file: &Path) {
+    const LONG_AGO: std::time::Duration = std::time::Duration::from_secs(1_000_000_000);
+    if file.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        _ = fs::File::open(file)
+            .and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO));
     }
 }

@@ -9,7 +9,6 @@ use super::{Workspace, seed};
 use crate::domain::{Digest, Install, Millis, Owner, Version};
 use crate::ecosystem::{self, BuildFolder};
 use crate::machine::Ledger;
-use crate::policy::is_secret_name;
 
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
@@ -77,9 +76,8 @@ impl Workspace {
         let exists = |path: &&PathBuf| place.workdir.join(path).symlink_metadata().is_ok();
         paths.extend(ledger.byproducts.iter().filter(exists));
         for path in paths {
-            let is_hidden = place.in_place() && is_secret_name(path);
             let build = ecosystem::build_folder(&place.workdir.join(path));
-            if is_hidden || ecosystem::is_cache(path) {
+            if ecosystem::is_cache(path) {
                 continue;
             }
             // In place, the user's own files are there when the change is used, too.
@@ -135,10 +133,17 @@ impl Workspace {
             }
             // An environment is made by a command of its own, before the first install.
             let is_new = !self.ignored_at_start.contains(top);
-            let since = installs
-                .first()
-                .filter(|_| is_new)
-                .map_or(0, |first| first.began);
+            let born = root
+                .join(top)
+                .symlink_metadata()
+                .map_or(0, |found| times_of(&found).born);
+            let filling = installs
+                .iter()
+                .find(|install| install.ended.is_none_or(|ended| ended >= born));
+            let since = match filling {
+                Some(install) if is_new => install.began,
+                _ => 0,
+            };
             let walk = walkdir::WalkDir::new(root.join(top))
                 .follow_root_links(false)
                 .into_iter();
@@ -147,7 +152,10 @@ impl Workspace {
                 .flatten()
             {
                 let at = changed(&file);
-                if at < since || !is_by_hand(at, ledger, installs) {
+                if at < since
+                    || !is_by_hand(at, ledger, installs)
+                    || ecosystem::is_scaffolding(&root.join(top), file.path())
+                {
                     continue;
                 }
                 let path = self.relative(file.path());

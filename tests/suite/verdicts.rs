@@ -511,3 +511,45 @@ fn in_place_a_clean_copy_has_the_users_ignored_files_as_they_were() {
             .ends(outcome, code);
     }
 }
+
+#[test]
+fn a_hidden_file_is_hidden_from_checks_in_a_copy_too() {
+    let rig = Rig::new(&[
+        (".gitignore", "*.log\n"),
+        ("private.txt", "the plans\n"),
+        ("look.sh", "cat priv*; false"),
+    ]);
+    rig.settings(&format!(
+        "[sandbox]\nhidden = ['{}/private.txt']",
+        rig.repo.display()
+    ));
+    let script = [shell("touch stray.log notes.md"), done()];
+    let run = rig.run(script, &["--check", "sh look.sh"]).exits(3);
+    has(run.result()["checks"].to_string(), "clean copy");
+    lacks(&run.stdout, "the plans");
+}
+
+#[test]
+fn the_users_old_build_does_not_make_a_failure_look_flaky() {
+    let makefile = "test: out\n\t@echo ok 1 - starts; grep -q good out && echo ok 2 - holds || echo not ok 2 - holds\nout: in\n\tcp in out\n";
+    let rig = Rig::new(&[
+        ("Makefile", makefile),
+        (".gitignore", "out\n"),
+        ("in", "good\n"),
+    ]);
+    rig.sh("make -s out; touch -d 2020-01-01 out");
+    let script = [shell("echo bad > in; make test"), done()];
+    rig.run(script, &["--in-place"])
+        .ends("unverified checks_failed", 3);
+}
+
+#[test]
+fn the_checks_use_an_environment_that_the_model_has_made() {
+    let test = "import sys, unittest\nclass Where(unittest.TestCase):\n    def test_it(self):\n        self.assertIn('.venv', sys.prefix)\n";
+    let rig = with_files(&[("test_where.py", test)]);
+    rig.run(
+        [fix(), shell("python3 -m venv --without-pip .venv"), done()],
+        &[],
+    )
+    .finishes();
+}

@@ -121,12 +121,12 @@ impl Parts {
                 let mut judge = Judge::of_run(shared, commands, files, state);
                 return checks.plan_baselines(&mut judge, around, orders);
             }
-            Effect::Survey { checked } => checks.survey(
-                shared,
-                files.workspace(shared, state)?,
-                state,
-                checked.as_ref(),
-            )?,
+            Effect::Survey { checked } => {
+                // The model may have made an environment since.
+                commands.fencing.variables = None;
+                let workspace = files.workspace(shared, state)?;
+                checks.survey(shared, workspace, state, checked.as_ref())?
+            }
             Effect::PlanTrial(order) if checks.must_wait(&order) => {
                 return checks.wait(shared, progress);
             }

@@ -79,16 +79,9 @@ pub fn relevant_checks<'a>(checks: &'a [Check], changed: &[PathBuf]) -> Vec<&'a 
     }
 }
 
-/// Whether each of these files is prose, or written in the language of another check.
-pub fn is_for_other_files(check: &Check, checks: &[Check], changed: &[PathBuf]) -> bool {
-    let speaks = |check: &Check, path: &PathBuf| {
-        let extension = path.extension().unwrap_or_default();
-        check.sources.iter().any(|own| extension == own.as_str())
-    };
-    let is_anothers = |path: &PathBuf| {
-        is_prose(path) || !speaks(check, path) && checks.iter().any(|other| speaks(other, path))
-    };
-    !check.sources.is_empty() && changed.iter().all(is_anothers)
+/// Whether the check is for a language to which none of these files belongs.
+pub fn is_for_other_files(check: &Check, changed: &[PathBuf]) -> bool {
+    !check.sources.is_empty() && !changed.iter().any(|path| check.is_for(path))
 }
 
 /// Whether `check` may need what `earlier` leaves behind.

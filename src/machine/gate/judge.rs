@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use super::choice::{builds_for, is_for_other_files};
-use super::compare::{compare, new_failures};
+use super::compare::compare;
 use super::weakening::could_not_start;
 use super::{Depth, GateStep, ReadingOrder, TrialKey, TrialOrder, Trials, Tried, relevant_checks};
 use crate::domain::*;
 
 /// In a conversation, a check that took longer than this waits for `/verify`.
 const SLOW_MS: i64 = 30_000;
-/// So many failures are no accident, and a command line cannot hold any number of names.
-const NAMED_TESTS_MAX: usize = 50;
 
 /// The error is the step that has to come first.
 pub(super) type Known<T> = Result<T, Box<GateStep>>;
@@ -169,11 +167,8 @@ impl Trials {
     }
 
     /// A command of the model's choice could be `true`. It finishes a run by itself only if it has
-    /// tests, and does not pass without the change. One that is missing stands in the way.
+    /// tests, and does not pass on the starting tree.
     fn can_vouch(&self, added: &Tried, earlier: &[Tried]) -> Known<bool> {
-        if added.now.status == CheckStatus::Unavailable {
-            return Ok(true);
-        }
         let decides = |other: &Tried| {
             !other.check.is_advisory()
                 && other.check.standing != Standing::Added
@@ -186,32 +181,6 @@ impl Trials {
             return Ok(false);
         }
         Ok(self.baseline(added)?.status != CheckStatus::Pass)
-    }
-
-    /// A failure at the start excuses one now, so it must not have come from two suites colliding.
-    fn sure_baseline(&self, tried: &Tried) -> Known<Arc<CheckRun>> {
-        let first = self.baseline(tried)?;
-        let mut doubtful = Vec::new();
-        for id in first.results.with(TestStatus::Failed) {
-            if tried.now.results.failed(id) && !self.terms.knows(id, &self.survey.known_failures) {
-                doubtful.push(id);
-            }
-        }
-        if !first.had_company || doubtful.is_empty() {
-            return Ok(first);
-        }
-        let base = &self.survey.base;
-        let mut order = tried.order(Trial::BaselineRetry, base);
-        order.only = names_of(&doubtful);
-        let is_whole = order.only.is_empty() || !first.can_narrow;
-        let again = self.result(order)?;
-        if !doubtful.iter().any(|id| again.results.shows_a_pass(id)) {
-            Ok(first)
-        } else if is_whole {
-            Ok(again)
-        } else {
-            self.result(tried.order(Trial::BaselineConfirm, base))
-        }
     }
 
     /// Gets the result that counts: in the workspace, unless more than the tree lies there.
@@ -237,35 +206,6 @@ impl Trials {
         Ok(trial)
     }
 
-    /// Gives the tests that newly fail a second chance, and returns those that were flaky.
-    fn retry(&self, tried: &mut Tried, before: &CheckRun) -> Known<Vec<String>> {
-        let first = tried.now.clone();
-        let failures = new_failures(&first.results, &before.results);
-        if failures.is_empty() || failures.len() > NAMED_TESTS_MAX || first.timed_out {
-            return Ok(Vec::new());
-        }
-        let tree = &self.survey.tree;
-        let mut order = tried.order(Trial::Retry, tree);
-        order.only = names_of(&failures);
-        let mut again = self.result(order)?;
-        let has_failed = again.status != CheckStatus::Pass && again.results.ran() == 0;
-        if has_failed || failures.iter().any(|id| again.results.failed(id)) {
-            return Ok(Vec::new());
-        }
-        // A test that passes alone may still fail each time after the others.
-        if again.can_narrow {
-            again = self.result(tried.order(Trial::Confirm, tree))?;
-        }
-        if !failures.iter().all(|id| again.results.shows_a_pass(id)) {
-            return Ok(Vec::new());
-        }
-        tried.now = Arc::new(CheckRun {
-            used: first.used.clone(),
-            ..(*again).clone()
-        });
-        Ok(failures)
-    }
-
     fn describe(&self, tried: &Tried, trial: Trial, result: &mut CheckResult) {
         let now = &tried.now;
         result.status = now.status;
@@ -275,9 +215,7 @@ impl Trials {
         result.accepted =
             !result.advisory && self.terms.accepts(result, &self.survey.known_failures);
         if now.status == CheckStatus::Unavailable {
-            let is_mistyped = result.added && !self.terms.kept_checks.contains(&result.command);
-            result.advisory |=
-                is_mistyped || is_for_other_files(&tried.check, &self.checks, &self.survey.files);
+            result.advisory |= result.added || is_for_other_files(&tried.check, &self.survey.files);
         }
         if trial == Trial::Clean && result.blocks() && !self.survey.strays.is_empty() {
             result.evidence = format!(
@@ -287,18 +225,4 @@ impl Trials {
             );
         }
     }
-}
-
-/// What a runner picks these tests by. Empty, which means all tests, if they are too many.
-pub(super) fn names_of(ids: &[impl AsRef<str>]) -> Vec<String> {
-    let mut names = Vec::new();
-    for id in ids {
-        names.push(leaf(family(id.as_ref())).to_owned());
-    }
-    names.sort();
-    names.dedup();
-    if names.len() > NAMED_TESTS_MAX {
-        names.clear();
-    }
-    names
 }

@@ -14,6 +14,8 @@ pub struct Terms {
     pub settings: Verify,
     /// All that the user has asked of the run.
     pub task: String,
+    /// The latest part of that.
+    pub request: String,
     /// Files that a person has accepted as they are, with no check to exercise them.
     pub waived: Vec<PathBuf>,
     /// The model's own checks that have run once, and so stay.
@@ -51,17 +53,19 @@ impl Terms {
 
     /// The task is about failing tests, and none has been mended.
     fn asks_for_a_fix(&self, result: &CheckResult) -> bool {
-        let task = self.task.to_lowercase();
-        let phrases = [
-            "failing test",
-            "broken test",
-            "test failure",
-            "test that fails",
-            "tests that fail",
-        ];
-        result.fixed.is_empty()
-            && task.contains("fix")
-            && phrases.iter().any(|phrase| task.contains(phrase))
+        let request = self.request.to_lowercase();
+        let words = request.split(|c: char| !c.is_alphabetic());
+        let is_filler =
+            |word: &&str| ["", "the", "all", "a", "any", "our", "these", "those"].contains(word);
+        let words: Vec<&str> = words.filter(|word| !is_filler(word)).collect();
+        let asks = |phrase: &[&str]| {
+            matches!(
+                phrase,
+                ["fix", "failing" | "broken", "test" | "tests"]
+                    | ["fix", "test", "failure" | "failures"]
+            )
+        };
+        result.fixed.is_empty() && words.windows(3).any(asks)
     }
 
     /// Why a person's consent does not reach these old failures, if they have given one.

@@ -3,13 +3,16 @@
 //! The report is worked out afresh from the results so far. The first result that it needs and
 //! does not have is the next trial.
 
+mod baselines;
 mod choice;
 mod compare;
 mod coverage;
 mod judge;
 mod known;
 mod memory;
+mod repeats;
 mod run;
+mod setup;
 mod weakening;
 
 use std::collections::BTreeMap;
@@ -22,7 +25,7 @@ pub use compare::compare;
 pub use known::Terms;
 
 pub(super) use memory::Memory;
-pub(super) use run::Setup;
+pub(super) use setup::Setup;
 
 use crate::domain::*;
 

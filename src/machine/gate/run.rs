@@ -1,23 +1,9 @@
-//! The gate as a part of a run: when it opens, what it remembers, and the set-up command.
+//! The gate as a part of a run: when it opens, on what terms, and what is left when it closes.
 
-use std::sync::Arc;
-
-use super::choice::{added_check, builds_for};
-use super::{
-    Depth, Gate, GateStep, Terms, TrialKey, TrialOrder, Trials, given_checks, relevant_checks,
-};
-use crate::context;
+use super::choice::added_check;
+use super::{Depth, Gate, GateStep, Terms, Trials, given_checks};
 use crate::domain::*;
 use crate::machine::{Effect, Look, State};
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Setup {
-    #[default]
-    Due,
-    Started(Decision),
-    Passed,
-    Failed(String),
-}
 
 impl State {
     pub fn gate_checks(&self) -> Vec<Check> {
@@ -47,8 +33,10 @@ impl State {
 
     fn terms(&self) -> Terms {
         let mut task = String::new();
+        let mut request = String::new();
         for message in &self.timeline.messages {
             if let Message::User { text, .. } = &**message {
+                request.clone_from(text);
                 task.push_str(text);
                 task.push('\n');
             }
@@ -56,64 +44,11 @@ impl State {
         Terms {
             settings: self.run.settings.verify.clone(),
             task,
+            request,
             waived: self.timeline.waived.clone(),
             kept_checks: self.timeline.kept_checks.clone(),
             installs: self.install_commands(),
         }
-    }
-
-    /// Starts on the starting tree what the gate will need, while the model works.
-    pub(in crate::machine) fn early_baselines(&self) -> Option<Effect> {
-        let may_finish = !self.read_only() && !self.is_child() && !self.run.settings.verify.skip;
-        let is_set_up = self.run.settings.verify.setup.is_none()
-            || self.run.place.in_place()
-            || self.setup == Setup::Passed;
-        if self.memory.has_planned_baselines || !may_finish || !is_set_up || self.is_conversation()
-        {
-            return None;
-        }
-        let checks = self.gate_checks();
-        let here = [self.run.place.subdir.clone()];
-        let wanted = relevant_checks(&checks, &here);
-        // Of the other packages, we cannot tell yet which will change.
-        let is_here = |check: &&Check| !check.detected || here[0].starts_with(&check.dir);
-        let wanted: Vec<&Check> = wanted.into_iter().filter(is_here).collect();
-        self.plan_baselines(&wanted, self.timeline.base()?)
-    }
-
-    fn plan_baselines(&self, checks: &[&Check], base: &TreeId) -> Option<Effect> {
-        let mut orders = Vec::new();
-
-        for (index, check) in checks.iter().enumerate() {
-            let mut order = TrialOrder::new(check, Trial::Baseline, base);
-            if check.standing == Standing::Added || self.memory.has(&order.key(), self.updated_at) {
-                continue;
-            }
-            let earlier = checks[..index]
-                .iter()
-                .filter(|other| builds_for(other, check));
-            order.after = earlier.map(|other| (*other).clone()).collect();
-            // The baseline of a command of no known kind is needed only if it fails.
-            if check.kind == CheckKind::Check {
-                continue;
-            }
-            orders.push(order.clone());
-            if let Some(fallback) = order.check.fallback.take() {
-                order.check.command = fallback;
-                orders.push(order);
-            }
-        }
-        // Without a network of their own, two runs of a suite would share ports and databases.
-        let sandbox = &self.run.settings.sandbox;
-        let are_apart = sandbox.kind == SandboxKind::Os && sandbox.ports.is_empty();
-        if !are_apart
-            || orders
-                .iter()
-                .all(|order| order.check.kind != CheckKind::Test)
-        {
-            return None;
-        }
-        Some(Effect::StartBaselines(orders))
     }
 
     /// In a conversation, prose is not worth a wait.
@@ -144,17 +79,6 @@ impl State {
         Err(Box::new(effect))
     }
 
-    /// Those that have not started earlier run beside the first trial.
-    fn late_baselines(&self, trials: &Trials) -> Option<Effect> {
-        let survey = &trials.survey;
-        if self.memory.has_planned_baselines || survey.base == survey.tree {
-            return None;
-        }
-        let mut checks = relevant_checks(&trials.checks, &survey.files);
-        checks.retain(|check| !trials.is_put_off(check));
-        self.plan_baselines(&checks, &survey.base)
-    }
-
     fn open_gate(&self, checked: Option<TreeId>) -> Effect {
         match self.checkpoint_due() {
             Some(look) => Effect::Checkpoint(look),
@@ -164,67 +88,11 @@ impl State {
     }
 
     pub(in crate::machine) fn take_gate_event(&mut self, event: &Event) {
-        if let Event::CheckSettled {
-            trial: Trial::Baseline,
-            command,
-            run,
-            ..
-        } = event
-            && let Some(key) = TrialKey::named_by(event)
-        {
-            self.memory
-                .keep(key, Arc::new(run.clone()), self.updated_at);
-            self.tell_of_old_failures(command, run);
-        }
+        self.take_baseline(event);
         match (&mut self.timeline.gate, event) {
             (Gate::Running(trials), _) => trials.take(event),
             (_, Event::GateOpened { survey }) => self.timeline.gate = self.new_gate(survey),
-            (
-                _,
-                Event::CheckStarted {
-                    trial: Trial::Setup,
-                    decision,
-                    ..
-                },
-            ) => {
-                self.setup = Setup::Started(decision.clone());
-            }
-            (
-                _,
-                Event::CheckFinished {
-                    trial: Trial::Setup,
-                    status: CheckStatus::Pass,
-                    ..
-                },
-            ) => {
-                self.setup = Setup::Passed;
-            }
-            (
-                _,
-                Event::CheckFinished {
-                    trial: Trial::Setup,
-                    run,
-                    ..
-                }
-                | Event::CheckSettled {
-                    trial: Trial::Setup,
-                    run,
-                    ..
-                },
-            ) => {
-                self.setup = Setup::Failed(run.evidence.clone());
-            }
-            _ => {}
-        }
-    }
-
-    fn tell_of_old_failures(&mut self, command: &str, run: &CheckRun) {
-        let failures: Vec<&String> = run.results.with(TestStatus::Failed).collect();
-        let is_news = !self.memory.told.iter().any(|told| told == command);
-        if self.phase == Phase::Thinking && is_news && !failures.is_empty() {
-            self.memory.told.push(command.to_owned());
-            let text = context::old_failures(command, &failures);
-            self.queued.push(Message::Notice { text });
+            _ => self.setup.take(event),
         }
     }
 
@@ -258,29 +126,6 @@ impl State {
             if is_steady || key.trial.is_on_starting_tree() {
                 self.memory.keep(key, run, self.updated_at);
             }
-        }
-    }
-
-    /// `None` once the worktree is set up, or if it need not be.
-    pub(in crate::machine) fn set_up(&self, tree: &TreeId) -> Option<Effect> {
-        let setup = self.run.settings.verify.setup.as_ref()?;
-        if self.run.place.in_place() || self.is_child() {
-            return None;
-        }
-        let check = Check::given("setup".into(), CheckKind::Build, setup);
-        let order = || TrialOrder::new(&check, Trial::Setup, tree);
-        match &self.setup {
-            Setup::Due => Some(match self.checkpoint_due() {
-                Some(look) => Effect::Checkpoint(look),
-                None => Effect::PlanTrial(order()),
-            }),
-            Setup::Started(decision) => Some(Effect::RunTrial(order(), decision.clone())),
-            Setup::Passed if self.is_setting_up() => self.checkpoint_due().map(Effect::Checkpoint),
-            Setup::Passed => None,
-            Setup::Failed(evidence) => Some(self.end(Ending::Failed {
-                reason: "setup".into(),
-                message: format!("the set-up command `{}` failed: {evidence}", setup.command),
-            })),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::compare::{is_no_worse, new_failures};
-use super::judge::{Known, names_of};
+use super::judge::Known;
+use super::repeats::names_of;
 use super::{Trials, Tried};
 use crate::domain::*;
 
@@ -20,6 +21,14 @@ impl Trials {
     ) -> Known<()> {
         let mut facts = Vec::new();
         for one in tried {
+            let command = &one.check.command;
+            if one.now.status == CheckStatus::Unavailable
+                && self.terms.kept_checks.contains(command)
+            {
+                facts.push(format!(
+                    "`{command}`, which the model added, can no longer run"
+                ));
+            }
             if one.now.status == CheckStatus::Unavailable || one.check.standing == Standing::Added {
                 continue;
             }

@@ -2,7 +2,9 @@
 
 mod background;
 mod recall;
+mod reports;
 mod trial;
+mod uses;
 
 use std::collections::BTreeSet;
 

@@ -1,17 +1,19 @@
 //! One run of one check, in the workspace or in a copy.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
+use super::reports::junit_reports;
+use super::uses::{doubt, uses};
 use super::{Commands, Shared};
 use crate::domain::*;
-use crate::ecosystem::{self, Ecosystem, Spoiler};
+use crate::ecosystem;
 use crate::engine::{Frontend, Live};
-use crate::exec::platform::{OpenWatch, Opens};
-use crate::exec::{Access, Exit, Job};
+use crate::exec::platform::OpenWatch;
+use crate::exec::{Access, Exit, Fence, Job};
 use crate::machine::TrialOrder;
 use crate::tools::clean_output;
 use crate::verify::{self, Confinement, Ended};
@@ -19,8 +21,6 @@ use crate::workspace::{Ground, Objects, Surroundings, freshen, relocate};
 
 /// Of each end of a check's output.
 const OUTPUT_BYTES_MAX: usize = 8 << 20;
-const REPORT_BYTES_MAX: u64 = 64 << 20;
-const REPORTS_DEPTH_MAX: usize = 3;
 const PIPEFAIL: &str = "(set -o pipefail) 2>/dev/null && set -o pipefail";
 /// An editor reads a file again when its date changes.
 const EDITORS_SETTLE: Duration = Duration::from_millis(150);
@@ -42,15 +42,16 @@ pub struct Prover {
 }
 
 impl Prover {
-    pub fn new(shared: &Shared) -> Self {
+    fn root(shared: &Shared) -> PathBuf {
         // Some builds take a project's name from its folder.
         let name = shared.run.place.origin.file_name();
+        shared
+            .proving_ground()
+            .join(name.unwrap_or("copy".as_ref()))
+    }
+    pub fn new(shared: &Shared) -> Self {
         Self {
-            ground: Ground::new(
-                shared
-                    .proving_ground()
-                    .join(name.unwrap_or("copy".as_ref())),
-            ),
+            ground: Ground::new(Self::root(shared)),
             subject: None,
             ran: Vec::new(),
         }
@@ -147,13 +148,10 @@ impl Attempt<'_> {
             .join(format!(".{:?}.xml", self.order.trial));
         _ = std::fs::remove_file(&report);
         let job = self.job(root, builds, &report);
-        let log = shared.logs().join(format!(
-            "check-{}.log",
-            Digest::of(format!("{:?}", self.order.key()))
-                .as_str()
-                .split_at(8)
-                .0
-        ));
+        let name = Digest::of(format!("{:?}", self.order.key()));
+        let log = shared
+            .logs()
+            .join(format!("check-{}.log", &name.as_str()[..8]));
         let mut watched: Vec<PathBuf> = self
             .order
             .watched
@@ -164,7 +162,9 @@ impl Attempt<'_> {
             .git_folder
             .as_ref()
             .map(|folder| folder.join("index"));
-        watched.extend(index.clone().filter(|_| !watched.is_empty()));
+        if !watched.is_empty() {
+            watched.extend(index.clone());
+        }
         let watch = OpenWatch::start(watched);
         let started = SystemTime::now() - Duration::from_millis(20);
         let outcome = self.commands.run(shared, job, self.progress)?;
@@ -237,120 +237,31 @@ impl Attempt<'_> {
         let inherited = |name: &str| shared.agent.variables.get(name).map(str::to_owned);
         job.env
             .extend(ecosystem::check_variables(report, &inherited));
-        if shared.run.settings.sandbox.kind == SandboxKind::Os
-            && let Some(fence) = &mut job.fence
-        {
-            let workdir = &shared.run.place.workdir;
-            for (path, access) in &mut fence.paths {
-                // A check in the copy must not change the run's files, which no one is watching.
-                if root != workdir && path.starts_with(workdir) && *access == Access::Write {
-                    *access = Access::Read;
-                }
-            }
-            fence.paths.push((shared.proving_ground(), Access::Write));
+        if let Some(fence) = &mut job.fence {
+            fit_fence(fence, shared, root);
         }
         job
     }
 }
 
-fn uses(check: &Check, root: &Path, opens: Opens, index: Option<&Path>) -> BTreeMap<String, Use> {
-    let (files, is_certain) = match opens {
-        // git reads every file whose date has changed.
-        Opens::Seen(files) => {
-            let git_ran = files.iter().any(|file| Some(&**file) == index);
-            (files, !git_ran && ecosystem::is_native(check))
-        }
-        Opens::Unknown(files) => (files, false),
-    };
-    let mut used = BTreeMap::new();
-    for file in files.iter().filter(|file| Some(file.as_path()) != index) {
-        let Ok(path) = file.strip_prefix(root) else {
+fn fit_fence(fence: &mut Fence, shared: &Shared, root: &Path) {
+    let workdir = &shared.run.place.workdir;
+    let is_os = shared.run.settings.sandbox.kind == SandboxKind::Os;
+    let mut more = Vec::new();
+    if is_os {
+        more.push((shared.proving_ground(), Access::Write));
+    }
+    for (path, access) in &mut fence.paths {
+        let Ok(inner) = path.strip_prefix(workdir) else {
             continue;
         };
-        let how = match ecosystem::of_source(path) {
-            Some(language) => use_by(check, language, file, is_certain),
-            None => Use::Opened,
-        };
-        used.insert(path.to_string_lossy().into_owned(), how);
-    }
-    used
-}
-
-/// `is_certain` tells whether only the check's own tools can have opened the file.
-fn use_by(check: &Check, language: &Ecosystem, file: &Path, is_certain: bool) -> Use {
-    let how = (language.use_of)(file);
-    let is_its_language = language
-        .sources
-        .iter()
-        .any(|own| check.sources.iter().any(|other| other == own));
-    match how {
-        Use::Loaded => how,
-        _ if !is_certain => Use::Opened,
-        _ if !is_its_language => Use::Opened,
-        Use::Compiled => how,
-        // A bundler takes in what an interpreter would load.
-        _ if check.kind == CheckKind::Build && matches!(language.spoiler, Spoiler::First(_)) => {
-            Use::Compiled
-        }
-        _ if (language.only_loads)(check) => Use::Requested,
-        _ => Use::Opened,
-    }
-}
-
-/// Someone else may have opened them.
-fn doubt(used: &mut BTreeMap<String, Use>) {
-    for how in used.values_mut() {
-        *how = Use::Opened;
-    }
-}
-
-/// The JUnit reports that this run of a check wrote: the one that we asked for, or else those in
-/// the usual places.
-fn junit_reports(
-    folder: &Path,
-    asked_for: PathBuf,
-    since: SystemTime,
-    check: &Check,
-) -> Vec<String> {
-    let is_fresh = |path: &PathBuf| {
-        let is_recent = |found: std::fs::Metadata| {
-            found.is_file()
-                && found.len() < REPORT_BYTES_MAX
-                && found.modified().is_ok_and(|at| at >= since)
-        };
-        path.extension() == Some("xml".as_ref()) && path.symlink_metadata().is_ok_and(is_recent)
-    };
-    let mut reports = vec![asked_for];
-    if !is_fresh(&reports[0]) && check.kind >= CheckKind::Check {
-        // A module is a folder with a manifest.
-        let has_manifest = |folder: &Path| {
-            let mut entries = folder.read_dir().into_iter().flatten().flatten();
-            entries.any(|entry| ecosystem::is_manifest(&entry.path()))
-        };
-        let walk = walkdir::WalkDir::new(folder)
-            .max_depth(REPORTS_DEPTH_MAX)
-            .into_iter();
-        let folders = walk.filter_entry(|entry| {
-            entry.file_type().is_dir()
-                && !entry.path().ends_with(".git")
-                && !ecosystem::is_rebuilt(entry.path())
-        });
-        for module in folders
-            .flatten()
-            .filter(|entry| entry.depth() == 0 || has_manifest(entry.path()))
-        {
-            for name in ecosystem::every(|one| one.report_folders) {
-                let entries = module
-                    .path()
-                    .join(name)
-                    .read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten();
-                reports.extend(entries.map(|entry| entry.path()));
-            }
+        match access {
+            // What is hidden in the workspace is hidden in its copy.
+            Access::Hide => more.push((Prover::root(shared).join(inner), Access::Hide)),
+            // A check in the copy must not change the run's files, which no one is watching.
+            Access::Write if is_os && root != workdir => *access = Access::Read,
+            _ => {}
         }
     }
-    reports.retain(is_fresh);
-    reports.iter().flat_map(std::fs::read_to_string).collect()
+    fence.paths.extend(more);
 }
