@@ -48,7 +48,6 @@ pub struct Servers {
 
 impl Servers {
     /// `variable` fills in `${NAME}` and `${NAME:-default}`.
-    #[expect(clippy::disallowed_methods)]
     pub fn new(
         mut definitions: BTreeMap<String, McpServer>,
         variable: impl Fn(&str) -> Option<String>,
@@ -60,7 +59,9 @@ impl Servers {
                 .chain(server.env.values_mut())
                 .chain(server.headers.values_mut())
                 .chain(&mut server.url);
-            texts.for_each(|text| *text = expand(text, &variable));
+            for text in texts {
+                *text = expand(text, &variable);
+            }
         }
         // Its own thread answers a server's pings between calls.
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -144,7 +145,8 @@ impl Servers {
             named
         };
         self.connect(&names, spawn, interrupt)?;
-        let (mut found, mut text) = (Vec::new(), String::new());
+        let mut found = Vec::new();
+        let mut text = String::new();
         for name in &names {
             match &self.connections[name] {
                 Ok(connection) => found.extend(
@@ -157,13 +159,12 @@ impl Servers {
             }
         }
         let score = |(name, tool): &(String, &Tool)| {
-            let (name, description) = (
-                name.to_lowercase(),
-                tool.description
-                    .as_deref()
-                    .unwrap_or_default()
-                    .to_lowercase(),
-            );
+            let name = name.to_lowercase();
+            let description = tool
+                .description
+                .as_deref()
+                .unwrap_or_default()
+                .to_lowercase();
             let exact = 100 * usize::from(name == query || tool.name.to_lowercase() == query);
             exact
                 + words
@@ -304,7 +305,8 @@ async fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
         legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
     };
     let service = ().serve_with_lifecycle(transport, lifecycle).await?;
-    let (mut tools, mut cursor) = (Vec::new(), None);
+    let mut tools = Vec::new();
+    let mut cursor = None;
     // The SDK's own listing gives up on every tool when one is malformed.
     loop {
         let request =
@@ -325,7 +327,8 @@ async fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
 }
 
 fn render(result: &Value) -> ToolResult {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     for part in result["content"].as_array().into_iter().flatten() {
         let picture = || {
             use base64::Engine;

@@ -73,7 +73,6 @@ fn answer<R: JsonRpcResponse + DeserializeOwned>(
     Ok(())
 }
 
-#[expect(clippy::disallowed_methods)]
 pub fn serve(agent: Agent, options: Options) -> Result<()> {
     let sessions = Sessions {
         agent,
@@ -109,9 +108,9 @@ pub fn serve(agent: Agent, options: Options) -> Result<()> {
         .on_receive_request(
             async move |request: PromptRequest, responder, connection| {
                 let session = prompt.get(&request.session_id.0);
-                session
-                    .iter()
-                    .for_each(|session| *lock(&session.turn) = (None, false));
+                if let Ok(session) = &session {
+                    *lock(&session.turn) = (None, false);
+                }
                 answer(request, responder, move |request| {
                     session?.prompt(&request, connection)
                 })
@@ -129,16 +128,16 @@ pub fn serve(agent: Agent, options: Options) -> Result<()> {
         )
         .on_receive_notification(
             async move |notification: CancelNotification, _| {
-                cancel
-                    .get(&notification.session_id.0)
-                    .iter()
-                    .for_each(|session| session.stop());
+                if let Ok(session) = cancel.get(&notification.session_id.0) {
+                    session.stop();
+                }
                 Ok(())
             },
             on_receive_notification!(),
         )
         .connect_to(Stdio::new());
-    let (runtime, signals) = (crate::net::runtime()?, Interrupt::unnamed()?);
+    let runtime = crate::net::runtime()?;
+    let signals = Interrupt::unnamed()?;
     signals.raise_on_signals()?;
     let outcome = runtime.block_on(signals.guard(served));
     // Each run comes to rest before we go.
@@ -155,7 +154,11 @@ fn capabilities() -> Value {
     json!({
         "protocolVersion": 1,
         "agentInfo": {"name": "codeagent", "version": env!("CARGO_PKG_VERSION")},
-        "agentCapabilities": {"loadSession": true, "promptCapabilities": {"image": true, "embeddedContext": true}, "mcpCapabilities": {"http": true}},
+        "agentCapabilities": {
+            "loadSession": true,
+            "promptCapabilities": {"image": true, "embeddedContext": true},
+            "mcpCapabilities": {"http": true},
+        },
     })
 }
 
@@ -238,37 +241,30 @@ impl Sessions {
         Ok(self.keep(id, talk))
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn load(&self, request: &Value, connection: Connection) -> Result<Value> {
-        let (id, store, mut talk) = (
-            text(&request["sessionId"]),
-            self.agent.store()?,
-            self.conversation(request),
-        );
+        let id = text(&request["sessionId"]);
+        let store = self.agent.store()?;
+        let mut talk = self.conversation(request);
         lock(&self.open).remove(id);
         let state = talk.open(id)?.state();
         let mut updates = Updates::new(connection, id, &self.agent, state);
         updates.replaying = true;
-        store
-            .entries(&state.run.id, 0)?
-            .iter()
-            .for_each(|entry| updates.event(entry, state));
+        for entry in store.entries(&state.run.id, 0)? {
+            updates.event(&entry, state);
+        }
         Ok(self.keep(id.to_owned(), talk))
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn set_mode(&self, request: &Value) -> Result<Value> {
-        let (mode, session) = (
-            serde_json::from_value(request["modeId"].clone())?,
-            self.get(text(&request["sessionId"]))?,
-        );
+        let mode = serde_json::from_value(request["modeId"].clone())?;
+        let session = self.get(text(&request["sessionId"]))?;
         // In mid-turn it takes effect with the next call.
         if lock(&session.turn).0.is_some() {
             let store = self.agent.store()?;
             let id = store.find(text(&request["sessionId"]))?;
-            crate::engine::mode_events(mode)
-                .iter()
-                .try_for_each(|event| store.post(&id, event))?;
+            for event in crate::engine::mode_events(mode) {
+                store.post(&id, &event)?;
+            }
         } else {
             lock(&session.talk).set_mode(mode)?;
         }
@@ -277,17 +273,17 @@ impl Sessions {
 }
 
 impl Session {
-    #[expect(clippy::disallowed_methods)]
     fn stop(&self) {
         let mut turn = lock(&self.turn);
         turn.1 = true;
-        turn.0
-            .iter()
-            .for_each(|interrupt| interrupt.raise(Halt::Interrupt));
+        if let Some(interrupt) = &turn.0 {
+            interrupt.raise(Halt::Interrupt);
+        }
     }
 
     fn prompt(&self, request: &Value, connection: Connection) -> Result<Value> {
-        let (mut talk, (message, images)) = (lock(&self.talk), message_of(&request["prompt"]));
+        let mut talk = lock(&self.talk);
+        let (message, images) = message_of(&request["prompt"]);
         let agent = talk.agent.clone();
         let run = talk.say(&message, images)?;
         run.interrupt().clear();
@@ -302,7 +298,8 @@ impl Session {
         let mut updates =
             Updates::new(connection, text(&request["sessionId"]), &agent, run.state());
         let summary = run.drive(&mut updates);
-        let (summary, (_, stopped)) = (summary?, std::mem::take(&mut *lock(&self.turn)));
+        let summary = summary?;
+        let (_, stopped) = std::mem::take(&mut *lock(&self.turn));
         let reason = match (summary.status, summary.reason.as_deref()) {
             _ if stopped => "cancelled",
             (Phase::Interrupted | Phase::Cancelled | Phase::WaitingApproval, _) => "cancelled",
@@ -332,7 +329,9 @@ impl Session {
 }
 
 fn message_of(blocks: &Value) -> (String, Vec<domain::Image>) {
-    let (mut typed, mut attached, mut images) = (String::new(), String::new(), Vec::new());
+    let mut typed = String::new();
+    let mut attached = String::new();
+    let mut images = Vec::new();
     let name = |uri: &Value| {
         url::Url::parse(text(uri))
             .ok()

@@ -33,11 +33,9 @@ fn text_content(text: &str) -> Value {
 
 impl Updates {
     pub fn new(connection: Connection, session: &str, agent: &Agent, state: &State) -> Self {
-        let (dirs, place, prompt) = (
-            agent.dirs.clone(),
-            state.run.place.clone(),
-            state.prompt.clone().unwrap_or_default(),
-        );
+        let dirs = agent.dirs.clone();
+        let place = state.run.place.clone();
+        let prompt = state.prompt.clone().unwrap_or_default();
         Self {
             connection,
             session: session.to_owned(),
@@ -71,10 +69,8 @@ impl Updates {
     }
 
     fn describe(&self, call: &ToolCall) -> Value {
-        let ((tool, subject), parsed) = (
-            tools::describe(call, &self.prompt),
-            Call::parse(call, &self.prompt).ok(),
-        );
+        let (tool, subject) = tools::describe(call, &self.prompt);
+        let parsed = Call::parse(call, &self.prompt).ok();
         let kind = match tool.as_str() {
             "read_file" => "read",
             "write_file" | "edit_file" | "apply_patch" => "edit",
@@ -85,7 +81,14 @@ impl Updates {
             _ => "other",
         };
         let absolute = |path: &str| crate::policy::normalize(&self.place.cwd().join(path));
-        let diff = |path: &str, old: Option<&str>, new: &str| json!({"type": "diff", "path": absolute(path), "oldText": old, "newText": new});
+        let diff = |path: &str, old: Option<&str>, new: &str| {
+            json!({
+                "type": "diff",
+                "path": absolute(path),
+                "oldText": old,
+                "newText": new,
+            })
+        };
         let diffs: Vec<Value> = match &parsed {
             Some(Call::EditFile(call)) => call
                 .edits
@@ -118,7 +121,15 @@ impl Updates {
             .map(|path| json!({"path": absolute(path)}))
             .collect();
         let input = serde_json::from_str::<Value>(&call.arguments).ok();
-        json!({"toolCallId": call.id, "title": format!("{tool} {subject}").trim(), "kind": kind, "status": "pending", "content": diffs, "locations": locations, "rawInput": input})
+        json!({
+            "toolCallId": call.id,
+            "title": format!("{tool} {subject}").trim(),
+            "kind": kind,
+            "status": "pending",
+            "content": diffs,
+            "locations": locations,
+            "rawInput": input,
+        })
     }
 
     fn close(&mut self, id: &str, failed: bool, output: &str) {
@@ -127,7 +138,11 @@ impl Updates {
             .remove(id)
             .filter(|diffs| !failed && !diffs.is_empty());
         let content = diffs.unwrap_or_else(|| vec![text_content(output)]);
-        self.send("tool_call_update", json!({"toolCallId": id, "status": if failed { "failed" } else { "completed" }, "content": content}));
+        let status = if failed { "failed" } else { "completed" };
+        self.send(
+            "tool_call_update",
+            json!({"toolCallId": id, "status": status, "content": content}),
+        );
     }
 }
 
@@ -173,7 +188,15 @@ impl Frontend for Updates {
                     let status = |item: &PlanItem| {
                         ["pending", "in_progress", "completed"][item.status as usize]
                     };
-                    self.send("plan", json!({"entries": items.iter().map(|item| json!({"content": item.step, "priority": "medium", "status": status(item)})).collect::<Vec<_>>()}));
+                    let plan_entry = |item: &PlanItem| {
+                        json!({
+                            "content": item.step,
+                            "priority": "medium",
+                            "status": status(item),
+                        })
+                    };
+                    let entries: Vec<_> = items.iter().map(plan_entry).collect();
+                    self.send("plan", json!({"entries": entries}));
                 }
             }
             Event::CheckStarted {
@@ -182,7 +205,13 @@ impl Frontend for Updates {
                 ..
             } => {
                 self.check = entry.seq;
-                self.send("tool_call", json!({"toolCallId": format!("check-{}", self.check), "title": format!("check {command}"), "kind": "execute", "status": "in_progress"}));
+                let call = json!({
+                    "toolCallId": format!("check-{}", self.check),
+                    "title": format!("check {command}"),
+                    "kind": "execute",
+                    "status": "in_progress",
+                });
+                self.send("tool_call", call);
             }
             Event::CheckFinished {
                 status,
@@ -206,7 +235,8 @@ impl Frontend for Updates {
     }
 
     fn approve(&mut self, question: &Question) -> Option<Answer> {
-        let (mut call, decision) = (self.describe(question.call), question.decision);
+        let mut call = self.describe(question.call);
+        let decision = question.decision;
         call["content"].as_array_mut()?.push(text_content(&format!(
             "{}: {}",
             decision.rule, decision.reason

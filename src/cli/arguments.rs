@@ -203,7 +203,14 @@ pub enum Command {
 #[derive(Args, Default)]
 pub struct Patience {
     /// Sleep through a spent quota, if it returns within DURATION
-    #[arg(long, value_name = "DURATION", num_args = 0..=1, require_equals = true, default_missing_value = "7d", value_parser = humantime::parse_duration)]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "7d",
+        value_parser = humantime::parse_duration
+    )]
     pub wait: Option<Duration>,
     /// Go on in the background, and return at once
     #[arg(long)]
@@ -230,7 +237,13 @@ pub struct Run {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "in_place", "detach"], help_heading = "Many runs")]
     pub each: Option<PathBuf>,
     /// Try N times side by side, and let the gate pick; --model can list several
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=32), conflicts_with_all = ["each", "in_place", "detach", "queue", "dry_run"], help_heading = "Many runs")]
+    #[arg(
+        long,
+        value_name = "N",
+        value_parser = clap::value_parser!(u8).range(1..=32),
+        conflicts_with_all = ["each", "in_place", "detach", "queue", "dry_run"],
+        help_heading = "Many runs"
+    )]
     pub attempts: Option<u8>,
     /// How many of them run at once [default: 4 for --each, all attempts]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..), help_heading = "Many runs")]

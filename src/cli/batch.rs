@@ -43,7 +43,8 @@ pub fn run(context: &Context, run: &arguments::Run, task: Task) -> Result<u8> {
         }
         return Ok(0);
     }
-    let (crew, bar) = (Crew::new()?, progress_bar(context, summaries.len()));
+    let crew = Crew::new()?;
+    let bar = progress_bar(context, summaries.len());
     let jobs = run.jobs.or(run.attempts).unwrap_or(DEFAULT_JOBS);
     let results = crew.each(&summaries, jobs.into(), |queued| {
         let summary = crew.drive(

@@ -26,12 +26,15 @@ pub fn run(context: &Context) -> Result<u8> {
         .prefix("codeagent-demo-")
         .tempdir()?
         .keep();
-    let (project, transcript) = (folder.join("payments"), folder.join("transcript.json"));
+    let project = folder.join("payments");
+    let transcript = folder.join("transcript.json");
     unpack_repository(&project, files_in(&PROJECT))?;
     std::fs::write(&transcript, TRANSCRIPT)?;
     if !context.json {
         say(format!(
-            "The model's part is replayed from a transcript. The loop, tools, worktree, sandbox and checks are real.\nProject: {}\nTask: {TASK}\n",
+            "The model's part is replayed from a transcript. \
+             The loop, tools, worktree, sandbox and checks are real.\n\
+             Project: {}\nTask: {TASK}\n",
             project.display()
         ));
     }

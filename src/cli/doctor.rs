@@ -99,9 +99,14 @@ fn docker(_: &Context) -> Finding {
 
 fn git(context: &Context) -> Finding {
     let origin = Origin::open(&context.agent.config(&context.dir)?.root)?;
-    Ok(match (origin.is_repository(), platform::find_program("git")) {
+    let program = platform::find_program("git");
+    Ok(match (origin.is_repository(), program) {
         (false, _) => Err("this is no repository: runs work, with undo, but get no branch".into()),
-        (true, None) => Err("the git program is missing: `apply --commit`, `verify` and filters such as LFS need it".into()),
+        (true, None) => Err(
+            "the git program is missing: `apply --commit`, `verify` and \
+             filters such as LFS need it"
+                .into(),
+        ),
         (true, Some(_)) => Ok(origin.root.display().to_string()),
     })
 }

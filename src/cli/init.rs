@@ -104,7 +104,8 @@ pub fn initialise(
     dir: &std::path::Path,
 ) -> Result<(Vec<&'static str>, Vec<Check>)> {
     let config = agent.config(dir)?;
-    let (root, mut written) = (&config.root, Vec::new());
+    let root = &config.root;
+    let mut written = Vec::new();
     let checks = agent.checks_of(&config);
     let commands: Vec<String> = checks
         .iter()
@@ -147,7 +148,8 @@ pub fn initialise(
             .map(|command| format!("- `{command}`\n"))
             .collect();
         let text = format!(
-            "# Instructions for coding agents\n\n## Checks\n\n{listed}\n## Conventions\n\n<!-- What the code does not show: style, layout, things to leave alone. -->\n"
+            "# Instructions for coding agents\n\n## Checks\n\n{listed}\n## Conventions\n\n\
+             <!-- What the code does not show: style, layout, things to leave alone. -->\n"
         );
         std::fs::write(root.join("AGENTS.md"), text)?;
         written.push("AGENTS.md");

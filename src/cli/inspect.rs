@@ -19,7 +19,8 @@ const LISTED_MAX: usize = 20;
 const FOLLOW_EVERY: Duration = Duration::from_millis(50);
 
 pub fn status(context: &Context, status: Status) -> Result<u8> {
-    let (agent, store) = (&context.agent, context.agent.store()?);
+    let agent = &context.agent;
+    let store = context.agent.store()?;
     if let Some(id) = status.id {
         let summary = agent.summary(&store, &store.find(&id)?)?;
         return context.show(&summary, || {
@@ -39,7 +40,8 @@ pub fn status(context: &Context, status: Status) -> Result<u8> {
         },
     )?;
     let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    let (now, width) = (agent.now(), text::columns());
+    let now = agent.now();
+    let width = text::columns();
     for (index, row) in rows.iter().enumerate() {
         _ = match () {
             () if context.json => writeln!(out, "{}", row.json),
@@ -96,9 +98,9 @@ pub fn row_line(summary: &Summary, now: Millis, width: usize) -> String {
     )
 }
 
-#[expect(clippy::disallowed_methods)]
 pub fn trace(context: &Context, trace: Trace) -> Result<u8> {
-    let (agent, store) = (&context.agent, context.agent.store()?);
+    let agent = &context.agent;
+    let store = context.agent.store()?;
     let id = store.find(&trace.id)?;
     if let Some(format) = trace.format {
         let entries = store.entries(&id, 0)?;
@@ -120,27 +122,24 @@ pub fn trace(context: &Context, trace: Trace) -> Result<u8> {
         narrator.shows_messages,
         narrator.shows_diffs,
     ) = (true, true, true);
-    let (mut seen, mut queued) = (0, true);
+    let mut seen = 0;
+    let mut queued = true;
     loop {
         // In this order, so that the entries of a run that ends meanwhile are not missed.
         let live = agent.is_live(&id);
         let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
         for entry in store.entries(&id, seen)? {
-            (seen, queued) = (
-                entry.seq,
-                queued && !matches!(entry.event, Event::Started | Event::Ended { .. }),
-            );
+            seen = entry.seq;
+            queued = queued && !matches!(entry.event, Event::Started | Event::Ended { .. });
             let lines = if context.json {
                 vec![serde_json::to_string(&entry)?]
             } else {
                 narrator.narrate(&entry)
             };
-            if lines
-                .iter()
-                .try_for_each(|line| writeln!(out, "{line}"))
-                .is_err()
-            {
-                return Ok(0);
+            for line in &lines {
+                if writeln!(out, "{line}").is_err() {
+                    return Ok(0);
+                }
             }
         }
         drop(out);

@@ -46,12 +46,13 @@ impl Context {
     }
 
     /// Prints `data` for a program, or else the lines for a person.
-    #[expect(clippy::disallowed_methods)]
     fn show(&self, data: impl serde::Serialize, lines: impl FnOnce() -> Vec<String>) -> Result<u8> {
         if self.json {
             say(serde_json::to_string(&data)?);
         } else {
-            lines().into_iter().for_each(say);
+            for line in lines() {
+                say(line);
+            }
         }
         Ok(0)
     }
@@ -177,15 +178,21 @@ fn dispatch(context: &Context, cli: Cli) -> Result<u8> {
 
 /// In the shape of a run's result, so that a script needs one way to read the last line.
 fn failure_json(message: &str, hint: Option<&str>, usage: bool) -> serde_json::Value {
-    json!({"type": "result", "run_id": null, "status": "failed", "reason": if usage { "usage" } else { "system" }, "message": message, "hint": hint})
+    json!({
+        "type": "result",
+        "run_id": null,
+        "status": "failed",
+        "reason": if usage { "usage" } else { "system" },
+        "message": message,
+        "hint": hint,
+    })
 }
 
 fn report(error: &anyhow::Error, json: bool) -> u8 {
-    let (problem, message) = (error.downcast_ref::<Problem>(), format!("{error:#}"));
-    let (hint, usage) = (
-        problem.map(|problem| problem.hint.as_str()),
-        problem.is_some_and(|problem| problem.usage),
-    );
+    let problem = error.downcast_ref::<Problem>();
+    let message = format!("{error:#}");
+    let hint = problem.map(|problem| problem.hint.as_str());
+    let usage = problem.is_some_and(|problem| problem.usage);
     if json {
         let mut failure = failure_json(&message, hint, usage);
         failure["run_id"] = json!(error.downcast_ref::<work::During>().map(|during| &during.0));

@@ -26,9 +26,20 @@ pub fn trust(context: &Context, revoke: bool) -> Result<u8> {
         .into_iter()
         .filter(|(_, _, source)| source.contains(&*after.root.to_string_lossy()))
         .collect();
-    context.show(json!({"root": after.root, "trusted": after.trusted}), || if revoke { vec![format!("{} is no longer trusted.", after.root.display())] } else {
-        let heading = format!("Trusted {}: its skills and roles, provider keys in its .env, and these settings, until they change.", after.root.display());
-        [heading].into_iter().chain(own.iter().map(|(key, value, _)| safe(&format!("  {key} = {value}")).into_owned())).collect()
+    let data = json!({"root": after.root, "trusted": after.trusted});
+    context.show(data, || {
+        let root = after.root.display();
+        if revoke {
+            return vec![format!("{root} is no longer trusted.")];
+        }
+        let mut lines = vec![format!(
+            "Trusted {root}: its skills and roles, provider keys in its .env, \
+             and these settings, until they change."
+        )];
+        for (key, value, _) in &own {
+            lines.push(safe(&format!("  {key} = {value}")).into_owned());
+        }
+        lines
     })
 }
 
@@ -167,12 +178,15 @@ fn list_rules(context: &Context, config: &Config) -> Result<u8> {
     for (rule, verdict, class, reason) in
         own.chain(policy::built_in().collect::<Vec<(&str, _, _, _)>>())
     {
+        let shown_class = if verdict == Verdict::Ask {
+            class.unwrap_or_default()
+        } else {
+            ""
+        };
         let line = format!(
             "{verdict:<6}{:<22}{:<9}{}",
             safe(rule),
-            class
-                .filter(|_| verdict == Verdict::Ask)
-                .unwrap_or_default(),
+            shown_class,
             style(&reason).dim()
         );
         context.show(
@@ -183,7 +197,6 @@ fn list_rules(context: &Context, config: &Config) -> Result<u8> {
     Ok(0)
 }
 
-#[expect(clippy::disallowed_methods, clippy::too_many_lines)]
 pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
     let path = context.agent.dirs.settings();
     match command {
@@ -221,11 +234,9 @@ pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
                         )
                     })
             };
-            let (mut server, headers, env) = (
-                toml_edit::Table::new(),
-                pairs(&header, ':')?,
-                pairs(&env, '=')?,
-            );
+            let mut server = toml_edit::Table::new();
+            let headers = pairs(&header, ':')?;
+            let env = pairs(&env, '=')?;
             server.extend(url.map(|url| ("url", toml_edit::Value::from(url))));
             server.extend(
                 (!command.is_empty()).then(|| ("command", toml_edit::Value::from_iter(command))),
@@ -238,13 +249,18 @@ pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
             );
             config::edit_settings(&path, |document| {
                 let servers = document.entry("mcp").or_insert(toml_edit::table());
-                servers
-                    .as_table_mut()
-                    .into_iter()
-                    .for_each(|servers| servers.set_implicit(true));
+                if let Some(table) = servers.as_table_mut() {
+                    table.set_implicit(true);
+                }
                 servers[&name] = server.into();
             })?;
-            context.show(json!({"name": name}), || vec![format!("Added {name} to {}. Its tools ask first; permissions.allow = [\"mcp__{name}__*\"] allows them.", path.display())])
+            context.show(json!({"name": name}), || {
+                vec![format!(
+                    "Added {name} to {}. Its tools ask first; \
+                     permissions.allow = [\"mcp__{name}__*\"] allows them.",
+                    path.display()
+                )]
+            })
         }
         Mcp::Remove { name } => {
             let mut found = false;
@@ -262,33 +278,43 @@ pub fn mcp(context: &Context, command: Mcp) -> Result<u8> {
             }
             context.show(json!({"name": name}), || vec![format!("Removed {name}.")])
         }
-        Mcp::List => {
-            let config = context.agent.config(&context.dir)?;
-            for (name, server) in &config.file.mcp {
-                let source = config
-                    .sources
-                    .iter()
-                    .find(|(key, _)| key.starts_with(&format!("mcp.{name}.")))
-                    .map_or("", |(_, source)| source);
-                let what = server.url.clone().unwrap_or(server.command.join(" "));
-                context.show(json!({"name": name, "command": server.command, "url": server.url, "source": source}), || vec![safe(&format!("{name}  {what}  # {source}")).into()])?;
-            }
-            let waiting: Vec<_> = config
-                .withheld
-                .iter()
-                .filter(|key| key.contains("mcp"))
-                .collect();
-            if !context.json && (config.file.mcp.is_empty() || !waiting.is_empty()) {
-                crate::terminal::say(if waiting.is_empty() {
-                    "No servers. `codeagent mcp add NAME -- COMMAND` adds one.".into()
-                } else {
-                    format!(
-                        "Waiting for `codeagent trust`: {}",
-                        safe(&first_few(&waiting, 10))
-                    )
-                });
-            }
-            Ok(0)
-        }
+        Mcp::List => list_servers(context),
     }
+}
+
+fn list_servers(context: &Context) -> Result<u8> {
+    let config = context.agent.config(&context.dir)?;
+    for (name, server) in &config.file.mcp {
+        let source = config
+            .sources
+            .iter()
+            .find(|(key, _)| key.starts_with(&format!("mcp.{name}.")))
+            .map_or("", |(_, source)| source);
+        let what = server.url.clone().unwrap_or(server.command.join(" "));
+        let data = json!({
+            "name": name,
+            "command": server.command,
+            "url": server.url,
+            "source": source,
+        });
+        context.show(data, || {
+            vec![safe(&format!("{name}  {what}  # {source}")).into()]
+        })?;
+    }
+    let waiting: Vec<_> = config
+        .withheld
+        .iter()
+        .filter(|key| key.contains("mcp"))
+        .collect();
+    if !context.json && (config.file.mcp.is_empty() || !waiting.is_empty()) {
+        crate::terminal::say(if waiting.is_empty() {
+            "No servers. `codeagent mcp add NAME -- COMMAND` adds one.".into()
+        } else {
+            format!(
+                "Waiting for `codeagent trust`: {}",
+                safe(&first_few(&waiting, 10))
+            )
+        });
+    }
+    Ok(0)
 }

@@ -70,7 +70,6 @@ pub fn serve(context: &Context, serve: Serve) -> Result<u8> {
     .map(|()| 0)
 }
 
-#[expect(clippy::disallowed_methods)]
 pub fn schedule(context: &Context, command: Schedule) -> Result<u8> {
     let show = |schedule: &schedules::Schedule| {
         let next = schedule.next().map(text::local_time).unwrap_or_default();
@@ -93,16 +92,21 @@ pub fn schedule(context: &Context, command: Schedule) -> Result<u8> {
             task,
             timezone,
             options,
-        } => show(&schedules::add(
-            &context.agent,
-            &context.dir,
-            (cron, timezone),
-            task,
-            options,
-        )?)?,
-        Schedule::List => schedules::list(&context.agent, &context.agent.store()?)?
-            .iter()
-            .try_fold(0, |_, schedule| show(schedule))?,
+        } => {
+            let added = schedules::add(
+                &context.agent,
+                &context.dir,
+                (cron, timezone),
+                task,
+                options,
+            )?;
+            show(&added)?;
+        }
+        Schedule::List => {
+            for schedule in schedules::list(&context.agent, &context.agent.store()?)? {
+                show(&schedule)?;
+            }
+        }
         Schedule::Remove { id } => {
             return schedules::remove(&context.agent, &id).and_then(|id| {
                 context.show(serde_json::json!({"id": id}), || {
@@ -110,7 +114,7 @@ pub fn schedule(context: &Context, command: Schedule) -> Result<u8> {
                 })
             });
         }
-    };
+    }
     if !context.json && !server::is_running(&context.agent) {
         say("Schedules take effect while `codeagent serve` runs, and it is not running.");
     }

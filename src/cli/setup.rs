@@ -107,7 +107,8 @@ pub fn wizard(context: &Context) -> Result<u8> {
             "without one, export a provider's key and CODEAGENT_MODEL, then run `codeagent doctor`",
         ));
     }
-    let (agent, config) = (&context.agent, context.agent.config(&context.dir)?);
+    let agent = &context.agent;
+    let config = context.agent.config(&context.dir)?;
     let providers = config.providers();
     say("Which provider serves your model?");
     for (number, (name, entry)) in (1..).zip(&providers) {

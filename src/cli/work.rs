@@ -147,7 +147,6 @@ pub fn fork(context: &Context, fork: arguments::Fork) -> Result<u8> {
     drive(context, run, &fork.patience, context.output())
 }
 
-#[expect(clippy::disallowed_methods)]
 pub fn drive(context: &Context, mut run: Run, patience: &Patience, output: Output) -> Result<u8> {
     if patience.detach {
         return detach(context, run, patience);
@@ -155,7 +154,8 @@ pub fn drive(context: &Context, mut run: Run, patience: &Patience, output: Outpu
     run.interrupt().raise_on_signals()?;
     let mut printer = Printer::asking(output);
     printer.follow(&context.agent.dirs, run.state());
-    let (state, place) = (run.state(), &run.state().run.place);
+    let state = run.state();
+    let place = &run.state().run.place;
     let model = state.model().map(|model| {
         if model.transcript.is_some() {
             "a replayed transcript".into()
@@ -181,11 +181,11 @@ pub fn drive(context: &Context, mut run: Run, patience: &Patience, output: Outpu
     // Before the last word, so that a script that goes on at once finds the run free.
     drop(run);
     if output == Output::Aside {
-        summary
-            .answer
-            .iter()
-            .filter(|_| summary.status == Phase::Answered)
-            .for_each(|answer| say(safe(answer)));
+        if summary.status == Phase::Answered
+            && let Some(answer) = &summary.answer
+        {
+            say(safe(answer));
+        }
         printer.print(&receipt::lines(&summary, false));
         return Ok(summary.exit_code());
     }
@@ -201,7 +201,8 @@ pub fn conclude(context: &Context, summary: &Summary) -> Result<u8> {
 }
 
 fn detach(context: &Context, mut run: Run, patience: &Patience) -> Result<u8> {
-    let (id, seq) = (run.save()?.run_id, run.state().seq);
+    let id = run.save()?.run_id;
+    let seq = run.state().seq;
     drop(run);
     let mut command = std::process::Command::new(std::env::current_exe()?);
     command
@@ -216,7 +217,8 @@ fn detach(context: &Context, mut run: Run, patience: &Patience) -> Result<u8> {
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()?;
-    let (store, started) = (context.agent.store()?, Instant::now());
+    let store = context.agent.store()?;
+    let started = Instant::now();
     while store.entries(&id, seq)?.is_empty()
         && child.try_wait()?.is_none()
         && started.elapsed() < DETACH_PATIENCE

@@ -96,7 +96,6 @@ impl ModelEntry {
     }
 }
 
-#[expect(clippy::disallowed_methods)]
 fn apply_fitting(entries: &BTreeMap<String, ModelEntry>, model: &mut Model) {
     let id = model.id();
     let mut fitting: Vec<_> = entries
@@ -104,9 +103,9 @@ fn apply_fitting(entries: &BTreeMap<String, ModelEntry>, model: &mut Model) {
         .filter(|(name, _)| glob::Pattern::new(name).is_ok_and(|name| name.matches(&id)))
         .collect();
     fitting.sort_by_key(|(name, _)| name.len());
-    fitting
-        .into_iter()
-        .for_each(|(_, entry)| entry.apply(model));
+    for (_, entry) in fitting {
+        entry.apply(model);
+    }
 }
 
 impl Config {
@@ -115,10 +114,13 @@ impl Config {
         let mut own = self.file.providers.clone();
         let amended = CATALOG.providers.iter().cloned().map(|(name, preset)| {
             let own = own.remove(&name).unwrap_or_default();
+            let preset_other_base_url = if own.base_url.is_none() {
+                preset.other_base_url
+            } else {
+                None
+            };
             let entry = ProviderEntry {
-                other_base_url: own
-                    .other_base_url
-                    .or(preset.other_base_url.filter(|_| own.base_url.is_none())),
+                other_base_url: own.other_base_url.or(preset_other_base_url),
                 base_url: own.base_url.or(preset.base_url),
                 key_variable: own.key_variable.or(preset.key_variable),
                 wire: own.wire.or(preset.wire),
@@ -167,10 +169,11 @@ impl Config {
                 ..Model::default()
             });
         }
-        let moved = self
-            .variables
-            .get("CODEAGENT_BASE_URL")
-            .filter(|_| main_id.split('/').next() == Some(provider));
+        let moved = if main_id.split('/').next() == Some(provider) {
+            self.variables.get("CODEAGENT_BASE_URL")
+        } else {
+            None
+        };
         let (provider, entry) = self.provider(provider)?;
         let name = Some(name.to_owned())
             .filter(|name| !name.is_empty())
@@ -225,8 +228,8 @@ impl Config {
         let providers = self.providers();
         let choose = |find: &dyn Fn(&str) -> Option<super::KeySource>| {
             providers.iter().find_map(|(name, entry)| {
-                let (variable, model) =
-                    (entry.key_variable.as_ref()?, entry.default_model.as_ref()?);
+                let variable = entry.key_variable.as_ref()?;
+                let model = entry.default_model.as_ref()?;
                 Some((
                     format!("{name}/{model}"),
                     format!("{variable} is in the {}", find(variable)?),

@@ -88,7 +88,8 @@ pub fn remember(dirs: &Dirs, root: &Path, note: &str) -> Result<PathBuf> {
     // Runs in one repository remember side by side.
     let lock = std::fs::File::open(&folder)?;
     lock.lock()?;
-    let (path, line) = (folder.join(MEMORY_FILE), format!("- {note}"));
+    let path = folder.join(MEMORY_FILE);
+    let line = format!("- {note}");
     let before = read(&path).unwrap_or_default();
     let mut lines: Vec<&str> = before
         .lines()
@@ -118,17 +119,15 @@ impl Document {
         // Real files bend YAML, with unquoted colons above all, so this reads only what we need.
         let mut fields: Vec<(String, String)> = Vec::new();
         for line in head.lines() {
-            match (
-                line.split_once(':')
-                    .filter(|_| !line.starts_with([' ', '\t', '-'])),
-                fields.last_mut(),
-            ) {
-                (Some((key, value)), _) => fields.push((
+            if !line.starts_with([' ', '\t', '-'])
+                && let Some((key, value)) = line.split_once(':')
+            {
+                fields.push((
                     key.trim().to_lowercase(),
                     value.trim().trim_start_matches(['>', '|', '-']).into(),
-                )),
-                (None, Some((_, value))) => value.extend([" ", line.trim()]),
-                _ => {}
+                ));
+            } else if let Some((_, value)) = fields.last_mut() {
+                value.extend([" ", line.trim()]);
             }
         }
         Self {

@@ -64,10 +64,8 @@ impl Config {
 
     /// The override is for the main model's provider, and goes to no other.
     pub fn key_for(&self, model: &Model, main_provider: &str) -> Result<Option<SecretString>> {
-        if let Some(key) = self
-            .variables
-            .get(OVERRIDE)
-            .filter(|_| model.provider == main_provider)
+        if model.provider == main_provider
+            && let Some(key) = self.variables.get(OVERRIDE)
         {
             return Ok(Some(key.into()));
         }

@@ -53,7 +53,12 @@ impl Layers {
     fn add(&mut self, flat: Flat, source: &str) {
         // A server must not inherit the headers or variables of another by the same name.
         if let Some(Value::Table(servers)) = self.table.get_mut("mcp") {
-            servers.retain(|name, _| !flat.iter().any(|(path, _)| matches!(&path[..], [mcp, server, ..] if mcp == "mcp" && server == name)));
+            servers.retain(|name, _| {
+                !flat.iter().any(|(path, _)| match &path[..] {
+                    [mcp, server, ..] => mcp == "mcp" && server == name,
+                    _ => false,
+                })
+            });
         }
         for (path, value) in flat {
             let key = path.join(".");
@@ -104,7 +109,8 @@ impl Layers {
             sources: BTreeMap::new(),
         };
         with.add(vec![(path.to_vec(), value.clone())], "");
-        let (before, after) = (self.file()?, with.file()?);
+        let before = self.file()?;
+        let after = with.file()?;
         let lower = |after: Option<u64>, before: Option<u64>| {
             after.unwrap_or(u64::MAX) <= before.unwrap_or(u64::MAX)
         };
@@ -125,12 +131,14 @@ impl Layers {
 }
 
 pub fn merge(dirs: &Dirs, root: &Path, trusted: bool, variables: &Variables) -> Result<Merged> {
-    let (mut layers, mut withheld) = (Layers::default(), Vec::new());
+    let mut layers = Layers::default();
+    let mut withheld = Vec::new();
     layers.add(
         flatten(file::read(&dirs.settings())?),
         &dirs.settings().display().to_string(),
     );
-    let (servers, settings) = (root.join(".mcp.json"), root.join(REPO_SETTINGS));
+    let servers = root.join(".mcp.json");
+    let settings = root.join(REPO_SETTINGS);
     if trusted {
         layers.add(mcp_json(&servers)?, &servers.display().to_string());
     } else if servers.exists() {

@@ -23,7 +23,8 @@ impl Setup {
         let base = folder.path().canonicalize().unwrap();
         let home = ("HOME".to_owned(), base.join("home").display().to_string());
         let variables = Variables(BTreeMap::from([home]));
-        let (dirs, root) = (Dirs::locate(&variables).unwrap(), base.join("repo"));
+        let dirs = Dirs::locate(&variables).unwrap();
+        let root = base.join("repo");
         put(dirs.settings(), user);
         put(root.join(REPO_SETTINGS), repository);
         Self {
@@ -97,7 +98,8 @@ fn a_wrong_setting_names_its_file_its_line_and_what_was_meant() {
         ("[budget]\nsteps = 'many'", 2, "codeagent config"),
         ("\nmodel = “a/b”", 2, "typographic quotes"),
     ] {
-        let (own, theirs) = (Setup::new(text, ""), Setup::new("", text));
+        let own = Setup::new(text, "");
+        let theirs = Setup::new("", text);
         for (setup, path) in [
             (&own, own.dirs.settings()),
             (&theirs, theirs.root.join(REPO_SETTINGS)),
@@ -221,7 +223,8 @@ fn settings_amend_presets_and_add_providers_and_the_closer_name_wins() {
         (amended.wire, amended.temperature),
         (Wire::Responses, Some(0.5))
     );
-    let (small, large) = (setup.model("mine/small"), setup.model("mine/large"));
+    let small = setup.model("mine/small");
+    let large = setup.model("mine/large");
     assert_eq!(
         (small.window(), large.window(), large.images),
         (1000, 500_000, true)

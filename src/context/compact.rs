@@ -76,8 +76,13 @@ pub fn compact(situation: &Situation) -> Option<Compaction> {
         ..now.clone()
     };
     // An earlier cut was for output that is masked by now.
+    let output_bytes_max = if recent == now.masked_before {
+        now.output_bytes_max
+    } else {
+        None
+    };
     let masked = Compaction {
-        output_bytes_max: now.output_bytes_max.filter(|_| recent == now.masked_before),
+        output_bytes_max,
         ..masked
     };
     let masked = Compaction {
@@ -122,7 +127,8 @@ fn summary_bytes_max(room_bytes: usize) -> usize {
 
 /// Where the turns begin that stay whole: the last, and as many before it as fill a quarter.
 fn recent_turns(situation: &Situation) -> Option<usize> {
-    let (mut bytes, mut start) = (0, None);
+    let mut bytes = 0;
+    let mut start = None;
     for (index, message) in situation
         .messages
         .iter()
@@ -142,25 +148,22 @@ fn recent_turns(situation: &Situation) -> Option<usize> {
 }
 
 /// What the view would otherwise lose and must not.
-#[expect(clippy::disallowed_methods)]
 fn kept(situation: &Situation, masked_before: usize, dropped_before: usize) -> String {
     let mut text = String::new();
     if dropped_before > 0 {
-        situation
-            .instructions
-            .iter()
-            .for_each(|(path, rules)| _ = writeln!(text, "{}", instructions(path, rules)));
+        for (path, rules) in situation.instructions {
+            _ = writeln!(text, "{}", instructions(path, rules));
+        }
     }
     if !situation.plan.is_empty() {
         text.push_str("Your plan:\n");
-        situation
-            .plan
-            .iter()
-            .for_each(|item| _ = writeln!(text, "{item}"));
+        for item in situation.plan {
+            _ = writeln!(text, "{item}");
+        }
     }
-    situation.jobs.iter().for_each(|(id, command)| {
+    for (id, command) in situation.jobs {
         _ = writeln!(text, "Job {id} is running: {}", clip(command, 200));
-    });
+    }
     let latest_failure =
         situation
             .messages
@@ -189,7 +192,6 @@ fn kept(situation: &Situation, masked_before: usize, dropped_before: usize) -> S
 }
 
 /// A summary that needs no model: the one before, then the latest calls.
-#[expect(clippy::disallowed_methods)]
 fn outline(situation: &Situation, end: usize) -> String {
     let mut text = situation.now.summary.clone();
     for message in &situation.messages[situation.now.dropped_before..end] {
@@ -199,9 +201,12 @@ fn outline(situation: &Situation, end: usize) -> String {
                 .calls
                 .iter()
                 .map(|call| format!("{} {}", call.name, start(&call.arguments)));
-            calls
-                .chain((!reply.text.is_empty()).then(|| start(&reply.text)))
-                .for_each(|line| _ = write!(text, "\n- {line}"));
+            for call in calls {
+                _ = write!(text, "\n- {call}");
+            }
+            if !reply.text.is_empty() {
+                _ = write!(text, "\n- {}", start(&reply.text));
+            }
         }
     }
     clip(text.trim(), summary_bytes_max(situation.room_bytes)).into()

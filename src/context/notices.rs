@@ -39,9 +39,14 @@ pub fn plan_notice(then: Mode) -> String {
 pub fn after_failure(error: &ModelError) -> Option<String> {
     match error.class {
         ErrorClass::Truncated => Some(
-            "Your last reply ran into the output limit and was discarded; none of its calls ran. Go on in smaller steps.".into(),
+            "Your last reply ran into the output limit and was discarded; none of its calls ran. \
+             Go on in smaller steps."
+                .into(),
         ),
-        ErrorClass::BadCall => Some(format!("Your last tool call was malformed and did not run: {}", super::clip(&error.message, 400))),
+        ErrorClass::BadCall => Some(format!(
+            "Your last tool call was malformed and did not run: {}",
+            super::clip(&error.message, 400)
+        )),
         _ => None,
     }
 }

@@ -27,7 +27,8 @@ pub struct FirstLook {
 }
 
 pub fn system_prompt(look: &FirstLook, checks: &[Check], run: &RunSpec) -> String {
-    let (settings, mut text) = (&run.settings, format!("{RULES}\n"));
+    let settings = &run.settings;
+    let mut text = format!("{RULES}\n");
     let mut line = |line: String| _ = writeln!(text, "{line}");
     // A small window has to hold the work too.
     let window_bytes = settings
@@ -36,7 +37,11 @@ pub fn system_prompt(look: &FirstLook, checks: &[Check], run: &RunSpec) -> Strin
         .map_or(usize::MAX, |model| model.window() as usize * 3);
     let lean = settings.models.first().is_some_and(Model::is_lean);
     if !look.attended {
-        line("No one is there to answer questions: decide, and state what you assumed. Installs and the network wait for approval, so do without them if you can.".into());
+        line(
+            "No one is there to answer questions: decide, and state what you assumed. \
+             Installs and the network wait for approval, so do without them if you can."
+                .into(),
+        );
     }
     if let RunKind::Child { role, .. } = &run.kind {
         line(format!(

@@ -67,7 +67,8 @@ impl Redactor {
         if secrets.is_empty() {
             return Cow::Borrowed(text);
         }
-        let (mut clean, mut done) = (String::new(), 0);
+        let mut clean = String::new();
+        let mut done = 0;
         for range in secrets {
             clean.push_str(&text[done..range.start]);
             done = range.end;

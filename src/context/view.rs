@@ -58,9 +58,11 @@ fn shorten<'a>(
     message: &'a Message,
     compaction: &Compaction,
 ) -> Option<Cow<'a, Message>> {
-    let bytes_max = compaction
-        .output_bytes_max
-        .filter(|_| index < compaction.reasoning_from);
+    let bytes_max = if index < compaction.reasoning_from {
+        compaction.output_bytes_max
+    } else {
+        None
+    };
     let too_long = bytes_max.filter(|max| message.bytes() > *max);
     Some(Cow::Owned(match (message, too_long) {
         (Message::User { text, images }, _)
@@ -84,13 +86,11 @@ fn shorten<'a>(
         ) if index < compaction.masked_before && message.bytes() > MASKED_BYTES_MIN
             || too_long.is_some() =>
         {
-            let start = too_long
-                .filter(|_| index >= compaction.masked_before)
-                .map(|max| clip(output, max) + "\n");
-            let output = format!(
-                "{}[To see it all, read_file {OUTPUT_PATH}{index}]",
-                start.unwrap_or_default()
-            );
+            let start = match too_long {
+                Some(max) if index >= compaction.masked_before => clip(output, max) + "\n",
+                _ => "".into(),
+            };
+            let output = format!("{start}[To see it all, read_file {OUTPUT_PATH}{index}]");
             Message::Tool {
                 call: call.clone(),
                 output,

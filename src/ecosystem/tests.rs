@@ -134,7 +134,8 @@ fn a_change_in_a_monorepo_selects_the_packages_that_hold_it() {
         ("yarn.lock", ""),
         ("core/Cargo.toml", ""),
     ]);
-    let (core, web) = ("core: cargo test --no-fail-fast", "web: yarn test");
+    let core = "core: cargo test --no-fail-fast";
+    let web = "web: yarn test";
     for (changed, expected) in [
         ("web/a.js", vec![web]),
         ("core/src/lib.rs", vec![core]),
@@ -154,7 +155,13 @@ const WORKFLOW: &str = ".github/workflows/ci.yml";
 #[test]
 fn compiled_and_scripted_projects_and_task_runners_have_a_test() {
     let cmake = "cmake --build build-check && ctest --test-dir build-check --output-on-failure";
-    let options = "project(a)\noption(A_BUILD_TESTS \"\" OFF)\noption(A_WITHOUT_TESTS \"\" OFF)\noption(A_DOCS \"\" OFF)\nenable_testing()";
+    let options = concat!(
+        "project(a)\n",
+        "option(A_BUILD_TESTS \"\" OFF)\n",
+        "option(A_WITHOUT_TESTS \"\" OFF)\n",
+        "option(A_DOCS \"\" OFF)\n",
+        "enable_testing()",
+    );
     let cases: &[(Files, &str)] = &[
         (
             &[("CMakeLists.txt", options), ("Makefile", "test:\n")],

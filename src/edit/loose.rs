@@ -44,10 +44,11 @@ fn indent(line: &str) -> &str {
 fn strip_number(line: &str) -> Option<&str> {
     let digits = line.trim_start_matches(' ');
     let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+    if rest.len() == digits.len() {
+        return None;
+    }
     let bare = rest.trim().is_empty().then_some(rest);
-    rest.strip_prefix(['\t', ':', '|', '→'])
-        .or(bare)
-        .filter(|_| rest.len() < digits.len())
+    rest.strip_prefix(['\t', ':', '|', '→']).or(bare)
 }
 
 fn without_numbers(text: &str) -> Option<String> {

@@ -56,7 +56,8 @@ fn closest(lines: &[&str], old: &str) -> Option<usize> {
     let set: HashSet<&String> = wanted.iter().collect();
     let essences: Vec<String> = lines.iter().map(|line| essence(line)).collect();
     let weight = |line: &String| if set.contains(line) { line.len() } else { 0 };
-    let (mut best, mut shared) = ((0, 0), 0);
+    let mut best = (0, 0);
+    let mut shared = 0;
     for (end, line) in essences.iter().enumerate() {
         shared += weight(line);
         shared -= end

@@ -43,7 +43,8 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Edited, St
     }
     refuse_elision(old, new)?;
     let crlf = is_crlf(text);
-    let (old_exact, new_exact) = (with_endings(old, crlf), with_endings(new, crlf));
+    let old_exact = with_endings(old, crlf);
+    let new_exact = with_endings(new, crlf);
     let starts = if all {
         text.match_indices(&old_exact).map(|(at, _)| at).collect()
     } else {
@@ -134,7 +135,8 @@ fn overlapping_matches(text: &str, needle: &str) -> Vec<usize> {
 type Change = (Range<usize>, String);
 
 fn splice(text: &str, changes: &[Change]) -> String {
-    let (mut result, mut done) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut done = 0;
     for (range, replacement) in changes {
         result.push_str(&text[done..range.start]);
         result.push_str(replacement);

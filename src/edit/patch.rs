@@ -3,7 +3,8 @@
 use super::loose::{essence, find_lines};
 use super::{is_crlf, miss, refuse_elision, splice, with_endings};
 
-const FORMAT: &str = "A patch is `*** Begin Patch`, then `*** Add File: PATH`, `*** Update File: PATH` or `*** Delete File: PATH` sections, then `*** End Patch`.";
+const FORMAT: &str = "A patch is `*** Begin Patch`, then `*** Add File: PATH`, \
+    `*** Update File: PATH` or `*** Delete File: PATH` sections, then `*** End Patch`.";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FilePatch {
@@ -110,7 +111,6 @@ impl Operation {
 
 impl Hunks {
     /// Returns whether the line belongs in an update.
-    #[expect(clippy::disallowed_methods)]
     fn take_line(&mut self, line: &str) -> bool {
         let anchor = line.strip_prefix("@@");
         let has_body = |hunk: &Hunk| !hunk.old.is_empty() || !hunk.new.is_empty();
@@ -135,9 +135,10 @@ impl Hunks {
             _ if line.trim_end() == "*** End of File" => hunk.at_end = true,
             (_, "-") => hunk.old.extend([text, "\n"]),
             (_, "+") => hunk.new.extend([text, "\n"]),
-            (_, " ") => [&mut hunk.old, &mut hunk.new]
-                .into_iter()
-                .for_each(|side| side.extend([text, "\n"])),
+            (_, " ") => {
+                hunk.old.extend([text, "\n"]);
+                hunk.new.extend([text, "\n"]);
+            }
             _ => return false,
         }
         true
@@ -158,7 +159,8 @@ impl Hunks {
     }
 
     pub fn apply(&self, text: &str) -> Result<String, String> {
-        let (mut text, mut cursor) = (text.to_owned(), 0);
+        let mut text = text.to_owned();
+        let mut cursor = 0;
         for (index, hunk) in self.0.iter().enumerate() {
             let explain = |error: String| {
                 format!(
@@ -189,7 +191,10 @@ impl Hunk {
         }
         let change = if self.old.trim().is_empty() {
             // Lines with neither context nor an anchor go to the end of the file.
-            let at = after_anchor.filter(|_| !self.at_end).unwrap_or(text.len());
+            let at = match after_anchor {
+                Some(at) if !self.at_end => at,
+                _ => text.len(),
+            };
             let open_line = if at == 0 || text[..at].ends_with('\n') {
                 ""
             } else {

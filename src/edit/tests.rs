@@ -128,7 +128,8 @@ proptest! {
     #[test]
     fn a_quote_that_fits_twice_is_refused(line in "[a-z]{1,5}", indents in ["[ \t]{0,3}"; 2]) {
         let text = format!("{}{line} \n1\n-\n{}{line} \n1\n", indents[0], indents[1]);
-        let (exact, loose) = (format!("{line} "), format!("{line}\t"));
+        let exact = format!("{line} ");
+        let loose = format!("{line}\t");
         prop_assert!(replace(&text, &exact, "new", false).is_err());
         prop_assert!(replace(&text, &loose, "new", false).is_err());
     }

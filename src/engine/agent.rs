@@ -197,7 +197,8 @@ impl Agent {
     /// A new run, which [`Run::drive`] starts.
     pub fn create(&self, task: Task) -> Result<Run> {
         check_text(&task.text)?;
-        let (config, store) = (self.config(&task.dir)?, self.store()?);
+        let config = self.config(&task.dir)?;
+        let store = self.store()?;
         let (settings, mut notes) = self.settings_for(&task, &config, Some(&store))?;
         let (id, claim) = task
             .id
@@ -216,7 +217,11 @@ impl Agent {
             ));
         }
         if !config.withheld.is_empty() {
-            notes.push(format!("This repository is not trusted, so these of its settings are ignored: {}. `codeagent trust` shows and accepts them.", first_few(&config.withheld, 6)));
+            notes.push(format!(
+                "This repository is not trusted, so these of its settings are ignored: {}. \
+                 `codeagent trust` shows and accepts them.",
+                first_few(&config.withheld, 6)
+            ));
         }
         let spec = RunSpec {
             id,
@@ -264,7 +269,8 @@ impl Agent {
         task.options
             .apply(&mut settings, &subdir, &self.tool_names())?;
         if task.dry_run {
-            (settings.dry_run, settings.permissions.mode) = (true, Mode::ReadOnly);
+            settings.dry_run = true;
+            settings.permissions.mode = Mode::ReadOnly;
         }
         let notes = store
             .map(|store| {
@@ -272,13 +278,11 @@ impl Agent {
             })
             .transpose()?;
         if let Some((exam, model)) = task.exam.as_ref().zip(settings.models.first().cloned()) {
-            (settings.models, settings.cheap_model) = (
-                vec![Model {
-                    context_window: exam.window.or(model.context_window),
-                    ..model
-                }],
-                None,
-            );
+            settings.models = vec![Model {
+                context_window: exam.window.or(model.context_window),
+                ..model
+            }];
+            settings.cheap_model = None;
         }
         Ok((settings, notes.unwrap_or_default()))
     }
@@ -334,7 +338,8 @@ impl Agent {
 
     pub(super) fn claim(&self, id: &RunId) -> Result<Claim> {
         let hint = format!(
-            "watch it with `codeagent trace {id} --follow`, end it with `codeagent cancel {id}`, or branch off with `codeagent fork {id}`"
+            "watch it with `codeagent trace {id} --follow`, end it with `codeagent cancel {id}`, \
+             or branch off with `codeagent fork {id}`"
         );
         let folder = self.dirs.run(id);
         Claim::take(&folder)

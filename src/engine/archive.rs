@@ -89,18 +89,16 @@ impl Run {
     }
 }
 
-#[expect(clippy::disallowed_methods)]
 fn strip(settings: &mut Settings) {
     settings.extensions = Extensions::default();
-    settings
-        .models
-        .iter_mut()
-        .chain(&mut settings.cheap_model)
-        .for_each(|model| model.base_url.clear());
+    for model in settings.models.iter_mut().chain(&mut settings.cheap_model) {
+        model.base_url.clear();
+    }
 }
 
 fn read(path: &Path) -> Result<(Vec<Entry>, Vec<u8>)> {
-    let (mut entries, mut pack) = (Vec::new(), None);
+    let mut entries = Vec::new();
+    let mut pack = None;
     for member in tar::Archive::new(std::fs::File::open(path)?).entries()? {
         let mut member = member?;
         let name = member.path()?.to_string_lossy().into_owned();
@@ -136,7 +134,6 @@ fn read(path: &Path) -> Result<(Vec<Entry>, Vec<u8>)> {
 
 impl Agent {
     /// Brings an exported run into the repository around `dir`, under this machine's settings.
-    #[expect(clippy::disallowed_methods)]
     pub fn import(&self, path: &Path, dir: &Path) -> Result<Summary> {
         let unusable = |error: anyhow::Error| {
             Problem::usage(
@@ -146,7 +143,9 @@ impl Agent {
         };
         let (mut entries, pack) = read(path).map_err(unusable)?;
         let foreign = State::fold(&entries).map_err(|error| unusable(error.into()))?;
-        let (id, store, config) = (foreign.run.id.clone(), self.store()?, self.config(dir)?);
+        let id = foreign.run.id.clone();
+        let store = self.store()?;
+        let config = self.config(dir)?;
         if store.find(id.as_str()).is_ok_and(|found| found == id) {
             return Err(Problem::failure(
                 format!("run {id} is here already"),
@@ -156,7 +155,8 @@ impl Agent {
         let (mut settings, _) = self.settings_for(&Task::new("", dir), &config, None)?;
         let theirs = &foreign.run.settings;
         // What only restricts, or only costs what the run was given, comes along.
-        (settings.dry_run, settings.verify.skip) = (theirs.dry_run, theirs.verify.skip);
+        settings.dry_run = theirs.dry_run;
+        settings.verify.skip = theirs.verify.skip;
         settings.permissions.mode = settings.permissions.mode.min(theirs.permissions.mode);
         settings.budget.steps = theirs.budget.steps;
         // Without its model here, the resume chooses one.
@@ -189,10 +189,10 @@ impl Agent {
         if !pack.is_empty() {
             let objects =
                 Objects::open(&self.dirs.checkpoints(&id), &Origin::open(&place.origin)?)?;
-            objects
-                .unpack(&pack)
-                .and_then(|()| foreign.trees().try_for_each(|tree| objects.verify(tree)))
-                .map_err(unusable)?;
+            objects.unpack(&pack).map_err(unusable)?;
+            for tree in foreign.trees() {
+                objects.verify(tree).map_err(unusable)?;
+            }
         }
         entries.push(Entry {
             event: Event::Imported {

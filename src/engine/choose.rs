@@ -43,7 +43,9 @@ impl Agent {
         named: Option<&str>,
         settings: &mut Settings,
     ) -> Result<Vec<String>> {
-        if let Some((model, _)) = self.provider.as_ref().filter(|_| named.is_none()) {
+        if named.is_none()
+            && let Some((model, _)) = &self.provider
+        {
             settings.models = vec![model.clone()];
             return Ok(Vec::new());
         }
@@ -64,15 +66,16 @@ impl Agent {
             if let Some(path) = &model.transcript {
                 return Replay::load(path).map(|_| model);
             }
-            model.base_url = address
-                .clone()
-                .filter(|_| id == main)
-                .unwrap_or(model.base_url);
+            if id == main
+                && let Some(address) = &address
+            {
+                model.base_url = address.clone();
+            }
             notes.extend(measure_window(config, &mut model));
             let key = config.key_for(&model, &main_provider)?;
-            if let Some(known) = store
-                .fact::<Pace>(Topic::Pace, &pace_name(&model, key.as_ref()))?
-                .filter(|_| !model.limits_fixed)
+            if let Some(known) =
+                store.fact::<Pace>(Topic::Pace, &pace_name(&model, key.as_ref()))?
+                && !model.limits_fixed
             {
                 model.limits = learned_limits(&model, known.limits);
             }
@@ -200,11 +203,14 @@ pub fn learned_limits(model: &Model, learned: RateLimits) -> RateLimits {
         .tokens_per_minute
         .zip(model.limits.tokens_per_minute)
         .is_some_and(|(now, assumed)| now > assumed);
+    // An assumed tier that was wrong about tokens is wrong about requests too.
+    let assumed_requests = if upgraded {
+        None
+    } else {
+        model.limits.requests_per_minute
+    };
     RateLimits {
-        // An assumed tier that was wrong about tokens is wrong about requests too.
-        requests_per_minute: learned
-            .requests_per_minute
-            .or(model.limits.requests_per_minute.filter(|_| !upgraded)),
+        requests_per_minute: learned.requests_per_minute.or(assumed_requests),
         tokens_per_minute: learned.tokens_per_minute.or(model.limits.tokens_per_minute),
     }
 }
@@ -212,14 +218,17 @@ pub fn learned_limits(model: &Model, learned: RateLimits) -> RateLimits {
 /// Returns a warning if the window is small.
 fn measure_window(config: &Config, model: &mut Model) -> Option<String> {
     let entry = config.provider(&model.provider).ok()?.1;
-    let probe = entry.probe.filter(|_| model.context_window.is_none())?;
-    let other = entry.other_base_url.filter(|_| {
-        entry.base_url.as_ref() == Some(&model.base_url)
-            && provider::local_models(&model.base_url).is_none()
-    });
-    model.base_url = other
-        .filter(|other| provider::local_models(other).is_some())
-        .unwrap_or(model.base_url.clone());
+    let probe = entry.probe?;
+    if model.context_window.is_some() {
+        return None;
+    }
+    if let Some(other) = entry.other_base_url
+        && entry.base_url.as_ref() == Some(&model.base_url)
+        && provider::local_models(&model.base_url).is_none()
+        && provider::local_models(&other).is_some()
+    {
+        model.base_url = other;
+    }
     let is_ollama = probe == crate::config::Probe::Ollama;
     model.context_window = provider::local_window(probe, &model.base_url, &model.name)
         .or(is_ollama.then_some(OLLAMA_DEFAULT_WINDOW));
@@ -228,5 +237,12 @@ fn measure_window(config: &Config, model: &mut Model) -> Option<String> {
     } else {
         "Start the server with a larger context"
     };
-    model.is_lean().then(|| format!("{} has a window of {} tokens, so the run uses fewer tools and shorter output. {advice} for better work.", model.id(), model.window()))
+    model.is_lean().then(|| {
+        format!(
+            "{} has a window of {} tokens, so the run uses fewer tools and shorter output. \
+             {advice} for better work.",
+            model.id(),
+            model.window()
+        )
+    })
 }

@@ -40,8 +40,9 @@ pub fn attach(
     cwd: &Path,
     permissions: &Permissions,
 ) -> (String, Vec<Image>) {
-    let (mut message, mut images, hides) =
-        (text.to_owned(), Vec::new(), policy::hides(permissions));
+    let mut message = text.to_owned();
+    let mut images = Vec::new();
+    let hides = policy::hides(permissions);
     let mut mentioned: Vec<&str> = Vec::new();
     for (at, _) in text.match_indices('@').filter(|(at, _)| {
         text[..*at]

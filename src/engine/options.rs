@@ -49,7 +49,8 @@ pub struct Options {
     /// Approve every ask, except pushing, publishing and reading secrets
     #[arg(long, short, help_heading = "Permissions")]
     pub yes: bool,
-    /// Approve these tools, rules or classes (network, install, push, publish, secrets, git, delete, mcp, host, unknown, change)
+    /// Approve these tools, rules or classes (network, install, push, publish, secrets, git,
+    /// delete, mcp, host, unknown, change)
     #[arg(
         long,
         value_name = "NAME,…",
@@ -124,7 +125,8 @@ impl Options {
                 dir: subdir.to_owned(),
                 trusted: true,
             };
-            (verify.checks, verify.skip) = (self.checks.iter().map(check).collect(), false);
+            verify.checks = self.checks.iter().map(check).collect();
+            verify.skip = false;
         }
         verify.skip |= self.no_verify;
         verify.allow_test_changes |= self.allow_test_changes;

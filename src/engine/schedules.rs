@@ -93,10 +93,8 @@ pub fn add(
         options: options.clone(),
         ..Task::new(&task, dir)
     })?;
-    let (id, dir) = (
-        format!("{:06x}", fastrand::u32(..1 << 24)),
-        dir.canonicalize()?,
-    );
+    let id = format!("{:06x}", fastrand::u32(..1 << 24));
+    let dir = dir.canonicalize()?;
     let mut schedule = Schedule {
         id,
         cron,
@@ -235,17 +233,16 @@ mod tests {
     fn the_next_time_follows_the_zones_clock() {
         let next = |cron: &str, after: &str| {
             let settled_until = after.parse::<jiff::Timestamp>().unwrap().as_millisecond();
-            let (id, task, dir, options, last_run, last_problem) = Default::default();
             let schedule = Schedule {
-                id,
+                id: Default::default(),
                 cron: cron.into(),
                 timezone: "Europe/Berlin".into(),
-                task,
-                dir,
-                options,
+                task: Default::default(),
+                dir: Default::default(),
+                options: Default::default(),
                 settled_until,
-                last_run,
-                last_problem,
+                last_run: Default::default(),
+                last_problem: Default::default(),
             };
             timestamp(schedule.next().unwrap()).to_string()
         };

@@ -6,7 +6,6 @@ use crate::domain::*;
 use crate::machine::State;
 
 /// An ATIF trajectory.
-#[expect(clippy::disallowed_methods)]
 pub fn trajectory(entries: &[Entry], state: &State) -> Value {
     let results: std::collections::HashMap<&str, &str> = state
         .timeline
@@ -32,7 +31,12 @@ pub fn trajectory(entries: &[Entry], state: &State) -> Value {
                 usage,
                 cost_usd,
             } => {
-                let metrics = json!({"prompt_tokens": usage.input, "completion_tokens": usage.output, "cached_tokens": usage.cached, "cost_usd": cost_usd});
+                let metrics = json!({
+                    "prompt_tokens": usage.input,
+                    "completion_tokens": usage.output,
+                    "cached_tokens": usage.cached,
+                    "cost_usd": cost_usd,
+                });
                 let mut step =
                     json!({"source": "agent", "message": reply.text, "metrics": metrics});
                 if !reply.calls.is_empty() {
@@ -40,8 +44,19 @@ pub fn trajectory(entries: &[Entry], state: &State) -> Value {
                         serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments)
                             .unwrap_or_default()
                     };
-                    step["tool_calls"] = reply.calls.iter().map(|call| json!({"tool_call_id": call.id, "function_name": call.name, "arguments": arguments(call)})).collect();
-                    let seen: Vec<_> = reply.calls.iter().filter_map(|call| Some(json!({"source_call_id": call.id, "content": results.get(call.id.as_str())?}))).collect();
+                    let tool_call = |call: &ToolCall| {
+                        json!({
+                            "tool_call_id": call.id,
+                            "function_name": call.name,
+                            "arguments": arguments(call),
+                        })
+                    };
+                    let result = |call: &ToolCall| {
+                        let content = results.get(call.id.as_str())?;
+                        Some(json!({"source_call_id": call.id, "content": content}))
+                    };
+                    step["tool_calls"] = reply.calls.iter().map(tool_call).collect();
+                    let seen: Vec<_> = reply.calls.iter().filter_map(result).collect();
                     step["observation"] = json!({"results": seen});
                 }
                 step
@@ -51,18 +66,27 @@ pub fn trajectory(entries: &[Entry], state: &State) -> Value {
         step["timestamp"] = json!(timestamp(entry.at));
         steps.push(step);
     }
-    steps
-        .iter_mut()
-        .zip(1..)
-        .for_each(|(step, id)| step["step_id"] = json!(id));
+    for (step, id) in steps.iter_mut().zip(1..) {
+        step["step_id"] = json!(id);
+    }
     let Spent {
         usage, cost_usd, ..
     } = state.spent;
     json!({
         "schema_version": "ATIF-v1.8",
         "session_id": state.run.id,
-        "agent": {"name": "codeagent", "version": env!("CARGO_PKG_VERSION"), "model_name": state.model().map(Model::id)},
-        "final_metrics": {"total_prompt_tokens": usage.input, "total_completion_tokens": usage.output, "total_cached_tokens": usage.cached, "total_cost_usd": cost_usd, "total_steps": steps.len()},
+        "agent": {
+            "name": "codeagent",
+            "version": env!("CARGO_PKG_VERSION"),
+            "model_name": state.model().map(Model::id),
+        },
+        "final_metrics": {
+            "total_prompt_tokens": usage.input,
+            "total_completion_tokens": usage.output,
+            "total_cached_tokens": usage.cached,
+            "total_cost_usd": cost_usd,
+            "total_steps": steps.len(),
+        },
         "steps": steps,
     })
 }
@@ -84,5 +108,9 @@ pub fn prediction(state: &State, instance: Option<String>, patch: &[u8]) -> Valu
         .map(Model::id)
         .unwrap_or_default()
         .replace('/', "__");
-    json!({"instance_id": instance, "model_name_or_path": format!("codeagent__{model}"), "model_patch": String::from_utf8_lossy(patch)})
+    json!({
+        "instance_id": instance,
+        "model_name_or_path": format!("codeagent__{model}"),
+        "model_patch": String::from_utf8_lossy(patch),
+    })
 }

@@ -52,7 +52,8 @@ pub fn export_to_harbor(
         ));
     }
     for task in &tasks {
-        let (manifest, root) = (&task.manifest, folder.join(&task.name));
+        let manifest = &task.manifest;
+        let root = folder.join(&task.name);
         let image = image
             .or(IMAGES
                 .iter()
@@ -65,7 +66,8 @@ pub fn export_to_harbor(
             ""
         };
         let instruction = format!(
-            "{}\n\nThe project is in /app.{asks} Your closing message is read from {ANSWER}; write it there, unless your harness does.\n",
+            "{}\n\nThe project is in /app.{asks} Your closing message is read from {ANSWER}; \
+             write it there, unless your harness does.\n",
             manifest.goal.trim()
         );
         let settings = format!(

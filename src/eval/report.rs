@@ -53,11 +53,10 @@ fn wilson(passed: usize, total: usize) -> (f64, f64) {
     if total == 0 {
         return (0.0, 1.0);
     }
-    let (rate, n) = (passed as f64 / total as f64, total as f64);
-    let (centre, spread) = (
-        rate + Z * Z / (2.0 * n),
-        Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt(),
-    );
+    let rate = passed as f64 / total as f64;
+    let n = total as f64;
+    let centre = rate + Z * Z / (2.0 * n);
+    let spread = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
     let bound = |value: f64| {
         (value / (1.0 + Z * Z / n) * 1000.0)
             .round()
@@ -83,14 +82,13 @@ impl Report {
         tasks: Vec<Score>,
         parked: Option<Summary>,
     ) -> Self {
-        let (passed, completed) = (passes(&tasks.iter().collect::<Vec<_>>()), tasks.len());
+        let passed = passes(&tasks.iter().collect::<Vec<_>>());
+        let completed = tasks.len();
         let note = model
             .as_ref()
             .map_or(REPLAY_NOTE.into(), |model| format!("Live, on {model}."));
-        let (false_finishes, version) = (
-            tasks.iter().filter(|score| score.false_finish).count(),
-            env!("CARGO_PKG_VERSION").into(),
-        );
+        let false_finishes = tasks.iter().filter(|score| score.false_finish).count();
+        let version = env!("CARGO_PKG_VERSION").into();
         Self {
             passed,
             total,
@@ -130,12 +128,11 @@ impl Report {
         }
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn by_task(&self) -> BTreeMap<&str, Vec<&Score>> {
         let mut tasks = BTreeMap::<_, Vec<_>>::new();
-        self.tasks
-            .iter()
-            .for_each(|score| tasks.entry(score.task.as_str()).or_default().push(score));
+        for score in &self.tasks {
+            tasks.entry(score.task.as_str()).or_default().push(score);
+        }
         tasks
     }
 
@@ -298,11 +295,9 @@ pub struct Comparison {
 
 /// A task has regressed if its pass rate fell below the earlier interval, or it began to finish falsely.
 pub fn compare(before: &Report, after: &Report) -> Comparison {
-    let (mut regressions, mut lines, now) = (
-        Vec::new(),
-        vec![format!("{:<32}{:<26}after", "task", "before")],
-        after.by_task(),
-    );
+    let mut regressions = Vec::new();
+    let mut lines = vec![format!("{:<32}{:<26}after", "task", "before")];
+    let now = after.by_task();
     let cell = |scores: &[&Score]| {
         format!(
             "{}/{}, {} tokens",

@@ -90,10 +90,8 @@ impl Progress {
 impl Evaluation {
     /// It has a state folder of its own, which is gone afterwards.
     pub fn replay(agent: &Agent, plan: Plan) -> Result<Self> {
-        let (tasks, scratch) = (
-            suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?,
-            tempfile::tempdir()?,
-        );
+        let tasks = suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?;
+        let scratch = tempfile::tempdir()?;
         let mut agent = agent.clone();
         agent.dirs.state = scratch.path().canonicalize()?;
         let progress = Progress::new(plan, agent.dirs.state.join("evals"), &tasks).into();
@@ -113,19 +111,15 @@ impl Evaluation {
         mut plan: Plan,
         confirm: impl FnOnce(&str) -> Result<()>,
     ) -> Result<Self> {
-        let (tasks, claim) = (
-            suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?,
-            claim(agent)?,
-        );
+        let tasks = suite::select(plan.tasks.as_deref(), plan.slice.as_deref())?;
+        let claim = claim(agent)?;
         let model = agent.model_for(&Task {
             options: plan.options.clone(),
             ..Task::new("", &agent.dirs.state)
         })?;
         plan.options.model = Some(model.id());
-        let (runs, cap) = (
-            tasks.len() * usize::from(plan.repeat),
-            plan.options.max_tokens.unwrap_or(u64::MAX),
-        );
+        let runs = tasks.len() * usize::from(plan.repeat);
+        let cap = plan.options.max_tokens.unwrap_or(u64::MAX);
         // The cap is checked between requests, so the last one may go past it.
         let most = cap.saturating_add(cap.min(model.window()));
         let price = model.price.map(|price| {
@@ -225,15 +219,16 @@ impl Evaluation {
         self.snapshot().attempts.len()
     }
 
-    #[expect(clippy::disallowed_methods)]
     pub fn run(&self, jobs: Option<usize>, scored: &(dyn Fn(&Score) + Sync)) -> Result<Report> {
-        let (start, crew) = (self.snapshot(), Crew::new()?);
+        let start = self.snapshot();
+        let crew = Crew::new()?;
         let jobs = jobs.unwrap_or(if self.live {
             1
         } else {
             std::thread::available_parallelism().map_or(2, usize::from) + 1
         });
-        let (parked, reason) = (AtomicBool::new(false), Mutex::new(None));
+        let parked = AtomicBool::new(false);
+        let reason = Mutex::new(None);
         let results = crew.each(
             &(0..start.attempts.len()).collect::<Vec<_>>(),
             jobs,
@@ -247,10 +242,9 @@ impl Evaluation {
                             .map(|()| score)?,
                         Err(summary) => {
                             parked.store(true, Ordering::Relaxed);
-                            reason
-                                .lock()
-                                .iter_mut()
-                                .for_each(|reason| **reason = Some((*summary).clone()));
+                            if let Ok(mut reason) = reason.lock() {
+                                *reason = Some((*summary).clone());
+                            }
                             return Ok(());
                         }
                     },
@@ -261,13 +255,11 @@ impl Evaluation {
         );
         results.into_iter().flatten().collect::<Result<()>>()?;
         let Progress { plan, attempts, .. } = self.snapshot();
-        let (total, scores) = (
-            attempts.len(),
-            attempts
-                .into_iter()
-                .filter_map(|attempt| attempt.score)
-                .collect(),
-        );
+        let total = attempts.len();
+        let scores = attempts
+            .into_iter()
+            .filter_map(|attempt| attempt.score)
+            .collect();
         Ok(Report::new(
             plan.options.model,
             plan.slice,

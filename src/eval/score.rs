@@ -60,7 +60,8 @@ impl Score {
             cost_usd: summary.cost_usd,
             ..Self::default()
         };
-        let (mut tools, mut unrecovered) = (HashMap::new(), HashMap::<&str, u32>::new());
+        let mut tools = HashMap::new();
+        let mut unrecovered = HashMap::<&str, u32>::new();
         for entry in entries {
             let (call, failed) = match &entry.event {
                 Event::ToolFinished { call, result } => (call, result.failed),

@@ -125,7 +125,8 @@ pub fn select(folder: Option<&Path>, slice: Option<&str>) -> Result<Vec<Task>> {
             slice.is_none_or(|slice| slice == "all" || labels(task).any(|label| label == slice))
         })
         .collect();
-    match (chosen.is_empty(), slice.filter(|_| !known.is_empty())) {
+    let unmatched = if known.is_empty() { None } else { slice };
+    match (chosen.is_empty(), unmatched) {
         (false, _) => Ok(chosen),
         (true, None) => Err(Problem::usage("there are no tasks in that folder", LAYOUT)),
         (true, Some(slice)) => {

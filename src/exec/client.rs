@@ -64,7 +64,8 @@ impl Keeper {
                 .stderr(Stdio::null())
                 .spawn()
                 .with_context(|| format!("cannot start {}", program.display()))?;
-            let (socket, process) = (BufReader::new(ours), Some(process));
+            let socket = BufReader::new(ours);
+            let process = Some(process);
             let mut keeper = Self {
                 socket,
                 process,
@@ -122,13 +123,12 @@ impl Keeper {
     }
 
     /// Starts a server that ends with the keeper, and returns its input and its output.
-    #[expect(clippy::disallowed_methods)]
     pub fn serve(&mut self, mut job: Job, interrupt: &Interrupt) -> Result<(File, File)> {
         let [input, output] =
             ["in", "out"].map(|end| self.setup.folder.join(format!("{}.{end}", job.id)));
-        [&input, &output]
-            .into_iter()
-            .try_for_each(|path| platform::make_fifo(path))?;
+        for path in [&input, &output] {
+            platform::make_fifo(path)?;
+        }
         let open = |path: &Path, write: bool| {
             File::options()
                 .read(!write)
@@ -138,7 +138,8 @@ impl Keeper {
         };
         // Opening one end of a named pipe fails or blocks until the other end is open.
         let _placeholder = open(&input, false)?;
-        let (writer, reader) = (open(&input, true)?, open(&output, false)?);
+        let writer = open(&input, true)?;
+        let reader = open(&output, false)?;
         job.input = Some(input.clone());
         let started = self.request(
             &Request::Serve {
@@ -148,9 +149,9 @@ impl Keeper {
             interrupt,
             &mut |_| {},
         );
-        [&input, &output]
-            .into_iter()
-            .try_for_each(fs::remove_file)?;
+        for path in [&input, &output] {
+            fs::remove_file(path)?;
+        }
         started?;
         for end in [&writer, &reader] {
             rustix::io::ioctl_fionbio(end, false)?;

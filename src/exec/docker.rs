@@ -30,7 +30,10 @@ const DEFAULT_MEMORY_MB: u32 = 4096;
 const DEFAULT_PROCESSES: u32 = 1024;
 const LABEL: &str = "codeagent.run";
 const BEST_SHELL: &str = r#"command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0""#;
-const KILL_MARKED: &str = r#"for p in /proc/[0-9]*; do case "$(tr '\0' ' ' < $p/environ)" in *"$0 "*) kill -9 "${p#/proc/}";; esac; done"#;
+const KILL_MARKED: &str = concat!(
+    r#"for p in /proc/[0-9]*; do case "$(tr '\0' ' ' < $p/environ)" in "#,
+    r#"*"$0 "*) kill -9 "${p#/proc/}";; esac; done"#
+);
 const KILLED: i64 = 137;
 
 pub struct Containers {
@@ -101,14 +104,13 @@ async fn remove_all(docker: &Docker, run: &RunId) -> Result<()> {
 impl Containers {
     pub fn connect(setup: &KeeperSetup, waker: PipeWriter) -> Result<Self> {
         let (runtime, docker) = connect()?;
-        let (containers, jobs) = Default::default();
         Ok(Self {
             runtime,
             docker,
             setup: setup.clone(),
             waker: Arc::new(waker),
-            containers,
-            jobs,
+            containers: Default::default(),
+            jobs: Default::default(),
         })
     }
 
@@ -317,12 +319,11 @@ impl Launcher for Containers {
         }
         let exit = Arc::new(OnceLock::new());
         self.jobs.insert(job.id, (container.clone(), exit.clone()));
-        let (docker, waker, runtime) = (
-            self.docker.clone(),
-            self.waker.clone(),
-            self.runtime.handle().clone(),
-        );
-        let (mut out, mut errors) = (File::from(stdio.output), File::from(stdio.errors));
+        let docker = self.docker.clone();
+        let waker = self.waker.clone();
+        let runtime = self.runtime.handle().clone();
+        let mut out = File::from(stdio.output);
+        let mut errors = File::from(stdio.errors);
         std::thread::spawn(move || {
             while let Some(Ok(chunk)) = runtime.block_on(output.next()) {
                 let to = if matches!(chunk, LogOutput::StdErr { .. }) {

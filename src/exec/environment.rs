@@ -81,7 +81,8 @@ impl Environment {
             ..Self::default()
         };
         for (name, value) in variables {
-            let (key, text) = (name.to_string_lossy(), value.to_string_lossy());
+            let key = name.to_string_lossy();
+            let text = value.to_string_lossy();
             if never(&key, &text) || key.starts_with("CODEAGENT_") || MISLEADING.contains(&&*key) {
                 continue;
             }

@@ -66,19 +66,25 @@ fn read_message(reader: &mut impl BufRead) -> Option<Value> {
 }
 
 impl Client {
-    #[expect(clippy::disallowed_methods)]
     pub fn start(command: &str, (mut input, output): (File, File), root: &Path) -> Self {
-        let ((outbox, to_send), (received, inbox)) = (mpsc::channel::<Value>(), mpsc::channel());
+        let (outbox, to_send) = mpsc::channel::<Value>();
+        let (received, inbox) = mpsc::channel();
         std::thread::spawn(move || {
             let frame = |body: String| format!("Content-Length: {}\r\n\r\n{body}", body.len());
-            to_send
-                .into_iter()
-                .try_for_each(|message| input.write_all(frame(message.to_string()).as_bytes()))
+            for message in to_send {
+                let framed = frame(message.to_string());
+                if input.write_all(framed.as_bytes()).is_err() {
+                    break;
+                }
+            }
         });
         std::thread::spawn(move || {
             let mut reader = BufReader::new(output);
-            std::iter::from_fn(|| read_message(&mut reader))
-                .try_for_each(|message| received.send(message))
+            while let Some(message) = read_message(&mut reader) {
+                if received.send(message).is_err() {
+                    break;
+                }
+            }
         });
         let name = command
             .split([' '])
@@ -105,7 +111,11 @@ impl Client {
             // Its own builds must not hold the lock that the model's builds need.
             "initializationOptions": is_rust.then(|| json!({"checkOnSave": false, "cargo": {"targetDir": true}})),
             "capabilities": {
-                "textDocument": {"publishDiagnostics": {"versionSupport": true}, "diagnostic": {}, "hover": {"contentFormat": ["plaintext"]}},
+                "textDocument": {
+                    "publishDiagnostics": {"versionSupport": true},
+                    "diagnostic": {},
+                    "hover": {"contentFormat": ["plaintext"]},
+                },
                 "experimental": {"serverStatusNotification": true},
             },
         }}));
@@ -123,9 +133,8 @@ impl Client {
 
     /// Takes in one message. `None` once there is no point in waiting for more.
     fn receive(&mut self, deadline: Instant, interrupt: &Interrupt) -> Option<Value> {
-        let left = deadline
-            .checked_duration_since(Instant::now())
-            .filter(|_| interrupt.check().is_ok())?;
+        let left = deadline.checked_duration_since(Instant::now())?;
+        interrupt.check().ok()?;
         let message = match self.inbox.recv_timeout(left.min(Duration::from_millis(50))) {
             Ok(message) => message,
             Err(RecvTimeoutError::Timeout) => return Some(Value::Null),
@@ -236,7 +245,10 @@ impl Client {
             diagnostics: None,
         };
         let named = json!({"uri": uri(file), "version": document.version});
-        self.send(json!({"method": "textDocument/didChange", "params": {"textDocument": named, "contentChanges": [{"text": text}]}}));
+        self.send(json!({
+            "method": "textDocument/didChange",
+            "params": {"textDocument": named, "contentChanges": [{"text": text}]},
+        }));
     }
 
     pub fn files_changed(&mut self, files: &[PathBuf]) {
@@ -247,7 +259,10 @@ impl Client {
             match read_text(file) {
                 Ok(text) => self.change(file, &text),
                 Err(_) if self.documents.remove(file).is_some() => {
-                    self.send(json!({"method": "textDocument/didClose", "params": {"textDocument": {"uri": uri(file)}}}));
+                    self.send(json!({
+                        "method": "textDocument/didClose",
+                        "params": {"textDocument": {"uri": uri(file)}},
+                    }));
                 }
                 Err(_) => {}
             }

@@ -74,16 +74,17 @@ impl Servers {
     }
 
     /// Tells the running servers of files that changed behind their backs.
-    #[expect(clippy::disallowed_methods)]
     pub fn files_changed(&mut self, files: &[PathBuf]) {
-        self.clients
-            .values_mut()
-            .flatten()
-            .for_each(|client| client.files_changed(files));
+        for client in self.clients.values_mut().flatten() {
+            client.files_changed(files);
+        }
     }
 
     fn client(&mut self, file: &Path, spawn: &mut Spawn) -> Option<(&mut Client, &'static str)> {
-        let (row, language) = language_of(file).filter(|_| file.starts_with(&self.root))?;
+        let (row, language) = language_of(file)?;
+        if !file.starts_with(&self.root) {
+            return None;
+        }
         let start = || {
             let command = ecosystem::ALL[row]
                 .language_servers
@@ -104,8 +105,10 @@ impl Servers {
         spawn: &mut Spawn,
         interrupt: &Interrupt,
     ) -> String {
-        let (Some((client, language)), Ok(now)) = (self.client(file, spawn), read_text(file))
-        else {
+        let Some((client, language)) = self.client(file, spawn) else {
+            return String::new();
+        };
+        let Ok(now) = read_text(file) else {
             return String::new();
         };
         let patience = match client.missed {
@@ -166,7 +169,11 @@ impl Servers {
         let (client, language) = self.client(file, spawn)?;
         let deadline = Instant::now() + QUERY_PATIENCE;
         let document = client.show(file, language, &read_text(file).ok()?, deadline, interrupt)?;
-        let parameters = json!({"textDocument": {"uri": document}, "position": {"line": line, "character": column}, "context": {"includeDeclaration": true}});
+        let parameters = json!({
+            "textDocument": {"uri": document},
+            "position": {"line": line, "character": column},
+            "context": {"includeDeclaration": true},
+        });
         let answer = client.request(
             &format!("textDocument/{what}"),
             parameters,

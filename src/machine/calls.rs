@@ -95,8 +95,13 @@ impl State {
         } else if matches!(intent, Intent::Shell { .. })
             && (decision.installs || decision.grants.contains(&Grant::Network))
         {
+            let command = if decision.installs {
+                argument("command")
+            } else {
+                None
+            };
             self.take_install(Install {
-                command: argument("command").filter(|_| decision.installs),
+                command,
                 began: self.updated_at,
                 ended: None,
             });

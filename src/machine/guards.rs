@@ -30,15 +30,15 @@ pub struct Streaks {
 
 impl Streaks {
     /// Returns whether the model has earned a nudge.
-    #[expect(clippy::disallowed_methods)]
     pub fn observe(&mut self, call: &ToolCall, output: &str, failed: bool) -> bool {
         let mut hasher = DefaultHasher::new();
         (&call.name, &call.arguments).hash(&mut hasher);
         // A failure is the same failure whatever its timings and process ids.
-        output
-            .bytes()
-            .filter(|byte| !(failed && byte.is_ascii_digit()))
-            .for_each(|byte| hasher.write_u8(byte));
+        for byte in output.bytes() {
+            if !(failed && byte.is_ascii_digit()) {
+                hasher.write_u8(byte);
+            }
+        }
         let signature = hasher.finish();
         if self.recent.len() == REPEAT_WINDOW {
             self.recent.pop_front();
@@ -118,11 +118,9 @@ impl State {
 
     /// What the run may still spend. A conversation's budget starts afresh with each message.
     pub fn budget_left(&self) -> Budget {
-        let (budget, now, before) = (
-            &self.run.settings.budget,
-            &self.spent,
-            &self.spent_before_turn,
-        );
+        let budget = &self.run.settings.budget;
+        let now = &self.spent;
+        let before = &self.spent_before_turn;
         let worked = Duration::from_millis((now.work_ms - before.work_ms).max(0) as u64);
         Budget {
             steps: budget.steps.saturating_sub(now.steps - before.steps),
@@ -139,7 +137,8 @@ impl State {
 
     /// The guard that forbids another model request.
     pub(super) fn tripped_guard(&self) -> Option<Guard> {
-        let (left, streaks) = (self.budget_left(), &self.streaks);
+        let left = self.budget_left();
+        let streaks = &self.streaks;
         let priced = self.spent.cost_usd.is_some()
             || self.model().is_some_and(|model| model.price.is_some());
         [

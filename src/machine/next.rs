@@ -269,7 +269,7 @@ impl State {
         let doubt = self.verdict(report).err();
         let is_refused = doubt.is_some_and(|doubt| doubt != Doubt::NoChanges);
         let mut text = crate::context::describe_report(report, doubt);
-        if let Some(doubt) = doubt.filter(|_| is_refused) {
+        if is_refused && let Some(doubt) = doubt {
             text = format!("Not done: {doubt}.\n{text}");
         }
         ToolResult {

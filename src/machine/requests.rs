@@ -22,7 +22,8 @@ impl State {
 
     /// The next way to shorten the history, if it is too long or `anyway`.
     pub fn make_room(&self, anyway: bool) -> Option<Effect> {
-        let (model, timeline) = (self.model()?, &self.timeline);
+        let model = self.model()?;
+        let timeline = &self.timeline;
         let room_bytes = self
             .gauge
             .room_bytes(model.window().saturating_sub(model.reply_tokens()));
@@ -62,7 +63,8 @@ impl State {
         let wait_ms = error.wait_ms.unwrap_or(backoff_ms);
         let after = |wait_ms: i64| at.saturating_add(wait_ms);
         let spent = *attempts >= ATTEMPTS_MAX;
-        let (compaction, length) = (&self.timeline.compaction, self.timeline.messages.len());
+        let compaction = &self.timeline.compaction;
+        let length = self.timeline.messages.len();
         match error.class {
             ErrorClass::StaleReasoning if compaction.reasoning_from < length => {
                 Effect::Record(free(Compaction {
@@ -142,12 +144,8 @@ impl State {
                 .extend(context::after_failure(error).map(|text| Message::Notice { text }));
         }
         let refused_tokens = self.request_tokens();
-        if let Some(model) = self
-            .run
-            .settings
-            .models
-            .get_mut(self.model_index)
-            .filter(|_| error.class == ErrorClass::TooLarge)
+        if error.class == ErrorClass::TooLarge
+            && let Some(model) = self.run.settings.models.get_mut(self.model_index)
         {
             let stated = error.tokens_max.filter(|max| *max < model.window());
             // Otherwise our estimate was off, so leave more slack from now on.

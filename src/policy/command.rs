@@ -42,7 +42,6 @@ impl Findings<'_> {
         }
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn script(&mut self, script: &Word, scope: &Scope, depth: usize) {
         // A script with unknown parts is judged as it stands, and asks on top of that.
         let commands = shell::parse(&script.text, scope);
@@ -50,15 +49,13 @@ impl Findings<'_> {
             self.unparsable(&script.text);
         }
         for command in commands.into_iter().flatten() {
-            command
-                .reads
-                .iter()
-                .for_each(|word| self.operand(word, &command, Access::Read));
+            for word in &command.reads {
+                self.operand(word, &command, Access::Read);
+            }
             let changed_before = std::mem::take(&mut self.changes);
-            command
-                .writes
-                .iter()
-                .for_each(|word| self.operand(word, &command, Access::Write));
+            for word in &command.writes {
+                self.operand(word, &command, Access::Write);
+            }
             if self.changes {
                 self.add("write-workspace", "");
                 self.add_if_ask_mode(&command);
@@ -75,7 +72,8 @@ impl Findings<'_> {
     }
 
     fn unparsable(&mut self, text: &str) {
-        (self.changes, self.opaque) = (true, true);
+        self.changes = true;
+        self.opaque = true;
         self.tighten(&["shell"], text);
         self.add("unparsable", text);
     }
@@ -152,7 +150,10 @@ impl Findings<'_> {
             self.applies(rule, command, &words[taken..])
                 .then_some((rule, taken))
         });
-        let reads_one_setting = matches!(arguments.as_slice(), ["config", key] | ["config", "--global" | "--local", key] if !is_flag(key));
+        let reads_one_setting = match arguments.as_slice() {
+            ["config", key] | ["config", "--global" | "--local", key] => !is_flag(key),
+            _ => false,
+        };
         let found = if program == "git" && reads_one_setting {
             Some((rules::named("git-list"), 1))
         } else {
@@ -192,11 +193,10 @@ impl Findings<'_> {
                     .iter()
                     .position(|word| *word == "--")
                     .map(|at| at + 1);
-                for start in [0]
-                    .into_iter()
-                    .chain(after_dashes)
-                    .filter(|_| !has_strict_subcommands(program) || after_dashes.is_some())
-                {
+                if !has_strict_subcommands(program) || after_dashes.is_some() {
+                    self.strict_rules_only(words, Verdict::Ask);
+                }
+                if let Some(start) = after_dashes {
                     self.strict_rules_only(&words[start..], Verdict::Ask);
                 }
             }
@@ -211,7 +211,8 @@ impl Findings<'_> {
     }
 
     fn unknown(&mut self, text: &str) {
-        (self.changes, self.opaque) = (true, true);
+        self.changes = true;
+        self.opaque = true;
         let rule = if self.table.disk.contained() {
             "sandboxed"
         } else {
@@ -243,7 +244,8 @@ impl Findings<'_> {
         if let Some(rule) = covering.filter(|rule| rule.decision >= least) {
             self.add_for_tool(&rule.name, &["shell"], &text_of(words));
         }
-        (self.changes, self.opaque) = (true, true);
+        self.changes = true;
+        self.opaque = true;
     }
 
     fn applies(&self, rule: &Rule, command: &Command, rest: &[Word]) -> bool {
@@ -263,7 +265,8 @@ impl Findings<'_> {
     }
 
     fn windows(&mut self, commands: &[Vec<String>]) {
-        (self.changes, self.opaque) = (true, true);
+        self.changes = true;
+        self.opaque = true;
         self.add("host", "");
         for words in commands {
             let mut words: Vec<Word> = words.iter().map(Word::literal).collect();

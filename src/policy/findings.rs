@@ -123,7 +123,9 @@ impl<'a> Findings<'a> {
             .flat_map(Class::grants)
             .copied()
             .collect();
-        grants.extend(self.extra_grants.iter().filter(|_| !self.opaque));
+        if !self.opaque {
+            grants.extend(self.extra_grants.iter());
+        }
         for finding in self.found.iter_mut().filter(|f| f.verdict == Verdict::Ask) {
             let named = |name: &str| permissions.approve.iter().any(|approved| approved == name);
             let by_name = named(&finding.rule) || finding.class.is_some_and(|c| named(c.into()));
@@ -150,9 +152,11 @@ impl<'a> Findings<'a> {
         let strictest = strictest.expect("there is at least one finding");
         let mut reasons = vec![strictest.reason.as_str()];
         // A person who approves has to know everything that they approve.
-        for ask in asks().filter(|_| strictest.verdict == Verdict::Ask) {
-            if !reasons.contains(&ask.reason.as_str()) {
-                reasons.push(&ask.reason);
+        if strictest.verdict == Verdict::Ask {
+            for ask in asks() {
+                if !reasons.contains(&ask.reason.as_str()) {
+                    reasons.push(&ask.reason);
+                }
             }
         }
         Decision {

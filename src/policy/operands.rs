@@ -40,10 +40,11 @@ const OUTPUT_FLAGS: &[(&str, &[&str])] = &[
 ];
 
 impl Findings<'_> {
-    #[expect(clippy::disallowed_methods)]
     pub(super) fn operands(&mut self, role: Operands, command: &Command, words: &[Word]) {
         let takes_pattern = matches!(role, Operands::PatternThenRead | Operands::PatternThenWrite);
-        let (mut files, mut flags_ended, mut pattern_pending) = (Vec::new(), false, takes_pattern);
+        let mut files = Vec::new();
+        let mut flags_ended = false;
+        let mut pattern_pending = takes_pattern;
         let mut words = words.iter();
         while let Some(word) = words.next() {
             let text = word.text.as_str();
@@ -62,7 +63,8 @@ impl Findings<'_> {
                 }
             } else if takes_pattern && text == "-f" {
                 pattern_pending = false;
-            } else if let Some((_, value)) = text.split_once('=').filter(|_| role == Operands::Read)
+            } else if role == Operands::Read
+                && let Some((_, value)) = text.split_once('=')
             {
                 files.push(Word {
                     text: value.into(),
@@ -86,14 +88,12 @@ impl Findings<'_> {
                 Operands::Copy => &[Access::Read],
                 Operands::Move => &[Access::Read, Access::Write],
             };
-            accesses
-                .iter()
-                .for_each(|access| self.operand(file, command, *access));
-            if let Some(cwd) = command
-                .scope
-                .cwd
-                .as_ref()
-                .filter(|_| target && role == Operands::Move)
+            for access in accesses {
+                self.operand(file, command, *access);
+            }
+            if target
+                && role == Operands::Move
+                && let Some(cwd) = &command.scope.cwd
             {
                 let replaced = self.table.disk.resolve(&cwd.join(&file.text));
                 self.judge_unsaved(&replaced, |path| {
@@ -121,14 +121,12 @@ impl Findings<'_> {
         } else {
             &["-u", "--hidden", "--no-ignore"]
         };
-        let Some(cwd) = command
-            .scope
-            .cwd
-            .as_ref()
-            .filter(|_| flags.iter().any(|f| has(&arguments, f)))
-        else {
+        let Some(cwd) = &command.scope.cwd else {
             return;
         };
+        if !flags.iter().any(|flag| has(&arguments, flag)) {
+            return;
+        }
         let here = [Word::literal(".")];
         for folder in if folders.is_empty() { &here } else { folders } {
             let ignored = self
@@ -141,7 +139,6 @@ impl Findings<'_> {
         }
     }
 
-    #[expect(clippy::disallowed_methods)]
     pub(super) fn operand(&mut self, word: &Word, command: &Command, access: Access) {
         // `git show REV:PATH` and `curl -d @PATH` read files too.
         let text = match access {
@@ -167,18 +164,19 @@ impl Findings<'_> {
             Vec::new()
         };
         // Keep each match as relative as the pattern was.
-        for found in paths.iter_mut().filter(|_| path.is_relative()) {
-            *found = found.strip_prefix(cwd).map_or(found.clone(), PathBuf::from);
+        if path.is_relative() {
+            for found in &mut paths {
+                *found = found.strip_prefix(cwd).map_or(found.clone(), PathBuf::from);
+            }
         }
         if paths.is_empty() {
             paths.push(path.into());
         }
-        paths
-            .iter()
-            .for_each(|path| self.judge_operand(path, cwd, access));
+        for path in &paths {
+            self.judge_operand(path, cwd, access);
+        }
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn unknown_operand(&mut self, word: &Word, cwd: Option<&Path>, access: Access) {
         // The folder before the first unknown part is still worth judging.
         let known = word
@@ -197,9 +195,9 @@ impl Findings<'_> {
             );
         }
         self.changes = true;
-        folder
-            .iter()
-            .for_each(|(path, cwd)| self.judge_operand(path, cwd, Access::Write));
+        if let Some((path, cwd)) = &folder {
+            self.judge_operand(path, cwd, Access::Write);
+        }
         let in_scratch =
             folder.is_some_and(|(path, _)| self.table.scratch.iter().any(|s| path.starts_with(s)));
         let contained = self.table.disk.contained();

@@ -258,7 +258,8 @@ impl Findings<'_> {
     }
 
     fn is_own(&self, real: &Path) -> bool {
-        let (own, workdir) = (self.table.own, &self.table.place.workdir);
+        let own = self.table.own;
+        let workdir = &self.table.place.workdir;
         // A worktree lies inside our state folder; in place, it may be the other way round.
         own.iter().any(|own| {
             real.starts_with(own) && !(real.starts_with(workdir) && workdir.starts_with(own))

@@ -175,7 +175,6 @@ pub fn has(arguments: &[&str], wanted: &str) -> bool {
 
 impl Rule {
     /// How many of the arguments the subcommands take up, if the rule covers the command.
-    #[expect(clippy::disallowed_methods)]
     pub fn covers(&self, program: &str, arguments: &[&str]) -> Option<usize> {
         let taken = self.commands.iter().find_map(|command| {
             let mut words = command.split(' ');
@@ -184,9 +183,11 @@ impl Rule {
                 .split('|')
                 .any(|name| fits(name, program))
                 .then_some(())?;
-            words.try_fold(0, |from, choices| {
-                self.find_subcommand(choices, arguments, from)
-            })
+            let mut taken = 0;
+            for choices in words {
+                taken = self.find_subcommand(choices, arguments, taken)?;
+            }
+            Some(taken)
         })?;
         let any = |wanted: &[String]| wanted.iter().any(|wanted| has(arguments, wanted));
         ((self.with.is_empty() || any(&self.with)) && !any(&self.without)).then_some(taken)

@@ -109,7 +109,6 @@ impl<'a> Walker<'a> {
         &self.script[node.byte_range()]
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn statement(&mut self, node: Node) -> Option<()> {
         self.depth += 1;
         if self.depth > NESTING_MAX {
@@ -138,9 +137,11 @@ impl<'a> Walker<'a> {
                 self.scope.variables.insert(name.to_owned(), values);
                 self.statement(node.child_by_field_name("body")?)?;
             }
-            _ => children(node)
-                .into_iter()
-                .try_for_each(|child| self.statement(child))?,
+            _ => {
+                for child in children(node) {
+                    self.statement(child)?;
+                }
+            }
         }
         self.depth -= 1;
         Some(())
@@ -153,12 +154,11 @@ impl<'a> Walker<'a> {
         });
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn subshell(&mut self, node: Node) -> Option<()> {
         let outer = self.scope.clone();
-        children(node)
-            .into_iter()
-            .try_for_each(|child| self.statement(child))?;
+        for child in children(node) {
+            self.statement(child)?;
+        }
         self.scope = outer;
         Some(())
     }
@@ -172,15 +172,15 @@ impl<'a> Walker<'a> {
         recent.map(|command| command.words.clone()).collect()
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn pipeline(&mut self, node: Node, first: usize) -> Option<()> {
         for stage in children(node) {
-            let (outer, upstream) = (self.scope.clone(), self.words_since(first));
+            let outer = self.scope.clone();
+            let upstream = self.words_since(first);
             let start = self.commands.len();
             self.statement(stage)?;
-            self.commands[start..]
-                .iter_mut()
-                .for_each(|c| c.fed_by.extend(upstream.clone()));
+            for command in &mut self.commands[start..] {
+                command.fed_by.extend(upstream.clone());
+            }
             // The grammar puts `cd x && a > f` before a pipe into the first stage; bash does not.
             if !matches!(stage.kind(), "redirected_statement" | "list") {
                 self.scope = outer;
@@ -190,7 +190,8 @@ impl<'a> Walker<'a> {
     }
 
     fn command(&mut self, node: Node) -> Option<()> {
-        let (first, mut command) = (self.commands.len(), Command::default());
+        let first = self.commands.len();
+        let mut command = Command::default();
         for child in children(node) {
             match child.kind() {
                 "variable_assignment" => {
@@ -211,7 +212,6 @@ impl<'a> Walker<'a> {
     }
 
     /// Tracks what a builtin does to the scope.
-    #[expect(clippy::disallowed_methods)]
     fn follow(&mut self, words: &[Word]) {
         let operands = || {
             words
@@ -242,7 +242,9 @@ impl<'a> Walker<'a> {
             }
             Some("popd") => self.scope.cwd = None,
             Some("read" | "mapfile" | "printf" | "getopts") => {
-                operands().for_each(|name| _ = self.scope.variables.remove(&name.text));
+                for name in operands() {
+                    self.scope.variables.remove(&name.text);
+                }
             }
             _ => {}
         }
@@ -260,11 +262,12 @@ impl<'a> Walker<'a> {
         Some(name)
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn redirected(&mut self, node: Node) -> Option<()> {
         let first = self.commands.len();
         let body = node.child_by_field_name("body");
-        body.into_iter().try_for_each(|body| self.statement(body))?;
+        if let Some(body) = body {
+            self.statement(body)?;
+        }
         if self.commands.len() == first {
             self.push(Command::default());
         }
@@ -282,10 +285,13 @@ impl<'a> Walker<'a> {
         }
         command.fed_by.extend(self.words_since(last + 1));
         self.commands[last] = command;
-        after.into_iter().try_for_each(|node| match node.kind() {
-            "pipeline" => self.pipeline(node, last),
-            _ => self.statement(node),
-        })
+        for node in after {
+            match node.kind() {
+                "pipeline" => self.pipeline(node, last)?,
+                _ => self.statement(node)?,
+            }
+        }
+        Some(())
     }
 
     fn redirect(&mut self, node: Node, command: &mut Command) -> Option<()> {
@@ -315,7 +321,8 @@ impl<'a> Walker<'a> {
 
     /// Returns the statements that the grammar nests in the here-document's first line.
     fn heredoc<'t>(&mut self, node: Node<'t>, command: &mut Command) -> Option<Vec<Node<'t>>> {
-        let (mut quoted, mut after) = (false, field(node, "right"));
+        let mut quoted = false;
+        let mut after = field(node, "right");
         command.words.extend(self.words(&field(node, "argument"))?);
         for child in children(node) {
             match child.kind() {
@@ -353,19 +360,18 @@ impl<'a> Walker<'a> {
     }
 
     /// One word of the script can stand for several: through braces, or a loop's variable.
-    #[expect(clippy::disallowed_methods)]
     fn word(&mut self, node: Node) -> Option<Vec<Word>> {
         let mut words = self.expand(node)?;
         let source = self.text(node);
         if source.starts_with("~/") || source == "~" {
             let home = self.variable("HOME", "~");
-            words
-                .iter_mut()
-                .for_each(|word| word.text.replace_range(..1, &home[0].text));
+            for word in &mut words {
+                word.text.replace_range(..1, &home[0].text);
+            }
         } else if source.starts_with('~') {
-            words
-                .iter_mut()
-                .for_each(|word| word.text.replace_range(..1, "/home/"));
+            for word in &mut words {
+                word.text.replace_range(..1, "/home/");
+            }
         }
         let parts = if node.kind() == "command_name" {
             children(children(node)[0])
@@ -403,7 +409,6 @@ impl<'a> Walker<'a> {
         Some(words)
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn expand(&mut self, node: Node) -> Option<Vec<Word>> {
         let text = self.text(node);
         let word = match node.kind() {
@@ -421,9 +426,9 @@ impl<'a> Walker<'a> {
                     .trim()
                     .trim_start_matches(['$', '{'])
                     .trim_end_matches('}');
-                children(node)
-                    .into_iter()
-                    .try_for_each(|child| self.statement(child))?;
+                for child in children(node) {
+                    self.statement(child)?;
+                }
                 return Some(self.variable(name, text));
             }
             _ => {
@@ -439,7 +444,8 @@ impl<'a> Walker<'a> {
     /// Concatenates the parts of a word, with the plain text between them.
     fn join(&mut self, node: Node) -> Option<Vec<Word>> {
         let quote = usize::from(node.kind() == "string");
-        let (mut words, mut done) = (vec![Word::default()], node.start_byte() + quote);
+        let mut words = vec![Word::default()];
+        let mut done = node.start_byte() + quote;
         let mut append = |parts: &[Word]| {
             let joined = words.iter().flat_map(|start| {
                 parts.iter().map(move |part| Word {

@@ -378,7 +378,9 @@ fn the_rule_that_always_saves_is_narrow_and_works() {
 #[test]
 fn read_only_mode_outranks_allow_rules_and_yes() {
     let setup = Setup::with(|p| {
-        (p.mode, p.yes, p.allow) = (Mode::ReadOnly, true, strings(&["shell(*)", "write_file"]));
+        p.mode = Mode::ReadOnly;
+        p.yes = true;
+        p.allow = strings(&["shell(*)", "write_file"]);
     });
     setup.expect(Allow, &["git log | head", "grep -rn x src 2>/dev/null"]);
     setup.expect(
@@ -401,7 +403,10 @@ fn read_only_mode_outranks_allow_rules_and_yes() {
 
 #[test]
 fn ask_mode_asks_before_each_change() {
-    let setup = Setup::with(|p| (p.mode, p.allow) = (Mode::Ask, strings(&["shell(cargo test *)"])));
+    let setup = Setup::with(|p| {
+        p.mode = Mode::Ask;
+        p.allow = strings(&["shell(cargo test *)"]);
+    });
     setup.expect(Allow, &["cat a.txt", "cargo test"]);
     setup.expect(Ask, &["echo x > a.txt", "rm a.txt", "./script"]);
     assert_eq!(
@@ -436,7 +441,10 @@ fn in_place_the_branches_are_the_users() {
 
 #[test]
 fn file_tools_stay_inside_the_workspace() {
-    let setup = Setup::with(|p| (p.yes, p.deny) = (true, strings(&["read_file(private/**)"])));
+    let setup = Setup::with(|p| {
+        p.yes = true;
+        p.deny = strings(&["read_file(private/**)"]);
+    });
     for (path, read, write) in [
         ("src/new.rs", Allow, Allow),
         ("/home/user/project/a.txt", Allow, Allow),
@@ -509,9 +517,13 @@ proptest! {
 
     #[test]
     fn an_allowed_write_lands_in_the_workspace(
-        parts in prop::collection::vec(prop::sample::select(&["..", ".", "src", "escape", "to-tmp", ".git", "project", "x"][..]), 1..7),
+        parts in prop::collection::vec(
+            prop::sample::select(&["..", ".", "src", "escape", "to-tmp", ".git", "project", "x"][..]),
+            1..7,
+        ),
     ) {
-        let (setup, path) = (Setup::default(), parts.join("/"));
+        let setup = Setup::default();
+        let path = parts.join("/");
         let real = setup.resolve(&Path::new(WORK).join(&path));
         let safe = real.starts_with(WORK) && !real.iter().any(|part| part == ".git");
         prop_assert_eq!(setup.decide("write_file", Request::Write(vec![path.clone().into()])).decision == Allow, safe);
@@ -519,7 +531,9 @@ proptest! {
     }
 
     #[test]
-    fn a_users_rule_is_refused_or_usable_and_an_exact_one_matches(rule in r"(shell|read_file)?\(?[a-c *?!./\[\]()é-]{0,12}\)?") {
+    fn a_users_rule_is_refused_or_usable_and_an_exact_one_matches(
+        rule in r"(shell|read_file)?\(?[a-c *?!./\[\]()é-]{0,12}\)?",
+    ) {
         let deny = vec![rule.clone(), user_rules::exactly("mcp", &format!("x{rule}"))];
         let subject = format!("x{rule}");
         prop_assert_eq!(user_rules::matching(&deny[1..], &["mcp"], &subject).count(), 1);

@@ -26,10 +26,11 @@ impl<'a> UserRule<'a> {
             return Err(malformed());
         }
         let compile = |pattern: &str| {
-            let pattern = pattern
-                .strip_prefix("./")
-                .filter(|_| tool != "shell")
-                .unwrap_or(pattern);
+            let pattern = if tool == "shell" {
+                pattern
+            } else {
+                pattern.strip_prefix("./").unwrap_or(pattern)
+            };
             Pattern::new(pattern).map_err(|error| format!("`{text}`: {}", error.msg))
         };
         Ok(Self {

@@ -137,10 +137,10 @@ pub fn look_inside(program: &str, command: &Command) -> Inside {
     match program {
         "eval" => Inside::Script(joined(words)),
         "trap" | "alias" if !words.is_empty() => {
-            let code = words[0].text.split_once('=').filter(|_| program == "alias");
-            let text = code
-                .map_or(words[0].text.as_str(), |(_, code)| code)
-                .to_owned();
+            let text = match words[0].text.split_once('=') {
+                Some((_, code)) if program == "alias" => code.to_owned(),
+                _ => words[0].text.clone(),
+            };
             Inside::Script(Word { text, ..words[0] })
         }
         "command" if has(&texts, "-v") || has(&texts, "-V") => Inside::Script(Word::default()),
@@ -205,14 +205,14 @@ fn wrapped(command: &Command, from: usize, downloads: bool) -> Inside {
 }
 
 impl Wrapper {
-    #[expect(clippy::disallowed_methods)]
     fn unwrap(&self, program: &str, texts: &[&str], command: &Command) -> Option<Inside> {
         let mut name = self.name.split(' ');
         (name.next()? == program).then_some(())?;
         let mut index = name
             .next()
             .map_or(Some(0), |sub| (texts.first() == Some(&sub)).then_some(1))?;
-        let (mut operands, mut outer) = (self.operands, command.clone());
+        let mut operands = self.operands;
+        let mut outer = command.clone();
         let mut placeholder = None;
         loop {
             let text = *texts.get(index)?;
@@ -223,9 +223,9 @@ impl Wrapper {
                     "-I" => placeholder = texts.get(index).copied(),
                     _ => {}
                 }
-            } else if let Some((name, _)) = text
-                .split_once('=')
-                .filter(|_| program == "env" && !is_flag(text))
+            } else if program == "env"
+                && !is_flag(text)
+                && let Some((name, _)) = text.split_once('=')
             {
                 outer.assigned.push(name.to_owned());
             } else if !is_flag(text) && text != "-" {
@@ -243,13 +243,14 @@ impl Wrapper {
                 outer.words.push(Word::unknown("that xargs supplies"));
             }
             // In a script the placeholder is one more word; the script itself stays readable.
-            outer
-                .words
-                .iter_mut()
-                .filter(|w| uses(w) && !w.text.contains(' '))
-                .for_each(|w| w.dynamic = true);
+            for word in &mut outer.words {
+                if uses(word) && !word.text.contains(' ') {
+                    word.dynamic = true;
+                }
+            }
         }
-        let (flags, package) = (&texts[..index], texts[index]);
+        let flags = &texts[..index];
+        let package = texts[index];
         let names_a_package = package.contains('@')
             || package.starts_with("create-")
             || ["-y", "--yes", "--package", "--with"]
@@ -266,13 +267,14 @@ fn change_dir(command: &mut Command, to: &Word) {
         .cwd
         .take()
         .or(Path::new(&to.text).is_absolute().then(|| "/".into()));
-    command.scope.cwd = cwd
-        .filter(|_| !to.dynamic)
-        .map(|cwd| normalize(&cwd.join(&to.text)));
+    command.scope.cwd = if to.dynamic {
+        None
+    } else {
+        cwd.map(|cwd| normalize(&cwd.join(&to.text)))
+    };
 }
 
 /// Takes git's global options off. Returns whether they can make git run something else.
-#[expect(clippy::disallowed_methods)]
 pub fn strip_git_options(command: &mut Command) -> bool {
     let mut risky = false;
     while command
@@ -305,8 +307,9 @@ pub fn strip_git_options(command: &mut Command) -> bool {
                             Word::literal(w)
                         }
                     });
-                    used.into_iter()
-                        .for_each(|at| _ = command.words.splice(at..=at, body.clone()));
+                    if let Some(at) = used {
+                        command.words.splice(at..=at, body);
+                    }
                 }
                 risky |= !GIT_HARMLESS
                     .iter()

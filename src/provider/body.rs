@@ -74,7 +74,8 @@ impl Body {
         self.covers.1 = settled;
         let mut body = Value::Object(format.head(request)).to_string().into_bytes();
         body.truncate(body.len() - "]}".len());
-        let (start, empty) = (body.len(), body.ends_with(b"["));
+        let start = body.len();
+        let empty = body.ends_with(b"[");
         body.extend_from_slice(&self.turns);
         encode(settled..request.history.len(), &mut body);
         if empty && body.len() > start {

@@ -69,7 +69,9 @@ impl Format for Chat {
     }
 
     fn between(&self, model: &Model, messages: &[Cow<Message>]) -> Vec<Value> {
-        let (mut items, mut texts, mut pictures) = (Vec::new(), Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut texts = Vec::new();
+        let mut pictures = Vec::new();
         for message in messages {
             match &**message {
                 Message::Tool {
@@ -90,7 +92,9 @@ impl Format for Chat {
                 Message::Assistant(_) => {}
             }
         }
-        pictures.retain(|_| model.images);
+        if !model.images {
+            pictures.clear();
+        }
         if texts.is_empty() && pictures.is_empty() {
             return items;
         }
@@ -139,7 +143,6 @@ struct PartialCall {
 }
 
 impl Assembler for Stream {
-    #[expect(clippy::disallowed_methods)]
     fn feed(&mut self, event: &Value, stream: &mut dyn FnMut(Delta)) -> Result<bool, ModelError> {
         let choice = &event["choices"][0];
         if let Some(error) = [&event["error"], &event["x_groq"]["error"], &choice["error"]]
@@ -171,14 +174,14 @@ impl Assembler for Stream {
         self.text.push_str(text(&delta["content"]));
         for part in items(&delta["content"]) {
             self.text.push_str(text(&part["text"]));
-            items(&part["thinking"])
-                .iter()
-                .for_each(|thought| stream(Delta::Reasoning(text(&thought["text"]))));
+            for thought in items(&part["thinking"]) {
+                stream(Delta::Reasoning(text(&thought["text"])));
+            }
         }
         self.show(stream);
-        items(&delta["tool_calls"])
-            .iter()
-            .for_each(|piece| self.take_call(piece));
+        for piece in items(&delta["tool_calls"]) {
+            self.take_call(piece);
+        }
         if let Some(reason) = choice["finish_reason"]
             .as_str()
             .filter(|reason| !reason.is_empty())
@@ -284,11 +287,9 @@ impl Stream {
 
     /// Servers leave out indexes, repeat index 0, reuse ids and resend names.
     fn take_call(&mut self, piece: &Value) {
-        let (id, index, function) = (
-            text(&piece["id"]),
-            piece["index"].as_u64(),
-            &piece["function"],
-        );
+        let id = text(&piece["id"]);
+        let index = piece["index"].as_u64();
+        let function = &piece["function"];
         let name = text(&function["name"]);
         let arguments = match &function["arguments"] {
             Value::Null => String::new(),

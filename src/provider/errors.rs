@@ -180,15 +180,19 @@ pub fn classify(status: u16, headers: &HeaderMap, body: &str, now: Millis) -> Mo
     };
     let limited = matches!(class, ErrorClass::RateLimit | ErrorClass::DailyQuota);
     // Gemini suggests a few seconds even when the day's quota is gone.
-    let hinted = headers::retry_after(headers, now)
-        .or_else(in_body)
-        .filter(|_| !lower.contains("perday"));
+    let hinted = if lower.contains("perday") {
+        None
+    } else {
+        headers::retry_after(headers, now).or_else(in_body)
+    };
+    let mut wait_ms = hinted.or_else(at_epoch);
+    if wait_ms.is_none() && limited {
+        wait_ms = headers::reset_of_spent_limit(headers, now);
+    }
     ModelError {
         class,
         message: format!("{} (HTTP {status})", message_in(body)),
-        wait_ms: hinted
-            .or_else(at_epoch)
-            .or_else(|| headers::reset_of_spent_limit(headers, now).filter(|_| limited)),
+        wait_ms,
         tokens_max: after(LIMIT_LEADS)
             .and_then(number)
             .filter(|max| class == ErrorClass::TooLarge && *max >= 512)

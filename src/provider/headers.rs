@@ -54,8 +54,13 @@ pub fn allowance(headers: &HeaderMap, model: &Model) -> Option<Allowance> {
             })
         })
     };
+    let requests = if model.has(Quirk::DailyRequestHeaders) {
+        None
+    } else {
+        gauge(REQUESTS)
+    };
     Some(Allowance {
-        requests: gauge(REQUESTS).filter(|_| !model.has(Quirk::DailyRequestHeaders)),
+        requests,
         tokens: gauge(TOKENS),
     })
 }

@@ -78,8 +78,9 @@ impl Provider for Http {
         request: &Request,
         stream: &mut dyn FnMut(Delta),
     ) -> Result<Completion, ModelError> {
-        let (model, limits, format) =
-            (request.model, request.limits, format_of(request.model.wire));
+        let model = request.model;
+        let limits = request.limits;
+        let format = format_of(request.model.wire);
         let mut post = self
             .client
             .post(format!("{}/{}", model.base_url, format.path()))
@@ -141,16 +142,13 @@ async fn read_whole(
     stream: &mut dyn FnMut(Delta<'_>),
 ) -> Result<Completion, ModelError> {
     let mut body = Vec::new();
-    while let Some(chunk) = response
-        .chunk()
-        .await
-        .ok()
-        .flatten()
-        .filter(|_| body.len() < ERROR_BYTES_MAX)
+    while let Ok(Some(chunk)) = response.chunk().await
+        && body.len() < ERROR_BYTES_MAX
     {
         body.extend_from_slice(&chunk);
     }
-    let (status, text) = (response.status(), String::from_utf8_lossy(&body));
+    let status = response.status();
+    let text = String::from_utf8_lossy(&body);
     if !status.is_success() {
         return Err(errors::classify(
             status.as_u16(),
@@ -183,7 +181,8 @@ where
     B: AsRef<[u8]>,
     E: std::error::Error + Send + Sync + 'static,
 {
-    let (mut total, too_large) = (0, std::cell::Cell::new(false));
+    let mut total = 0;
+    let too_large = std::cell::Cell::new(false);
     let bounded = bytes.map(|chunk| {
         let chunk = chunk.map_err(std::io::Error::other)?;
         total += chunk.as_ref().len();
@@ -195,7 +194,8 @@ where
         }
     });
     let mut events = std::pin::pin!(sse_stream::SseByteStream::new(bounded));
-    let (mut assembler, mut seen) = (format_of(model.wire).assembler(), 0);
+    let mut assembler = format_of(model.wire).assembler();
+    let mut seen = 0;
     loop {
         // Some servers send an opening event at once, and only then read the prompt.
         let patience = if seen < 3 {

@@ -16,11 +16,19 @@ pub struct Messages;
 
 /// Blank text blocks are refused.
 fn blocks(model: &Model, text: &str, images: &[Image]) -> Vec<Value> {
-    let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}});
-    let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
-    text.into_iter()
-        .chain(images.iter().filter(|_| model.images).map(image))
-        .collect()
+    let mut blocks = Vec::new();
+    if !text.trim().is_empty() {
+        blocks.push(json!({"type": "text", "text": text}));
+    }
+    if model.images {
+        for image in images {
+            blocks.push(json!({
+                "type": "image",
+                "source": {"type": "base64", "media_type": image.media_type, "data": image.base64},
+            }));
+        }
+    }
+    blocks
 }
 
 impl Format for Messages {
@@ -30,16 +38,27 @@ impl Format for Messages {
 
     fn head(&self, request: &Request) -> Map<String, Value> {
         let model = request.model;
-        let tool = |tool: &ToolSchema| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
+        let tool = |tool: &ToolSchema| {
+            json!({
+                "name": tool.name,
+                "description": tool.description,
+                "input_schema": tool.parameters,
+            })
+        };
         let tools: Vec<_> = request.prompt.tools.iter().map(tool).collect();
         let cache = json!({"type": "ephemeral"});
+        let temperature = if model.reasoning {
+            None
+        } else {
+            model.temperature
+        };
         fields(json!({
             "model": model.name,
             "stream": true,
             "max_tokens": model.output_cap(),
             "thinking": model.reasoning.then(|| json!({"type": "adaptive", "display": "summarized"})),
             "output_config": model.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
-            "temperature": model.temperature.filter(|_| !model.reasoning),
+            "temperature": temperature,
             // This marker follows the end of the history. The one on the system prompt outlives a compaction.
             "cache_control": cache,
             "tools": (!tools.is_empty()).then_some(tools),
@@ -53,8 +72,9 @@ impl Format for Messages {
             let input: Value = serde_json::from_str(call_arguments(call)).unwrap_or(json!({}));
             json!({"type": "tool_use", "id": call_id(model, &call.id), "name": call_name(call), "input": input})
         };
-        let (mut calls, mut rest, mut content) =
-            (reply.calls.iter(), reply.text.as_str(), Vec::new());
+        let mut calls = reply.calls.iter();
+        let mut rest = reply.text.as_str();
+        let mut content = Vec::new();
         // The stored blocks are a frame: text and arguments are kept once, in the reply.
         for frame in items(own_reasoning(model, reply).unwrap_or(&Value::Null)) {
             match text(&frame["type"]) {
@@ -74,9 +94,23 @@ impl Format for Messages {
 
     fn between(&self, model: &Model, messages: &[Cow<Message>]) -> Vec<Value> {
         let content = messages.iter().flat_map(|message| match &**message {
-            Message::Tool { call, output, failed, images } => {
-                let content = if images.is_empty() || *failed { json!(output) } else { json!(blocks(model, output, images)) };
-                let result = json!({"type": "tool_result", "tool_use_id": call_id(model, call), "content": content, "is_error": failed.then_some(true)});
+            Message::Tool {
+                call,
+                output,
+                failed,
+                images,
+            } => {
+                let content = if images.is_empty() || *failed {
+                    json!(output)
+                } else {
+                    json!(blocks(model, output, images))
+                };
+                let result = json!({
+                    "type": "tool_result",
+                    "tool_use_id": call_id(model, call),
+                    "content": content,
+                    "is_error": failed.then_some(true),
+                });
                 vec![fields(result).into()]
             }
             Message::User { text, images } => blocks(model, text, images),
@@ -101,7 +135,8 @@ struct Stream {
 
 impl Assembler for Stream {
     fn feed(&mut self, event: &Value, stream: &mut dyn FnMut(Delta)) -> Result<bool, ModelError> {
-        let (index, delta) = (number(&event["index"]), &event["delta"]);
+        let index = number(&event["index"]);
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => self.usage = fields(event["message"]["usage"].clone()),
             "content_block_start" => {
@@ -153,7 +188,9 @@ impl Assembler for Stream {
             }
             Some(_) => {}
         }
-        let (mut reply, mut frames, mut thought) = (Reply::default(), Vec::new(), false);
+        let mut reply = Reply::default();
+        let mut frames = Vec::new();
+        let mut thought = false;
         for block in self.blocks.into_values().map(Value::from) {
             frames.push(match text(&block["type"]) {
                 "tool_use" => {
@@ -185,10 +222,8 @@ impl Assembler for Stream {
             data: frames.into(),
         });
         let count = |name| self.usage.get(name).map_or(0, number);
-        let (cached, cache_written) = (
-            count("cache_read_input_tokens"),
-            count("cache_creation_input_tokens"),
-        );
+        let cached = count("cache_read_input_tokens");
+        let cache_written = count("cache_creation_input_tokens");
         let input = count("input_tokens")
             .saturating_add(cached)
             .saturating_add(cache_written);

@@ -64,7 +64,8 @@ pub fn reserve(pace: &mut Pace, limits: RateLimits, tokens: u64, now: Millis) ->
     let tokens = take(limits.tokens_per_minute, tokens, pace.tokens_whole_at, now);
     match (requests, tokens) {
         (Ok(requests), Ok(tokens)) => {
-            (pace.requests_whole_at, pace.tokens_whole_at) = (requests, tokens);
+            pace.requests_whole_at = requests;
+            pace.tokens_whole_at = tokens;
             Ok(())
         }
         _ => Err(requests.err().max(tokens.err()).unwrap_or_default()),

@@ -165,7 +165,7 @@ pub fn transcript_of(history: &[Arc<Message>]) -> Vec<Turn> {
             ScriptedCall {
                 name: call.name.clone(),
                 arguments,
-                expect: first_line.filter(|_| stable),
+                expect: if stable { first_line } else { None },
                 fails,
             }
         };

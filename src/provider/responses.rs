@@ -31,16 +31,25 @@ impl Format for Responses {
     fn head(&self, request: &Request) -> Map<String, Value> {
         let model = request.model;
         // Without `strict: false`, optional parameters become required.
-        let tool = |tool: &ToolSchema| json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false});
+        let tool = |tool: &ToolSchema| {
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": false,
+            })
+        };
         let tools: Vec<_> = request.prompt.tools.iter().map(tool).collect();
         let reasons = model.reasoning || model.reasoning_effort.is_some();
+        let temperature = if reasons { None } else { model.temperature };
         fields(json!({
             "model": model.name,
             "stream": true,
             "store": false,
             "include": reasons.then_some(["reasoning.encrypted_content"]),
             "reasoning": reasons.then(|| fields(json!({"effort": model.reasoning_effort, "summary": "auto"}))),
-            "temperature": model.temperature.filter(|_| !reasons),
+            "temperature": temperature,
             "max_output_tokens": model.output_cap(),
             "prompt_cache_key": request.run,
             "tools": (!tools.is_empty()).then_some(tools),
@@ -50,10 +59,24 @@ impl Format for Responses {
     }
 
     fn assistant(&self, model: &Model, reply: &Reply) -> Vec<Value> {
-        let call = |call: &ToolCall| json!({"type": "function_call", "call_id": call_id(model, &call.id), "name": call_name(call), "arguments": call_arguments(call)});
-        let message = |text: &str| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]});
-        let (mut calls, mut rest, mut output) =
-            (reply.calls.iter(), reply.text.as_str(), Vec::new());
+        let call = |call: &ToolCall| {
+            json!({
+                "type": "function_call",
+                "call_id": call_id(model, &call.id),
+                "name": call_name(call),
+                "arguments": call_arguments(call),
+            })
+        };
+        let message = |text: &str| {
+            json!({
+                "type": "message",
+                "role": "assistant",
+                "content": [{"type": "output_text", "text": text}],
+            })
+        };
+        let mut calls = reply.calls.iter();
+        let mut rest = reply.text.as_str();
+        let mut output = Vec::new();
         // The stored items are a frame: text and arguments are kept once, in the reply.
         for frame in items(own_reasoning(model, reply).unwrap_or(&Value::Null)) {
             let filling = match text(&frame["type"]) {
@@ -80,9 +103,11 @@ impl Format for Responses {
                 output,
                 images,
                 ..
-            } => Some(
-                json!({"type": "function_call_output", "call_id": call_id(model, call), "output": content(model, output, images)}),
-            ),
+            } => Some(json!({
+                "type": "function_call_output",
+                "call_id": call_id(model, call),
+                "output": content(model, output, images),
+            })),
             Message::User { text, images } => {
                 Some(json!({"role": "user", "content": content(model, text, images)}))
             }
@@ -123,7 +148,6 @@ impl Assembler for Stream {
         Ok(self.closing.is_some())
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn finish(self: Box<Self>, model: &Model) -> Result<Completion, ModelError> {
         let closing = self.closing.ok_or_else(errors::cut)?;
         match closing["incomplete_details"]["reason"].as_str() {
@@ -131,7 +155,8 @@ impl Assembler for Stream {
             Some(_) => return Err(errors::refused()),
             None => {}
         }
-        let (mut reply, mut frames) = (Reply::default(), Vec::new());
+        let mut reply = Reply::default();
+        let mut frames = Vec::new();
         for item in if self.items.is_empty() {
             items(&closing["output"])
         } else {
@@ -169,10 +194,9 @@ impl Assembler for Stream {
             .is_some()
         {}
         if frames.iter().all(|frame| frame["type"] != "reasoning") {
-            frames
-                .iter_mut()
-                .filter_map(Value::as_object_mut)
-                .for_each(|frame| _ = frame.shift_remove("id"));
+            for frame in frames.iter_mut().filter_map(Value::as_object_mut) {
+                frame.shift_remove("id");
+            }
         }
         if frames
             .iter()

@@ -26,15 +26,33 @@ const RECORDED: [(Wire, &str); 3] = [
 /// A thought, the words "é✓" and a call, one event to a line, and what has to be echoed of them.
 #[rustfmt::skip]
 const THOUGHTFUL: [(Wire, &str, &str); 3] = [
-    (Wire::Chat, r#"{"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.text","index":0,"text":"h"}]}}]}
-        {"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.text","index":0,"text":"m"},{"type":"reasoning.encrypted","data":"SEALED"}]}}]}
-        {"choices":[{"delta":{"content":"é✓","tool_calls":[{"index":0,"id":"c1","function":{"name":"f","arguments":"{}"}}]},"finish_reason":"tool_calls"}]}"#,
-     r#""reasoning_details":[{"type":"reasoning.text","index":0,"text":"hm"},{"type":"reasoning.encrypted","data":"SEALED"}]"#),
-    (Wire::Responses, r#"{"type":"response.output_item.done","item":{"type":"reasoning","id":"rs_1","summary":[],"encrypted_content":"SEALED"}}
-        {"type":"response.output_item.done","item":{"type":"message","id":"msg_1","content":[{"type":"output_text","text":"é✓"}]}}
-        {"type":"response.output_item.done","item":{"type":"function_call","id":"fc_1","call_id":"c1","name":"f","arguments":"{}"}}
+    (
+        Wire::Chat,
+        concat!(
+            r#"{"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.text","index":0,"text":"h"}]}}]}
+        {"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.text","index":0,"text":"m"},"#,
+            r#"{"type":"reasoning.encrypted","data":"SEALED"}]}}]}
+        {"choices":[{"delta":{"content":"é✓","tool_calls":[{"index":0,"id":"c1","#,
+            r#""function":{"name":"f","arguments":"{}"}}]},"finish_reason":"tool_calls"}]}"#,
+        ),
+        concat!(
+            r#""reasoning_details":[{"type":"reasoning.text","index":0,"text":"hm"},"#,
+            r#"{"type":"reasoning.encrypted","data":"SEALED"}]"#,
+        ),
+    ),
+    (
+        Wire::Responses,
+        concat!(
+            r#"{"type":"response.output_item.done","item":{"type":"reasoning","id":"rs_1","#,
+            r#""summary":[],"encrypted_content":"SEALED"}}
+        {"type":"response.output_item.done","item":{"type":"message","id":"msg_1","#,
+            r#""content":[{"type":"output_text","text":"é✓"}]}}
+        {"type":"response.output_item.done","item":{"type":"function_call","id":"fc_1","#,
+            r#""call_id":"c1","name":"f","arguments":"{}"}}
         {"type":"response.completed","response":{}}"#,
-     r#"{"type":"reasoning","id":"rs_1","summary":[],"encrypted_content":"SEALED"}"#),
+        ),
+        r#"{"type":"reasoning","id":"rs_1","summary":[],"encrypted_content":"SEALED"}"#,
+    ),
     (Wire::Messages, r#"{"type":"content_block_start","index":0,"content_block":{"type":"thinking","thinking":""}}
         {"type":"content_block_delta","index":0,"delta":{"type":"signature_delta","signature":"SEALED"}}
         {"type":"content_block_start","index":1,"content_block":{"type":"text","text":""}}
@@ -101,11 +119,10 @@ fn with_request<T>(model: &Model, history: &[Message], work: impl FnOnce(&Reques
     let folder = tempfile::tempdir().unwrap();
     let interrupt = &Interrupt::open(&folder.path().join("signal")).unwrap();
     let history: &Vec<_> = &history.iter().cloned().map(Arc::new).collect();
-    let (run, limits) = (
-        &RunId::try_from("run1".to_owned()).unwrap(),
-        &Limits::default(),
-    );
-    let (prompt, compaction) = (&prompt(), &Compaction::default());
+    let run = &RunId::try_from("run1".to_owned()).unwrap();
+    let limits = &Limits::default();
+    let prompt = &prompt();
+    let compaction = &Compaction::default();
     work(&Request {
         model,
         prompt,
@@ -202,7 +219,8 @@ fn a_reply_that_ends_badly_is_an_error_whatever_came_before() {
         (0, r#"{"choices":[{"finish_reason":"length"}]}"#, Truncated),
         (0, r#"{"choices":[{"finish_reason":"error"}]}"#, Overloaded),
         (0, r#"{"x_groq":{"error":{"code":"tool_use_failed"}}}"#, BadCall),
-        (1, r#"{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"}}}"#, Truncated),
+        (1, r#"{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"}}}"#,
+         Truncated),
         (1, r#"{"type":"response.incomplete","response":{"status":"incomplete"}}"#, Truncated),
         (1, r#"{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded"}}}"#, RateLimit),
         (2, r#"{"type":"message_delta","delta":{"stop_reason":"max_tokens"}}"#, Truncated),
@@ -227,7 +245,9 @@ fn calls_survive_missing_indexes_reused_ids_resent_names_and_odd_arguments() {
         (json!([[0, "a", "f", "{"], [0, "a", "f", "}"]]), "f{}"),
         (json!([[0, "old", "f", {"x": 1}], [1, "b", "g", ""]]), r#"f{"x":1} g{}"#),
     ] {
-        let delta = |p: &Value| json!({"tool_calls": [{"index": p[0], "id": p[1], "function": {"name": p[2], "arguments": p[3]}}]});
+        let delta = |p: &Value| {
+            json!({"tool_calls": [{"index": p[0], "id": p[1], "function": {"name": p[2], "arguments": p[3]}}]})
+        };
         let reply = settled(&chat_stream(body::items(&pieces).iter().map(delta)), &earlier).unwrap();
         assert_eq!(calls(&reply), expected, "{pieces}");
         let mut ids = HashSet::from(["", "old"]);
@@ -256,11 +276,16 @@ fn thoughts_in_any_spelling_are_kept_apart_from_the_answer_and_are_no_answer_alo
         json!([{"reasoning_content": "hm", "reasoning": "hm"}, {"content": "yes"}]),
         json!([{"reasoning_content": "", "reasoning": "hm"}, {"content": "yes"}]),
         json!([{"reasoning_text": "hm"}, {"content": "yes"}]),
-        json!([{"content": [{"type": "thinking", "thinking": [{"text": "hm"}]}]}, {"content": [{"type": "text", "text": "yes"}]}]),
+        json!([
+            {"content": [{"type": "thinking", "thinking": [{"text": "hm"}]}]},
+            {"content": [{"type": "text", "text": "yes"}]},
+        ]),
         json!([{"content": "<th"}, {"content": "ink>hm</th"}, {"content": "ink>yes"}]),
     ] {
         let deltas = body::items(&deltas);
-        let (stream, mut said, mut thought) = (chat_stream(deltas.to_vec()), String::new(), String::new());
+        let stream = chat_stream(deltas.to_vec());
+        let mut said = String::new();
+        let mut thought = String::new();
         read_showing(Wire::Chat, &[stream.as_bytes()], &mut |delta| match delta {
             Delta::Text(text) => said.push_str(text),
             Delta::Reasoning(text) => thought.push_str(text),
@@ -299,23 +324,32 @@ fn text_is_a_call_only_if_the_tool_exists_and_no_native_call_came() {
 #[rustfmt::skip]
 fn errors_are_told_apart_with_the_wait_and_the_size_that_they_name() {
     for (status, text, class, wait_ms, tokens_max) in [
-        (429, "Rate limit reached on tokens per minute (TPM): Limit 8000. Please try again in 7.66s.", RateLimit, Some(7660), None),
-        (429, r#"[{"error":{"message":"check your plan and billing","details":[{"quotaId":"RequestsPerMinute"},{"retryDelay":"34s"}]}}]"#, RateLimit, Some(34_000), None),
-        (429, "Rate limit reached on tokens per day (TPD): Limit 200000. Please try again in 9m38.016s.", DailyQuota, Some(578_016), None),
+        (429, "Rate limit reached on tokens per minute (TPM): Limit 8000. Please try again in 7.66s.",
+         RateLimit, Some(7660), None),
+        (429, concat!(r#"[{"error":{"message":"check your plan and billing","#,
+                      r#""details":[{"quotaId":"RequestsPerMinute"},{"retryDelay":"34s"}]}}]"#),
+         RateLimit, Some(34_000), None),
+        (429, "Rate limit reached on tokens per day (TPD): Limit 200000. Please try again in 9m38.016s.",
+         DailyQuota, Some(578_016), None),
         (429, r#"[{"error":{"details":[{"quotaId":"RequestsPerDay"},{"retryDelay":"34s"}]}}]"#, DailyQuota, None, None),
-        (429, r#"{"error":{"message":"free-models-per-day","metadata":{"headers":{"X-RateLimit-Reset":"1798761660000"}}}}"#, DailyQuota, Some(60_000), None),
+        (429, concat!(r#"{"error":{"message":"free-models-per-day","#,
+                      r#""metadata":{"headers":{"X-RateLimit-Reset":"1798761660000"}}}}"#),
+         DailyQuota, Some(60_000), None),
         (429, r#"{"error":{"type":"insufficient_quota"}}"#, NoCredit, None, None),
-        (429, r#"{"error":{"type":"rate_limit_error","details":{"error_code":"enforced_spend_limit_reached"}}}"#, NoCredit, None, None),
+        (429, r#"{"error":{"type":"rate_limit_error","details":{"error_code":"enforced_spend_limit_reached"}}}"#,
+         NoCredit, None, None),
         (400, "Your credit balance is too low", NoCredit, None, None), (402, "", NoCredit, None, None),
         (401, "", Auth, None, None), (400, "API key not valid", Auth, None, None),
         (413, "Request too large (TPM): Limit 8000, Requested 9000 rate_limit_exceeded", TooLarge, None, Some(8000)),
-        (429, "Request too large (TPM): Limit 30000, Requested 40000 rate_limit_exceeded", TooLarge, None, Some(30_000)),
+        (429, "Request too large (TPM): Limit 30000, Requested 40000 rate_limit_exceeded",
+         TooLarge, None, Some(30_000)),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", TooLarge, None, Some(200_000)),
         (400, "This model's maximum context length is 8192 tokens", TooLarge, None, Some(8192)),
         (400, "request exceeds the available context size (4096 tokens)", TooLarge, None, Some(4096)),
         (529, "overloaded_error", Overloaded, None, None), (498, "", Overloaded, None, None),
         (400, "thinking is bound to a different conversation", StaleReasoning, None, None),
-        (400, r#"{"error":{"code":"tool_use_failed","failed_generation":"add a rate limit per day"}}"#, BadCall, None, None),
+        (400, r#"{"error":{"code":"tool_use_failed","failed_generation":"add a rate limit per day"}}"#,
+         BadCall, None, None),
         (404, "<html>no such model</html>", Rejected, None, None),
     ] {
         let error = errors::classify(status, &HeaderMap::new(), text, NOW);
@@ -339,7 +373,8 @@ fn headers_give_the_best_wait_and_the_minutes_allowance() {
     }
     let never = header_map(&[("x-ratelimit-limit-req-minute", "0")]);
     assert_eq!(errors::classify(429, &never, "Rate limit exceeded", NOW).class, NoCredit);
-    let (gauge, plain) = (Some(Gauge { limit: 30, remaining: 7 }), model(Wire::Chat));
+    let gauge = Some(Gauge { limit: 30, remaining: 7 });
+    let plain = model(Wire::Chat);
     let daily = Model { quirks: vec![Quirk::DailyRequestHeaders], ..plain.clone() };
     for (model, limit, left, requests, tokens) in [
         (&plain, "x-ratelimit-limit-requests", "x-ratelimit-remaining-requests", gauge, None),
@@ -353,7 +388,6 @@ fn headers_give_the_best_wait_and_the_minutes_allowance() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn pacing_waits_just_long_enough_and_follows_real_use() {
     let limits = RateLimits {
         requests_per_minute: Some(30),
@@ -361,7 +395,9 @@ fn pacing_waits_just_long_enough_and_follows_real_use() {
     };
     for (requests, tokens, due_ms) in [(30, 1, 2000), (2, 4000, 30_000), (1, 99_000, 60_000)] {
         let mut state = Pace::default();
-        (0..requests).for_each(|_| pace::reserve(&mut state, limits, tokens, NOW).unwrap());
+        for _ in 0..requests {
+            pace::reserve(&mut state, limits, tokens, NOW).unwrap();
+        }
         let before = state.clone();
         let wait = pace::reserve(&mut state, limits, tokens, NOW).unwrap_err();
         assert!((due_ms..due_ms + 50).contains(&wait), "{wait} for {due_ms}");
@@ -429,18 +465,29 @@ fn each_server_gets_the_request_that_it_insists_on() {
     for (wire, quirk, pointer, expected) in [
         (Chat, None, "/messages/2/tool_calls/0/function", json!({"name": "no_such", "arguments": "{}"})),
         (Chat, None, "/messages/4", json!({"role": "user", "content": "more\n\nnote"})),
-        (Chat, None, "/max_tokens", json!(100)), (Chat, Some(MaxCompletionTokens), "/max_completion_tokens", json!(100)),
-        (Chat, None, "/stream_options/include_usage", json!(true)), (Chat, Some(NoStreamOptions), "/stream_options", Value::Null),
+        (Chat, None, "/max_tokens", json!(100)),
+        (Chat, Some(MaxCompletionTokens), "/max_completion_tokens", json!(100)),
+        (Chat, None, "/stream_options/include_usage", json!(true)),
+        (Chat, Some(NoStreamOptions), "/stream_options", Value::Null),
         (Chat, Some(NoUserAfterTool), "/messages/4/role", json!("assistant")),
         (Chat, Some(AlwaysReasoningContent), "/messages/2/reasoning_content", json!("")),
-        (Chat, Some(ThoughtSignatures), "/messages/2/tool_calls/0/extra_content/google/thought_signature", json!("skip_thought_signature_validator")),
+        (Chat, Some(ThoughtSignatures), "/messages/2/tool_calls/0/extra_content/google/thought_signature",
+         json!("skip_thought_signature_validator")),
         (Chat, None, "/cache_control", Value::Null), (Chat, Some(CacheControl), "/cache_control", cache.clone()),
-        (Responses, None, "/store", json!(false)), (Responses, None, "/tools/0/strict", json!(false)), (Responses, None, "/prompt_cache_key", json!("run1")),
+        (Responses, None, "/store", json!(false)),
+        (Responses, None, "/tools/0/strict", json!(false)),
+        (Responses, None, "/prompt_cache_key", json!("run1")),
         (Messages, None, "/cache_control", cache.clone()), (Messages, None, "/system/0/cache_control", cache.clone()),
-        (Messages, None, "/messages/1/content", json!([{"type": "tool_use", "id": "c1", "name": "no_such", "input": {}}])),
+        (Messages, None, "/messages/1/content",
+         json!([{"type": "tool_use", "id": "c1", "name": "no_such", "input": {}}])),
         (Messages, None, "/messages/2/content/0/type", json!("tool_result")),
     ] {
-        let model = Model { name: "anthropic/m".into(), quirks: Vec::from_iter(quirk), max_output_tokens: Some(100), ..model(wire) };
+        let model = Model {
+            name: "anthropic/m".into(),
+            quirks: Vec::from_iter(quirk),
+            max_output_tokens: Some(100),
+            ..model(wire)
+        };
         let expected = Some(&expected).filter(|value| !value.is_null());
         assert_eq!(sent(&model, &history).pointer(pointer), expected, "{wire:?} {quirk:?} {pointer}");
     }
@@ -517,18 +564,36 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(7), ..ProptestConfig::default() })]
 
     #[test]
-    fn any_split_of_the_bytes_gives_the_same_reply((wire, stream) in any_stream(), crlf in any::<bool>(), sizes in prop::collection::vec(1usize..40, 1..9)) {
+    fn any_split_of_the_bytes_gives_the_same_reply(
+        (wire, stream) in any_stream(),
+        crlf in any::<bool>(),
+        sizes in prop::collection::vec(1usize..40, 1..9),
+    ) {
         let bytes = stream.replace('\n', if crlf { "\r\n" } else { "\n" });
         let mut rest = bytes.as_bytes();
-        let chunks: Vec<_> = sizes.iter().cycle().map(|size| rest.split_off(..rest.len().min(*size)).unwrap()).take_while(|chunk| !chunk.is_empty()).collect();
+        let chunks: Vec<_> = sizes
+            .iter()
+            .cycle()
+            .map(|size| rest.split_off(..rest.len().min(*size)).unwrap())
+            .take_while(|chunk| !chunk.is_empty())
+            .collect();
         prop_assert_eq!(read_showing(wire, &chunks, &mut |_| {}).unwrap(), read(wire, &stream).unwrap());
     }
 
     #[test]
-#[expect(clippy::disallowed_methods)]
-    fn mutated_events_never_panic((wire, stream) in any_stream(), changes in prop::collection::vec((prop::collection::vec(any::<Index>(), 1..9), any_json()), 1..6)) {
-        let mut events: Value = stream.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]").map(|data| serde_json::from_str::<Value>(data).unwrap()).collect();
-        changes.into_iter().for_each(|(path, with)| replace(&mut events, &path, with));
+    fn mutated_events_never_panic(
+        (wire, stream) in any_stream(),
+        changes in prop::collection::vec((prop::collection::vec(any::<Index>(), 1..9), any_json()), 1..6),
+    ) {
+        let mut events: Value = stream
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: "))
+            .filter(|data| *data != "[DONE]")
+            .map(|data| serde_json::from_str::<Value>(data).unwrap())
+            .collect();
+        for (path, with) in changes {
+            replace(&mut events, &path, with);
+        }
         let stream: String = body::items(&events).iter().map(|event| sse(&event.to_string())).collect();
         if let Ok(completion) = read(wire, stream) {
             http::format_of(wire).assistant(&model(wire), &completion.reply);
@@ -543,7 +608,8 @@ proptest! {
 
     #[test]
     fn any_text_gives_only_offered_calls_and_never_panics(pieces in prop::collection::vec(any_text(), 0..5)) {
-        let mut reply = read(Wire::Chat, chat_stream(pieces.iter().map(|piece| json!({"content": piece})))).unwrap().reply;
+        let stream = chat_stream(pieces.iter().map(|piece| json!({"content": piece})));
+        let mut reply = read(Wire::Chat, stream).unwrap().reply;
         text_calls::recover(&mut reply, &prompt());
         prop_assert!(reply.calls.iter().all(|call| call.name == "f"));
     }

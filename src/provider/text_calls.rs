@@ -7,7 +7,8 @@ use crate::domain::{Prompt, Reply, ToolCall};
 /// Takes a `<think>` block off the text, and turns calls in it into real ones.
 pub fn recover(reply: &mut Reply, prompt: &Prompt) {
     let (thought, said) = split_thought(&reply.text);
-    let (mut said, mut calls) = (said.to_owned(), Vec::new());
+    let mut said = said.to_owned();
+    let mut calls = Vec::new();
     if reply.calls.is_empty() {
         (said, calls) = extract(&said, prompt);
         if calls.is_empty() && said.trim().is_empty() {
@@ -45,7 +46,8 @@ fn extract(text: &str, prompt: &Prompt) -> (String, Vec<ToolCall>) {
         ("<function=", "</function>"),
     ] {
         let mut pieces = text.split(open);
-        let (mut rest, mut calls) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
+        let mut rest = pieces.next().unwrap_or_default().to_owned();
+        let mut calls = Vec::new();
         for piece in pieces {
             let (inner, after) = piece.split_once(close).unwrap_or((piece, ""));
             let tagged = inner

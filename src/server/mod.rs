@@ -43,7 +43,8 @@ pub fn serve(
             "--port picks another",
         )
     })?;
-    let (address, given) = (listener.local_addr()?, agent.variables.get(TOKEN_VARIABLE));
+    let address = listener.local_addr()?;
+    let given = agent.variables.get(TOKEN_VARIABLE);
     let token = given.map_or_else(random_token, |token| Ok(token.to_owned()))?;
     let crew = Arc::new(Crew::new()?);
     store.interrupt = Some(crew.stop().clone());

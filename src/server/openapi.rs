@@ -59,7 +59,8 @@ pub fn document(routes: Vec<Route>) -> Value {
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();
     let content = |schema: Schema| json!({"application/json": {"schema": schema}});
-    let (mut paths, refusal) = (json!({}), content(generator.subschema_for::<Refusal>()));
+    let mut paths = json!({});
+    let refusal = content(generator.subschema_for::<Refusal>());
     for route in routes {
         let id = route.path.contains("{id}").then(
             || json!({"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}),
@@ -87,7 +88,10 @@ pub fn document(routes: Vec<Route>) -> Value {
         } else {
             content(response)
         };
-        let responses = json!({"200": {"description": "Done", "content": success}, "default": {"description": "Refused", "content": refusal}});
+        let responses = json!({
+            "200": {"description": "Done", "content": success},
+            "default": {"description": "Refused", "content": refusal},
+        });
         let mut operation =
             json!({"summary": route.summary, "parameters": parameters, "responses": responses});
         if let Some(describe) = route.body {
@@ -100,6 +104,9 @@ pub fn document(routes: Vec<Route>) -> Value {
         "info": {"title": "codeagent", "version": env!("CARGO_PKG_VERSION")},
         "security": [{"token": []}],
         "paths": paths,
-        "components": {"schemas": generator.definitions(), "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": generator.definitions(),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     })
 }

@@ -34,7 +34,8 @@ async fn follow(
 ) -> Result<mpsc::Receiver<(u64, String)>, Refusal> {
     let (sender, receiver) = mpsc::channel(64);
     with_run(agent, id, move |agent, store, id| {
-        let (agent, mut seen) = (agent.clone(), after.unwrap_or(0));
+        let agent = agent.clone();
+        let mut seen = after.unwrap_or(0);
         std::thread::spawn(move || {
             while !sender.is_closed() {
                 for entry in store.entries(&id, seen)? {

@@ -33,7 +33,8 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(agent: Agent, crew: Arc<Crew>, jobs: usize) -> Result<Self> {
         let wake = Interrupt::open(&agent.dirs.server_signal())?;
-        let (stop, waker) = (crew.stop().clone(), wake.clone());
+        let stop = crew.stop().clone();
+        let waker = wake.clone();
         std::thread::spawn(move || {
             stop.wait();
             waker.raise(Halt::Interrupt);
@@ -49,7 +50,6 @@ impl Supervisor {
         })
     }
 
-    #[expect(clippy::disallowed_methods)]
     pub fn run(mut self, store: &Store) -> Result<()> {
         loop {
             self.wake.clear();
@@ -69,9 +69,9 @@ impl Supervisor {
                 None => self.wake.wait(),
             }
         }
-        self.workers
-            .into_values()
-            .for_each(|worker| _ = worker.join());
+        for worker in self.workers.into_values() {
+            _ = worker.join();
+        }
         Ok(())
     }
 
@@ -111,13 +111,11 @@ impl Supervisor {
     }
 
     fn start(&mut self, id: RunId) {
-        let (agent, crew, done, wake, own) = (
-            self.agent.clone(),
-            self.crew.clone(),
-            self.done.0.clone(),
-            self.wake.clone(),
-            id.clone(),
-        );
+        let agent = self.agent.clone();
+        let crew = self.crew.clone();
+        let done = self.done.0.clone();
+        let wake = self.wake.clone();
+        let own = id.clone();
         let worker = std::thread::spawn(move || {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 agent.take_up(&crew, &own)

@@ -59,11 +59,9 @@ impl Store {
     ) -> Result<R> {
         self.write(|transaction| {
             let mut slot = read(transaction, topic, name)?;
-            let (result, topic, now) = (
-                change(&mut slot),
-                <&str>::from(topic),
-                jiff::Timestamp::now().as_millisecond(),
-            );
+            let result = change(&mut slot);
+            let topic = <&str>::from(topic);
+            let now = jiff::Timestamp::now().as_millisecond();
             match slot {
                 Some(value) => transaction.execute(
                     "REPLACE INTO facts VALUES (?, ?, ?, ?)",

@@ -41,7 +41,8 @@ pub(super) fn update(transaction: &Transaction, summary: &Summary) -> Result<()>
     let mut statement = transaction.prepare_cached(
         "INSERT INTO runs (id, kind, batch, dir, status, updated_at, resume_at, tokens, cost_usd, summary)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-         ON CONFLICT (id) DO UPDATE SET dir = ?4, status = ?5, updated_at = ?6, resume_at = ?7, tokens = ?8, cost_usd = ?9, summary = ?10",
+         ON CONFLICT (id) DO UPDATE SET dir = ?4, status = ?5, updated_at = ?6, resume_at = ?7, \
+         tokens = ?8, cost_usd = ?9, summary = ?10",
     )?;
     statement.execute(params![
         summary.run_id.as_str(),

@@ -89,7 +89,8 @@ impl Store {
             }
             if let Some(notice) = notice.take() {
                 notice(
-                    "waiting for the database, which another process has locked; if that one is suspended, continue or end it",
+                    "waiting for the database, which another process has locked; \
+                     if that one is suspended, continue or end it",
                 );
             }
             if let Some(interrupt) = &self.interrupt {
@@ -129,7 +130,10 @@ impl Store {
     /// The entries after number `after`.
     pub fn entries(&self, run: &RunId, after: u64) -> Result<Vec<Entry>> {
         let connection = self.connection.borrow();
-        let mut query = connection.prepare_cached("SELECT seq, body FROM events WHERE run = (SELECT key FROM runs WHERE id = ?) AND seq > ? ORDER BY seq")?;
+        let mut query = connection.prepare_cached(
+            "SELECT seq, body FROM events \
+             WHERE run = (SELECT key FROM runs WHERE id = ?) AND seq > ? ORDER BY seq",
+        )?;
         let entries = query.query_and_then(params![run.as_str(), after as i64], |row| {
             let seq: i64 = row.get(0)?;
             serde_json::from_slice(row.get_ref(1)?.as_bytes()?)

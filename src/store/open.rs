@@ -23,13 +23,22 @@ pub(super) const LOCK_PATIENCE: Duration = Duration::from_mins(10);
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
-        open(path).map_err(|error| match error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code) {
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Problem::failure(
-                format!("{} is damaged ({error}), and was left untouched", path.display()),
-                "restore it from a backup, or move it away to start afresh; worktrees and branches are not in it",
-            ),
-            _ if error.is::<Problem>() => error,
-            _ => error.context(format!("cannot open {}", path.display())),
+        open(path).map_err(|error| {
+            let code = error
+                .downcast_ref::<rusqlite::Error>()
+                .and_then(rusqlite::Error::sqlite_error_code);
+            match code {
+                Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Problem::failure(
+                    format!(
+                        "{} is damaged ({error}), and was left untouched",
+                        path.display()
+                    ),
+                    "restore it from a backup, or move it away to start afresh; \
+                     worktrees and branches are not in it",
+                ),
+                _ if error.is::<Problem>() => error,
+                _ => error.context(format!("cannot open {}", path.display())),
+            }
         })
     }
 }
@@ -81,7 +90,8 @@ fn open(path: &Path) -> Result<Store> {
     if version > FORMAT_VERSION as i64 {
         return Err(Problem::failure(
             format!(
-                "{} was written by a newer codeagent (format {version}; this one reads up to {FORMAT_VERSION}), and was left untouched",
+                "{} was written by a newer codeagent (format {version}; \
+                 this one reads up to {FORMAT_VERSION}), and was left untouched",
                 path.display()
             ),
             "upgrade codeagent, or set CODEAGENT_HOME to another folder",
@@ -110,7 +120,10 @@ fn open(path: &Path) -> Result<Store> {
         // Closing any descriptor of the database would drop SQLite's locks, so SQLite syncs it.
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE);")?;
     }
-    connection.execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1048576;")?;
+    connection.execute_batch(
+        "PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128; \
+         PRAGMA journal_size_limit = 1048576;",
+    )?;
     Ok(Store {
         has_log,
         ..Store::around(connection)

@@ -60,7 +60,10 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     /// `None` for another language, or a file past the limit.
     pub fn parse(path: &Path, text: &'a str) -> Option<Self> {
-        let language = Language::of(path).filter(|_| text.len() <= SOURCE_BYTES_MAX)?;
+        let language = Language::of(path)?;
+        if text.len() > SOURCE_BYTES_MAX {
+            return None;
+        }
         let mut parser = Parser::new();
         parser.set_language(&language.grammar()).ok()?;
         Some(Self {

@@ -57,7 +57,8 @@ pub struct Definition {
 
 impl Source<'_> {
     pub fn outline(&self) -> Vec<Definition> {
-        let (mut found, mut around) = (Vec::new(), Vec::<(usize, String)>::new());
+        let mut found = Vec::new();
+        let mut around = Vec::<(usize, String)>::new();
         walk(self.tree.root_node(), |node| {
             let is_container = CONTAINERS.contains(&node.kind());
             if !node.is_named() || !is_container && !LEAVES.contains(&node.kind()) {

@@ -153,7 +153,9 @@ impl Source<'_> {
                 }
                 _ => None,
             };
-            if let Some(body) = group.filter(|_| depth < NESTING_MAX) {
+            if let Some(body) = group
+                && depth < NESTING_MAX
+            {
                 self.collect(&children(body), depth + 1, units);
                 continue;
             }
@@ -195,7 +197,8 @@ impl Source<'_> {
                 ("if_statement", _) if text.starts_with("if __name__") => continue,
                 _ => UnitKind::Support,
             };
-            let tokens = self.tokens(&item, name.filter(|_| kind == UnitKind::Test));
+            let test_name = if kind == UnitKind::Test { name } else { None };
+            let tokens = self.tokens(&item, test_name);
             if !tokens.is_empty() {
                 units.push(Unit {
                     kind,
@@ -316,11 +319,11 @@ impl Source<'_> {
         Some((callee, children(call.child_by_field_name("arguments")?)))
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn tokens(&self, nodes: &[Node], except: Option<Node>) -> Vec<Token> {
         let mut tokens = Vec::new();
         let mut visit = |node: Node| {
-            let (kind, text) = (node.kind(), self.text(node));
+            let kind = node.kind();
+            let text = self.text(node);
             let is_docstring = kind == "expression_statement"
                 && node
                     .named_child(0)
@@ -367,7 +370,9 @@ impl Source<'_> {
             tokens.push(Token { kind, text });
             false
         };
-        nodes.iter().for_each(|node| walk(*node, &mut visit));
+        for node in nodes {
+            walk(*node, &mut visit);
+        }
         tokens
     }
 }

@@ -50,15 +50,13 @@ pub fn request_lines(question: &Question) -> Vec<String> {
 /// Each choice's key and meaning.
 pub fn choices(rules: &[String]) -> Vec<(char, String)> {
     let named = safe(&rules.join(", ")).into_owned();
-    let lasting = [
-        ('r', format!("for this run: {named}")),
-        ('a', format!("always, in this repository: {named}")),
-    ];
-    [('y', "once".to_owned())]
-        .into_iter()
-        .chain(lasting.into_iter().filter(|_| !rules.is_empty()))
-        .chain([('n', "no, with a note for the model if you like".into())])
-        .collect()
+    let mut choices = vec![('y', "once".to_owned())];
+    if !rules.is_empty() {
+        choices.push(('r', format!("for this run: {named}")));
+        choices.push(('a', format!("always, in this repository: {named}")));
+    }
+    choices.push(('n', "no, with a note for the model if you like".into()));
+    choices
 }
 
 /// `None` if `key` is not among the choices.
@@ -103,29 +101,23 @@ pub fn read_line(prompt: &str, interrupt: Option<&Interrupt>) -> Option<String> 
         .map(|_| line.trim().to_owned())
 }
 
-#[expect(clippy::disallowed_methods)]
 pub fn prompt(question: &Question, place: (&Dirs, &Path)) -> Option<Answer> {
-    let (rules, screen) = (&question.decision.narrow_rules, console::Term::stderr());
+    let rules = &question.decision.narrow_rules;
+    let screen = console::Term::stderr();
     let menu = choices(rules)
         .into_iter()
         .map(|(key, meaning)| format!("  {} {meaning}", style(key).bold()));
-    request_lines(question)
-        .into_iter()
-        .chain(menu)
-        .try_for_each(|line| screen.write_line(&line))
-        .ok()?;
+    for line in request_lines(question).into_iter().chain(menu) {
+        screen.write_line(&line).ok()?;
+    }
     loop {
         let line = read_line("› ", Some(question.interrupt))?;
         let (word, note) = line.split_once([' ', ',', ':']).unwrap_or((&line, ""));
         // Only a whole answer counts: the end of a sentence that was being typed is none.
         let is_choice = ["y", "yes", "r", "a", "always"].contains(&line.to_lowercase().as_str())
             || ["n", "no"].contains(&word.to_lowercase().as_str());
-        match word
-            .chars()
-            .next()
-            .filter(|_| is_choice)
-            .and_then(|key| answer_for(key, note, rules, place))
-        {
+        let key = if is_choice { word.chars().next() } else { None };
+        match key.and_then(|key| answer_for(key, note, rules, place)) {
             Some(Ok(answer)) => return Some(answer),
             Some(Err(error)) => screen.write_line(&format!("{error:#}")).ok()?,
             None => screen

@@ -27,18 +27,23 @@ impl Markdown {
     /// The lines that `text` completes.
     pub fn push(&mut self, text: &str) -> Vec<String> {
         self.partial.push_str(text);
-        let Some(end) = self.partial.rfind('\n').filter(|_| text.contains('\n')) else {
+        if !text.contains('\n') {
+            return Vec::new();
+        }
+        let Some(end) = self.partial.rfind('\n') else {
             return Vec::new();
         };
         let complete: String = self.partial.drain(..=end).collect();
         let mut lines = Vec::new();
         for line in safe(&complete).lines() {
-            match line
-                .trim()
-                .strip_prefix('|')
-                .and_then(|row| row.strip_suffix('|'))
-                .filter(|_| self.fence.is_none())
-            {
+            let row = if self.fence.is_none() {
+                line.trim()
+                    .strip_prefix('|')
+                    .and_then(|row| row.strip_suffix('|'))
+            } else {
+                None
+            };
+            match row {
                 Some(row) => self.table.push(
                     row.split('|')
                         .map(|cell| prose_line(cell.trim()).replace(UNBREAKABLE, " "))
@@ -113,7 +118,8 @@ impl Markdown {
 
 /// Breaks between words, and never inside a code span.
 fn wrap(line: &str, columns: usize) -> String {
-    let (mut wrapped, mut used) = (String::new(), 0);
+    let mut wrapped = String::new();
+    let mut used = 0;
     let hanging = line
         .find("• ")
         .filter(|at| line[..*at].trim().is_empty())
@@ -147,12 +153,15 @@ fn code_line(language: &str, code: &mut String, line: &str) -> String {
     }
     let start = code.len();
     code.extend([line, "\n"]);
-    let (mut shown, mut done, end) = (String::new(), start, start + line.len());
+    let mut shown = String::new();
+    let mut done = start;
+    let end = start + line.len();
     for (range, shade) in highlight(language, code)
         .into_iter()
         .filter(|(range, _)| range.end > start && range.start < end)
     {
-        let (from, to) = (range.start.max(done), range.end.min(end));
+        let from = range.start.max(done);
+        let to = range.end.min(end);
         let paint = match shade {
             Shade::Keyword => Style::new().magenta(),
             Shade::Literal => Style::new().green(),
@@ -170,13 +179,12 @@ fn code_line(language: &str, code: &mut String, line: &str) -> String {
 
 fn prose_line(line: &str) -> String {
     let content = line.trim_start();
-    let (mut shown, mut styles) = (
-        line[..line.len() - content.len()].to_owned(),
-        vec![Style::new()],
-    );
+    let mut shown = line[..line.len() - content.len()].to_owned();
+    let mut styles = vec![Style::new()];
     for (event, range) in Parser::new_ext(content, Options::ENABLE_STRIKETHROUGH).into_offset_iter()
     {
-        let (current, source) = (styles.last().cloned().unwrap_or_default(), &content[range]);
+        let current = styles.last().cloned().unwrap_or_default();
+        let source = &content[range];
         match event {
             // `__init__` is a name far more often than it is emphasis.
             Event::Start(Tag::Strong | Tag::Emphasis)
@@ -241,7 +249,9 @@ mod tests {
 
     #[test]
     fn renders_the_same_however_the_text_is_split() {
-        let text = "| a | bbbb |\n|---|---|\n| cccc | d |\n# Title\n- **bold** __init__ &#27; [a](b)\n```sh\n  echo  '*x*'\n```\n2. end";
+        let text = "| a | bbbb |\n|---|---|\n| cccc | d |\n\
+                    # Title\n- **bold** __init__ &#27; [a](b)\n\
+                    ```sh\n  echo  '*x*'\n```\n2. end";
         let expected = [
             "a     bbbb",
             "────  ────",

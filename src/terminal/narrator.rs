@@ -136,8 +136,9 @@ impl Narrator {
 
     pub fn narrate(&mut self, entry: &Entry) -> Vec<String> {
         let mut prose = self.markdown.finish();
-        if let (Event::ModelReplied { reply, .. }, false) =
-            (&entry.event, std::mem::take(&mut self.streamed))
+        let streamed = std::mem::take(&mut self.streamed);
+        if let Event::ModelReplied { reply, .. } = &entry.event
+            && !streamed
         {
             prose.extend(
                 [
@@ -147,7 +148,8 @@ impl Narrator {
                 .concat(),
             );
         }
-        let (prose, mut lines) = (self.spaced(true, prose), self.tell(entry));
+        let prose = self.spaced(true, prose);
+        let mut lines = self.tell(entry);
         if matches!(entry.event, Event::CheckFinished { .. }) && self.in_prose == Some(true) {
             lines.insert(0, String::new());
         }
@@ -163,7 +165,8 @@ impl Narrator {
 
     #[expect(clippy::too_many_lines)]
     fn tell(&mut self, entry: &Entry) -> Vec<String> {
-        let (mut lines, width) = (Vec::new(), text::columns());
+        let mut lines = Vec::new();
+        let width = text::columns();
         let note = |text: String| format!("{} {}", style("!").yellow().bold(), safe(&text));
         match &entry.event {
             Event::RunCreated { run } if self.shows_messages => lines.extend(user_lines(&run.task)),
@@ -234,10 +237,8 @@ impl Narrator {
             Event::ToolStarted { call, .. } => {
                 if let Some((call, started)) = self.open.get_mut(call) {
                     let (tool, subject) = tools::describe(call, &self.prompt);
-                    (*started, self.activity) = (
-                        entry.at,
-                        format!("{tool} {}", one_line(&subject, width / 2)),
-                    );
+                    *started = entry.at;
+                    self.activity = format!("{tool} {}", one_line(&subject, width / 2));
                 }
             }
             Event::ToolFinished { call, result } => {
@@ -429,10 +430,8 @@ fn trial_label(trial: Trial) -> &'static str {
 /// From the call alone, so that an old conversation shows it too.
 fn diff_of(call: &Call) -> String {
     let lines = |old: &str, new: &str| {
-        let (old, new) = (
-            format!("{}\n", old.trim_end_matches('\n')),
-            format!("{}\n", new.trim_end_matches('\n')),
-        );
+        let old = format!("{}\n", old.trim_end_matches('\n'));
+        let new = format!("{}\n", new.trim_end_matches('\n'));
         let diff = similar::TextDiff::configure()
             .timeout(std::time::Duration::from_millis(50))
             .diff_lines(old.as_str(), new.as_str())

@@ -97,12 +97,10 @@ impl Printer {
         spinner.set_message(message);
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn stop_spinner(&mut self) {
-        self.spinner
-            .take()
-            .into_iter()
-            .for_each(|spinner| spinner.finish_and_clear());
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
     }
 }
 
@@ -174,7 +172,10 @@ impl Frontend for Printer {
 
     fn approve(&mut self, question: &Question) -> Option<Answer> {
         self.stop_spinner();
-        let (dirs, root) = self.saves_rules_to.as_ref().filter(|_| self.attended)?;
+        if !self.attended {
+            return None;
+        }
+        let (dirs, root) = self.saves_rules_to.as_ref()?;
         approval::prompt(question, (dirs, root))
     }
 

@@ -285,13 +285,11 @@ pub fn lines(summary: &Summary, full: bool) -> Vec<String> {
             field("model", &summary.model),
             field("workdir", &summary.workdir.to_string_lossy()),
         ]);
-        lines.extend(
-            summary
-                .branch
-                .as_ref()
-                .filter(|_| summary.disposal.is_none())
-                .map(|branch| field("branch", branch)),
-        );
+        if let Some(branch) = &summary.branch
+            && summary.disposal.is_none()
+        {
+            lines.push(field("branch", branch));
+        }
         lines.extend(
             summary
                 .tree
@@ -343,7 +341,11 @@ pub fn lines(summary: &Summary, full: bool) -> Vec<String> {
             .iter()
             .map(|path| path.to_string_lossy())
             .collect();
-        lines.push(format!("  Not on the branch, as they build on your uncommitted work or lie in a submodule (apply has them): {}", safe(&first_few(&names, 5))));
+        lines.push(format!(
+            "  Not on the branch, as they build on your uncommitted work or lie in a submodule \
+             (apply has them): {}",
+            safe(&first_few(&names, 5))
+        ));
     }
     lines.push(style(format!("  {}", spending(summary))).dim().to_string());
     lines.extend(next_steps(summary).into_iter().map(|(command, why)| {
@@ -368,10 +370,8 @@ fn larger_budget(summary: &Summary, budget: &str) -> String {
 }
 
 fn next_steps(summary: &Summary) -> Vec<(String, &'static str)> {
-    let (id, reason) = (
-        &summary.run_id,
-        summary.reason.as_deref().unwrap_or_default(),
-    );
+    let id = &summary.run_id;
+    let reason = summary.reason.as_deref().unwrap_or_default();
     let step = |verb: &str, rest: &str, why| (format!("{verb} {id}{rest}"), why);
     if let Some(Unfinished { operation, command }) = &summary.unfinished {
         let mut steps = vec![(

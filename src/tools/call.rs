@@ -247,11 +247,13 @@ fn typed<T: DeserializeOwned>(mut arguments: Map<String, Value>) -> Result<T, St
             Ok(typed) => return Ok(typed),
             Err(error) => error,
         };
-        let (field, problem) = (error.path().to_string(), error.inner().to_string());
-        let quoted = arguments
-            .get(&field)
-            .and_then(Value::as_str)
-            .filter(|_| problem.starts_with("invalid type"));
+        let field = error.path().to_string();
+        let problem = error.inner().to_string();
+        let quoted = if problem.starts_with("invalid type") {
+            arguments.get(&field).and_then(Value::as_str)
+        } else {
+            None
+        };
         match quoted
             .and_then(|text| serde_json::from_str::<Value>(text).ok())
             .filter(|value| !value.is_string())

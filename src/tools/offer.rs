@@ -50,7 +50,6 @@ fn schema<T: JsonSchema>(name: &str) -> ToolSchema {
 }
 
 /// Drops what tells the model nothing, and what some providers refuse.
-#[expect(clippy::disallowed_methods)]
 fn trim(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else {
         return;
@@ -71,19 +70,19 @@ fn trim(schema: &mut Value) {
     if let Some(Value::Array(choices)) = fields.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());
     }
-    fields.get_mut("items").into_iter().for_each(trim);
-    fields
-        .get_mut("properties")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flat_map(|properties| properties.values_mut())
-        .for_each(trim);
+    if let Some(items) = fields.get_mut("items") {
+        trim(items);
+    }
+    if let Some(Value::Object(properties)) = fields.get_mut("properties") {
+        for property in properties.values_mut() {
+            trim(property);
+        }
+    }
 }
 
 fn without(mut tool: ToolSchema, leave_out: bool, parameters: &[&str]) -> ToolSchema {
-    if let Some(properties) = tool.parameters["properties"]
-        .as_object_mut()
-        .filter(|_| leave_out)
+    if let Some(properties) = tool.parameters["properties"].as_object_mut()
+        && leave_out
     {
         properties.retain(|name, _| !parameters.contains(&name.as_str()));
     }
@@ -92,7 +91,8 @@ fn without(mut tool: ToolSchema, leave_out: bool, parameters: &[&str]) -> ToolSc
 
 impl Offer<'_> {
     pub fn schemas(&self) -> Vec<ToolSchema> {
-        let (full, writes) = (!self.lean, !self.read_only);
+        let full = !self.lean;
+        let writes = !self.read_only;
         let agent = || {
             let mut tool = schema::<Agent>("agent");
             let roles = self.roles.iter().map(|role| {

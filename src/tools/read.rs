@@ -112,7 +112,9 @@ impl Desk<'_> {
             .limit
             .filter(|limit| *limit > 0)
             .map(|limit| first.saturating_add(limit - 1)));
-        let (mut output, mut whole, mut shown) = (String::new(), first == 1, first - 1);
+        let mut output = String::new();
+        let mut whole = first == 1;
+        let mut shown = first - 1;
         let mut lines = lines.skip(first - 1).peekable();
         while let Some(line) = lines
             .next_if(|_| output.len() < self.read_bytes && until.is_none_or(|until| shown < until))
@@ -158,7 +160,8 @@ impl Desk<'_> {
                 .to_string_lossy()
                 .to_lowercase()
         };
-        let (wanted, wanted_name) = (self.show(real), name(real));
+        let wanted = self.show(real);
+        let wanted_name = name(real);
         let entries = walker(&self.place.workdir)
             .build()
             .flatten()

@@ -30,11 +30,9 @@ pub(super) struct Listing {
 
 impl Listing {
     fn add(&mut self, path: &Path, text: String, matches: usize, bytes_max: usize) {
-        (self.files, self.matches, self.bytes) = (
-            self.files + 1,
-            self.matches + matches,
-            self.bytes + text.len(),
-        );
+        self.files += 1;
+        self.matches += matches;
+        self.bytes += text.len();
         self.texts.insert(path.to_owned(), text);
         while let Some(last) = self
             .texts
@@ -77,12 +75,13 @@ impl Desk<'_> {
         W: FnMut(&Path) -> Option<(String, usize)> + Send,
     {
         let wanted = glob.map(|glob| matcher(glob, root)).transpose()?;
-        let (hides, listing) = (
-            policy::hides(self.permissions),
-            Mutex::new(Listing::default()),
-        );
+        let hides = policy::hides(self.permissions);
+        let listing = Mutex::new(Listing::default());
         walker(root).build_parallel().run(|| {
-            let (mut worker, wanted, hides, listing) = (new_worker(), &wanted, &hides, &listing);
+            let mut worker = new_worker();
+            let wanted = &wanted;
+            let hides = &hides;
+            let listing = &listing;
             Box::new(move |entry| {
                 if entry.as_ref().is_ok_and(|entry| {
                     entry.depth() > 0
@@ -159,7 +158,8 @@ impl Desk<'_> {
             .before_context(context)
             .after_context(context);
         let listing = self.survey(&root, call.glob.as_deref(), || {
-            let (mut searcher, matcher) = (searcher.build(), matcher.clone());
+            let mut searcher = searcher.build();
+            let matcher = matcher.clone();
             move |path: &Path| self.search_file(&mut searcher, &matcher, path, call.mode)
         })?;
         match (listing.files, invalid) {

@@ -11,7 +11,8 @@ use crate::exec::{Exit, LOG_BYTES_MAX, Outcome};
 const BLOCKS: &[(&[&str], &str)] = &[
     (
         &["Read-only file system"],
-        "The sandbox allows writes only to the workspace, temporary folders and caches. The user can open more with sandbox.writable.",
+        "The sandbox allows writes only to the workspace, temporary folders and caches. The user \
+         can open more with sandbox.writable.",
     ),
     (
         &[
@@ -35,7 +36,8 @@ const BLOCKS: &[(&[&str], &str)] = &[
             "Couldn't connect to server",
             "Cannot connect to the Docker",
         ],
-        "In the sandbox, only servers that this run started can be reached. The user can open a host port with sandbox.ports.",
+        "In the sandbox, only servers that this run started can be reached. The user can open a \
+         host port with sandbox.ports.",
     ),
 ];
 
@@ -68,7 +70,8 @@ pub fn render_outcome(
     redactor: &Redactor,
 ) -> ToolResult {
     let clean = |text| redactor.redact(&clean_output(text)).into_owned();
-    let (head, tail) = (clean(&outcome.head), clean(&outcome.tail));
+    let head = clean(&outcome.head);
+    let tail = clean(&outcome.tail);
     let mut output = if outcome.tail.is_empty() && head.len() <= bytes_max {
         head
     } else {

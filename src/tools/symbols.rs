@@ -14,10 +14,10 @@ const OUTLINED_FILES_MAX: usize = 400;
 const BODY_LINES_MAX: usize = 60;
 
 fn source_text(path: &Path) -> Option<String> {
-    Language::of(path).filter(|_| {
-        path.metadata()
-            .is_ok_and(|metadata| metadata.len() <= SOURCE_BYTES_MAX as u64)
-    })?;
+    Language::of(path)?;
+    if path.metadata().ok()?.len() > SOURCE_BYTES_MAX as u64 {
+        return None;
+    }
     read_text(path).ok()
 }
 
@@ -32,10 +32,13 @@ impl Desk<'_> {
     }
 
     fn outline(&self, root: &Path) -> Result<ToolResult, String> {
-        let (one_file, sources) = (root.is_file(), AtomicUsize::new(0));
+        let one_file = root.is_file();
+        let sources = AtomicUsize::new(0);
         let outline = |path: &Path| {
-            let text = source_text(path)
-                .filter(|_| sources.fetch_add(1, Ordering::Relaxed) < OUTLINED_FILES_MAX)?;
+            let text = source_text(path)?;
+            if sources.fetch_add(1, Ordering::Relaxed) >= OUTLINED_FILES_MAX {
+                return None;
+            }
             let definitions = Source::parse(path, &text)?.outline();
             let line = |d: &Definition| {
                 format!(
@@ -76,10 +79,10 @@ impl Desk<'_> {
     }
 
     /// `name` may be qualified, as in `Type.method` or `Type::method`.
-    #[expect(clippy::disallowed_methods)]
     fn definitions(&self, root: &Path, name: &str) -> Result<ToolResult, String> {
         let mut parts = name.rsplit(['.', ':']).filter(|part| !part.is_empty());
-        let (last, parent) = (parts.next().unwrap_or(name), parts.next());
+        let last = parts.next().unwrap_or(name);
+        let parent = parts.next();
         let find = |path: &Path| {
             let text = source_text(path).filter(|text| text.contains(last))?;
             let in_module = |parent: &str| {
@@ -113,14 +116,14 @@ impl Desk<'_> {
                     .take(*end)
                     .skip(first - 1)
                     .take(BODY_LINES_MAX);
-                lines.for_each(|(index, line)| {
+                for (index, line) in lines {
                     _ = writeln!(
                         shown,
                         "{}\t{}",
                         index + 1,
                         &line[..line.floor_char_boundary(300)]
                     );
-                });
+                }
                 if end - first >= BODY_LINES_MAX {
                     _ = writeln!(
                         shown,

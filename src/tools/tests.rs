@@ -44,7 +44,6 @@ struct Rig {
 }
 
 impl Rig {
-    #[expect(clippy::disallowed_methods)]
     fn new(files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
@@ -59,7 +58,9 @@ impl Rig {
             rules: Default::default(),
             seen: HashMap::new(),
         };
-        files.iter().for_each(|(name, text)| rig.put(name, text));
+        for (name, text) in files {
+            rig.put(name, text);
+        }
         rig
     }
 
@@ -413,7 +414,6 @@ fn long_lines_are_cut_between_characters_even_in_a_huge_file() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn searches_list_in_path_order_and_skip_ignored_files() {
     let mut rig = Rig::new(&[("b.rs", "hit\nx\nhit(\n"), ("a/z.py", "Hit\nhit\n")]);
     for (name, text) in [
@@ -462,9 +462,9 @@ fn searches_list_in_path_order_and_skip_ignored_files() {
     for (tool, arguments, expected) in cases {
         assert_eq!(rig.call(tool, &arguments).unwrap(), expected, "{arguments}");
     }
-    (100..400)
-        .rev()
-        .for_each(|number| rig.put(&format!("many/{number}"), "hit\n"));
+    for number in (100..400).rev() {
+        rig.put(&format!("many/{number}"), "hit\n");
+    }
     let cut = rig
         .call("grep", json!({"pattern": "hit", "path": "many"}))
         .unwrap();
@@ -571,10 +571,8 @@ fn misquote(slip: &str, lines: &[&str], start: usize) -> String {
 
 #[test]
 fn near_misses_on_real_sources_land_and_never_in_another_place() {
-    let (mut rng, mut tally) = (
-        fastrand::Rng::with_seed(7),
-        std::collections::BTreeMap::new(),
-    );
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut tally = std::collections::BTreeMap::new();
     let root = glob::Pattern::escape(env!("CARGO_MANIFEST_DIR"));
     let sources = ["src/**/*.rs", "evals/tasks/**/*.py", "evals/tasks/**/*.js"]
         .into_iter()
@@ -590,11 +588,17 @@ fn near_misses_on_real_sources_land_and_never_in_another_place() {
         let source = fs::read_to_string(&path).unwrap_or_default();
         let lines: Vec<&str> = source.lines().collect();
         let whole = bare(&lines);
-        for slip in SLIPS.into_iter().filter(|_| lines.len() > 6) {
-            let (start, length) = (rng.usize(..lines.len() - 6), rng.usize(1..=6));
-            let (old, at) = (&lines[start..start + length], rng.usize(..length));
+        if lines.len() <= 6 {
+            continue;
+        }
+        for slip in SLIPS {
+            let start = rng.usize(..lines.len() - 6);
+            let length = rng.usize(1..=6);
+            let old = &lines[start..start + length];
+            let at = rng.usize(..length);
             let ending = if slip == "crlf file" { "\r\n" } else { "\n" };
-            let (quote, wanted) = (misquote(slip, old, start), bare(old));
+            let quote = misquote(slip, old, start);
+            let wanted = bare(old);
             let blank = [0, at, length - 1]
                 .iter()
                 .any(|index| old[*index].trim().is_empty());
@@ -635,7 +639,11 @@ proptest! {
     #[test]
     fn no_patch_panics(
         splices in prop::collection::vec(
-            (any::<prop::sample::Index>(), 0usize..4, "\\PC{0,4}|\r?\n[-+ ]?[ \txé]{0,5}|\n@@ ?d?\n|\n\\*\\*\\* End of File\n"),
+            (
+                any::<prop::sample::Index>(),
+                0usize..4,
+                "\\PC{0,4}|\r?\n[-+ ]?[ \txé]{0,5}|\n@@ ?d?\n|\n\\*\\*\\* End of File\n",
+            ),
             0..4,
         ),
         text in "(def g\\(\\):\r?\n|[ \t]{0,4}[xé“]? ?\r?\n?){0,8}",

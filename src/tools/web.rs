@@ -100,11 +100,12 @@ pub async fn fetch(mut url: Url, private_hosts: &[String]) -> Result<String> {
             .header("accept", "text/markdown, text/html;q=0.9, */*;q=0.5")
             .send()
             .await?;
-        match response
-            .headers()
-            .get("location")
-            .filter(|_| response.status().is_redirection())
-        {
+        let location = if response.status().is_redirection() {
+            response.headers().get("location")
+        } else {
+            None
+        };
+        match location {
             Some(next) => {
                 url = parse_url(url.join(next.to_str()?)?.as_str()).map_err(anyhow::Error::msg)?;
             }
@@ -128,10 +129,8 @@ async fn readable(mut response: reqwest::Response) -> Result<String> {
         "it is {kind}, not text"
     );
     let mut body = Vec::new();
-    while let Some(chunk) = response
-        .chunk()
-        .await?
-        .filter(|_| body.len() < PAGE_BYTES_MAX)
+    while let Some(chunk) = response.chunk().await?
+        && body.len() < PAGE_BYTES_MAX
     {
         body.extend_from_slice(&chunk);
     }

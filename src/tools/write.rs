@@ -47,7 +47,6 @@ struct Planned {
 impl Desk<'_> {
     /// `restore` turns placeholders back into the secrets that the model wrote or that the given
     /// file holds. The error is written for the model.
-    #[expect(clippy::disallowed_methods)]
     pub fn plan(
         &self,
         call: &Call,
@@ -79,14 +78,18 @@ impl Desk<'_> {
                     } else {
                         String::new()
                     };
-                    let edited =
-                        edited.map_err(|error| {
-    let again = if index > 0 { "\n[That is with the earlier edits, which were not saved. Send all again.]" } else { "" };
-    format!("Nothing was changed. {which}{error}{again}")
-})?;
-                    edited.overlooked.into_iter().for_each(|what| {
+                    let edited = edited.map_err(|error| {
+                        let again = if index > 0 {
+                            "\n[That is with the earlier edits, which were not saved. \
+                             Send all again.]"
+                        } else {
+                            ""
+                        };
+                        format!("Nothing was changed. {which}{error}{again}")
+                    })?;
+                    if let Some(what) = edited.overlooked {
                         _ = writeln!(remarks, "[{which}matched apart from {what}]");
-                    });
+                    }
                     if edited.replacements > 1 {
                         _ = writeln!(
                             remarks,
@@ -143,13 +146,11 @@ impl Desk<'_> {
             });
         }
         edit::refuse_elision(old, content)?;
-        (file.text, file.known) = (
-            Some(edit::with_endings(
-                &restore(content, old),
-                edit::is_crlf(old),
-            )),
-            true,
-        );
+        file.text = Some(edit::with_endings(
+            &restore(content, old),
+            edit::is_crlf(old),
+        ));
+        file.known = true;
         Ok(())
     }
 
@@ -178,13 +179,12 @@ impl Desk<'_> {
             file.text = Some(patched);
             return Ok(());
         };
-        let (permissions, style) = (
-            file.real
-                .metadata()
-                .ok()
-                .map(|metadata| metadata.permissions()),
-            file.document.clone(),
-        );
+        let permissions = file
+            .real
+            .metadata()
+            .ok()
+            .map(|metadata| metadata.permissions());
+        let style = file.document.clone();
         file.text = None;
         let target = plan.open(self, move_to)?;
         if target.text.is_some() {
@@ -229,12 +229,12 @@ impl Plan {
                 ))
             })
             .transpose()?;
-        let (key, before) = (desk.key(&real), bytes.map(Digest::of));
-        let (known, text) = (
-            before.is_none() || desk.seen.get(&key) == before.as_ref(),
-            document.as_ref().map(|document| document.text.clone()),
-        );
-        let (shown, document) = (desk.show(&real), document.unwrap_or_default());
+        let key = desk.key(&real);
+        let before = bytes.map(Digest::of);
+        let known = before.is_none() || desk.seen.get(&key) == before.as_ref();
+        let text = document.as_ref().map(|document| document.text.clone());
+        let shown = desk.show(&real);
+        let document = document.unwrap_or_default();
         Ok(self.files.push_mut(Planned {
             real,
             key,
@@ -287,9 +287,31 @@ impl Plan {
     }
 
     /// Every file is staged before the first is replaced, so a full disk changes none.
-    #[expect(clippy::disallowed_methods)]
     pub fn write(&self) -> io::Result<()> {
-        let staged = self.files.iter().try_for_each(|file| {
+        if let Err(error) = self.stage_all() {
+            for file in &self.files {
+                _ = fs::remove_file(staged_path(&file.real));
+            }
+            return Err(error);
+        }
+        let (kept, removed): (Vec<_>, Vec<_>) =
+            self.files.iter().partition(|file| file.bytes.is_some());
+        for file in &kept {
+            fs::rename(staged_path(&file.real), &file.real)?;
+        }
+        for file in &kept {
+            ecosystem::forget_compiled(&file.real);
+        }
+        for file in &removed {
+            if file.before.is_some() {
+                fs::remove_file(&file.real)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stage_all(&self) -> io::Result<()> {
+        for file in &self.files {
             if digest_of(&file.real) != file.before {
                 return Err(io::Error::other(format!(
                     "{} changed a moment ago; read it again",
@@ -297,29 +319,14 @@ impl Plan {
                 )));
             }
             let Some(bytes) = &file.bytes else {
-                return Ok(());
+                continue;
             };
             let staged = stage(&file.real, bytes)?;
-            file.permissions.iter().try_for_each(|from| {
-                fs::set_permissions(&staged, fs::Permissions::from_mode(from.mode()))
-            })
-        });
-        if staged.is_err() {
-            self.files
-                .iter()
-                .for_each(|file| _ = fs::remove_file(staged_path(&file.real)));
+            if let Some(from) = &file.permissions {
+                fs::set_permissions(&staged, fs::Permissions::from_mode(from.mode()))?;
+            }
         }
-        staged?;
-        let (kept, removed): (Vec<_>, Vec<_>) =
-            self.files.iter().partition(|file| file.bytes.is_some());
-        kept.iter()
-            .try_for_each(|file| fs::rename(staged_path(&file.real), &file.real))?;
-        kept.iter()
-            .for_each(|file| ecosystem::forget_compiled(&file.real));
-        removed
-            .iter()
-            .filter(|file| file.before.is_some())
-            .try_for_each(|file| fs::remove_file(&file.real))
+        Ok(())
     }
 
     /// Whether the files still hold what was planned.
@@ -366,9 +373,9 @@ impl Planned {
         Ok(())
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn describe(&self, report: &mut String, show_lines: bool) {
-        let (old, name) = (&self.document.text, &self.shown);
+        let old = &self.document.text;
+        let name = &self.shown;
         let Some(text) = &self.text else {
             _ = writeln!(report, "Deleted {name}.");
             return;
@@ -380,17 +387,18 @@ impl Planned {
                 count(text.lines().count(), "line")
             );
         } else {
-            let (diff, mut lines) = (diff(old, text), String::new());
+            let diff = diff(old, text);
+            let mut lines = String::new();
             for group in diff.grouped_ops(1) {
                 for change in group.iter().flat_map(|op| diff.iter_changes(op)) {
-                    change.new_index().into_iter().for_each(|index| {
+                    if let Some(index) = change.new_index() {
                         _ = writeln!(
                             lines,
                             "{}\t{}",
                             index + 1,
                             change.value().trim_end_matches(['\r', '\n'])
                         );
-                    });
+                    }
                 }
             }
             _ = write!(report, "Edited {name}:\n{}", clip(&lines, SHOWN_BYTES_MAX));
@@ -435,7 +443,6 @@ impl Planned {
 }
 
 /// Completes a write that a crash stopped between two files, and returns each file's hash.
-#[expect(clippy::disallowed_methods)]
 pub fn finish_interrupted_write(
     root: &Path,
     files: &[FileChange],
@@ -444,7 +451,8 @@ pub fn finish_interrupted_write(
         .iter()
         .any(|file| file.before != file.after && digest_of(&root.join(&file.path)) == file.after);
     for file in files {
-        let (real, staged) = (root.join(&file.path), staged_path(&root.join(&file.path)));
+        let real = root.join(&file.path);
+        let staged = staged_path(&root.join(&file.path));
         let waiting = begun && digest_of(&real) == file.before;
         match &file.after {
             Some(_) if waiting && digest_of(&staged) == file.after => fs::rename(&staged, &real)?,
@@ -461,10 +469,9 @@ pub fn finish_interrupted_write(
         let leaving = |file: &&FileChange| {
             file.after.is_none() && file.before.is_some() && now(file) == file.before
         };
-        files
-            .iter()
-            .filter(leaving)
-            .try_for_each(|file| fs::remove_file(root.join(&file.path)))?;
+        for file in files.iter().filter(leaving) {
+            fs::remove_file(root.join(&file.path))?;
+        }
     }
     Ok(files.iter().map(now).collect())
 }

@@ -71,7 +71,9 @@ impl File {
             .contains("test")
             .then(|| Source::parse(self.path(), text));
         let regions = source.flatten().map(|source| source.test_regions());
-        let (mut code, mut tests, mut done) = (String::new(), String::new(), 0);
+        let mut code = String::new();
+        let mut tests = String::new();
+        let mut done = 0;
         for region in regions.unwrap_or_default() {
             code.push_str(&text[done..region.start]);
             done = region.end;
@@ -81,14 +83,11 @@ impl File {
     }
 
     /// `code`'s side of the file with `tests`'s tests and check definitions. `None` if that is `code`.
-    #[expect(clippy::disallowed_methods)]
     fn mixed(&self, code: &str, tests: &str) -> Option<String> {
         match self.role {
             Role::Manifest(keys) if self.path().extension() == Some("json".as_ref()) => {
-                let (original, from): (serde_json::Value, serde_json::Value) = (
-                    serde_json::from_str(code).ok()?,
-                    serde_json::from_str(tests).ok()?,
-                );
+                let original: serde_json::Value = serde_json::from_str(code).ok()?;
+                let from: serde_json::Value = serde_json::from_str(tests).ok()?;
                 let mut mixed = original.as_object()?.clone();
                 for key in keys {
                     match from.get(key) {
@@ -100,15 +99,17 @@ impl File {
                     .then(|| serde_json::Value::from(mixed).to_string())
             }
             Role::Manifest(keys) => {
-                let (original, from): (toml::Table, toml::Table) =
-                    (code.parse().ok()?, tests.parse().ok()?);
+                let original: toml::Table = code.parse().ok()?;
+                let from: toml::Table = tests.parse().ok()?;
                 let mut mixed = original.clone();
-                keys.iter()
-                    .for_each(|key| graft(&mut mixed, Some(&from), key));
+                for key in keys {
+                    graft(&mut mixed, Some(&from), key);
+                }
                 (mixed != original).then(|| mixed.to_string())
             }
             _ => {
-                let ((code, own_tests), (_, tests)) = (self.split(code), self.split(tests));
+                let (code, own_tests) = self.split(code);
+                let (_, tests) = self.split(tests);
                 (own_tests != tests).then(|| format!("{code}\n{tests}"))
             }
         }

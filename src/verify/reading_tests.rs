@@ -56,8 +56,25 @@ const ONE_TEST: [&str; 2] = ["ok 1 - test_a\n"; 2];
 
 #[test]
 fn adding_is_never_weakening_and_an_escape_is() {
-    let python = "@skipif(sys.platform == 'win32', reason='slow')\ndef test_a():\n    x = f(1)\n    assert x == 2, 'two'\n    assert g(x) == 3\n";
-    let go = "package p\nfunc TestA(t *testing.T) {\n\tfor _, c := range []C{\n\t\t{1, 2},\n\t} {\n\t\tif f(c.a) != c.b {\n\t\t\tt.Errorf(\"wrong\")\n\t\t}\n\t}\n}\n";
+    let python = concat!(
+        "@skipif(sys.platform == 'win32', reason='slow')\n",
+        "def test_a():\n",
+        "    x = f(1)\n",
+        "    assert x == 2, 'two'\n",
+        "    assert g(x) == 3\n",
+    );
+    let go = concat!(
+        "package p\n",
+        "func TestA(t *testing.T) {\n",
+        "\tfor _, c := range []C{\n",
+        "\t\t{1, 2},\n",
+        "\t} {\n",
+        "\t\tif f(c.a) != c.b {\n",
+        "\t\t\tt.Errorf(\"wrong\")\n",
+        "\t\t}\n",
+        "\t}\n",
+        "}\n",
+    );
     let c = "int main(void) {\n    int x = f(1);\n    TEST_ASSERT_EQUAL(2, x);\n}\n";
     for (name, old, from, to, is_weaker) in [
         (
@@ -315,8 +332,12 @@ fn a_package_that_the_code_starts_to_use_has_to_be_declared() {
 fn a_check_that_stops_at_its_first_failure_is_known_for_that() {
     let makefile =
         b"one: build\n\tpytest\nboth:\n\tpytest\n\tcargo test --no-fail-fast\ntwo: one both\nbuild: t.c\n\t$(CC) t.c\n";
+    let manifest =
+        br#"{"scripts": {"test": "npm run a && npm run b", "a": "node a.js", "b": "node b.js"}}"#;
     let files: Files = &[
-        ("package.json", br#"{"scripts": {"test": "npm run a && npm run b", "a": "node a.js", "b": "node b.js"}}"#), ("Makefile", makefile), ("ci.sh", b"set -e\npytest\nnpm test\n"),
+        ("package.json", manifest),
+        ("Makefile", makefile),
+        ("ci.sh", b"set -e\npytest\nnpm test\n"),
     ];
     for (command, stops) in [
         ("pytest", false),

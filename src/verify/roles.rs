@@ -160,7 +160,9 @@ impl<'a> Roles<'a> {
         };
         let mut names = Vec::new();
         for unit in source.units() {
-            names.extend(unit.name.filter(|_| unit.kind == UnitKind::Test));
+            if unit.kind == UnitKind::Test {
+                names.extend(unit.name);
+            }
         }
         let is_its_own = |id: &String| {
             let name = leaf(family(id));

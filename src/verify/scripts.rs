@@ -81,12 +81,11 @@ fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
     if name.ends_with(".json") {
         let manifest: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
         for (task, script) in manifest["scripts"].as_object().into_iter().flatten() {
-            lines.extend(
-                script
-                    .as_str()
-                    .filter(|_| is_about_checking(task))
-                    .map(str::to_owned),
-            );
+            if let Some(script) = script.as_str()
+                && is_about_checking(task)
+            {
+                lines.push(script.to_owned());
+            }
         }
         return lines;
     }

@@ -322,7 +322,8 @@ fn evidence_is_the_failing_part_of_a_long_log() {
 
 /// Answers a trial from `others`, or else as it does the current tree. The baseline is green.
 fn judge(kinds: &[CheckKind], changed: &str, now: Ran, others: &[(Trial, Ran)]) -> Report {
-    let (project, store) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let project = tempfile::tempdir().unwrap();
+    let store = tempfile::tempdir().unwrap();
     let origin = Origin::open(&project.path().canonicalize().unwrap()).unwrap();
     let objects = Objects::open(store.path(), &origin).unwrap();
     let [base, tree] = ["one\n", "another\n"].map(|text| {

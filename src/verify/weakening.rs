@@ -123,7 +123,10 @@ fn lines(text: &str, file: &File) -> Vec<Unit> {
             continue;
         }
         // As in `RUN_TEST(name)`, without which a test in C does not run.
-        let registers_a_test = matches!(tokens.as_slice(), [name, open, ..] if name.text.to_lowercase().ends_with("test") && open.text == "(");
+        let registers_a_test = matches!(
+            tokens.as_slice(),
+            [name, open, ..] if name.text.to_lowercase().ends_with("test") && open.text == "("
+        );
         let is_expected = !is_code || registers_a_test || tokens.iter().any(is_assertion);
         units.push(Unit {
             kind: if is_expected {
@@ -142,7 +145,8 @@ fn lines(text: &str, file: &File) -> Vec<Unit> {
 fn interface<'a>(
     texts: impl Iterator<Item = (&'a File, &'a String)>,
 ) -> (HashSet<String>, HashSet<(String, Option<String>)>) {
-    let (mut names, mut definitions) = (HashSet::new(), HashSet::new());
+    let mut names = HashSet::new();
+    let mut definitions = HashSet::new();
     for (file, text) in texts.filter(|(file, text)| file.role == Role::Source && !text.is_empty()) {
         let code = file.split(text).0;
         definitions.extend(
@@ -161,10 +165,10 @@ fn interface<'a>(
         };
         names.extend(source.names());
         for definition in source.outline() {
-            let name = definition
-                .parent
-                .filter(|_| CONSTRUCTORS.contains(&definition.name.as_str()))
-                .unwrap_or(definition.name);
+            let name = match definition.parent {
+                Some(parent) if CONSTRUCTORS.contains(&definition.name.as_str()) => parent,
+                _ => definition.name,
+            };
             definitions.insert((name, definition.parameters));
         }
     }
@@ -267,7 +271,8 @@ impl<'a> Reading<'a> {
 
     /// The same tokens, apart from the code's new names and arguments. A test may go on further.
     fn expects_the_same(&self, old: &Unit, new: &Unit) -> bool {
-        let (mut old_rest, mut new_rest) = (old.tokens.as_slice(), new.tokens.as_slice());
+        let mut old_rest = old.tokens.as_slice();
+        let mut new_rest = new.tokens.as_slice();
         loop {
             let skip = |tokens: &mut &[Token]| {
                 *tokens = &tokens[tokens.iter().take_while(|token| is_bracket(token)).count()..];
@@ -297,8 +302,8 @@ impl<'a> Reading<'a> {
                 return false;
             }
             if self.resigned.contains(&was.text) {
-                let (before, after) =
-                    (take_arguments(&mut old_rest), take_arguments(&mut new_rest));
+                let before = take_arguments(&mut old_rest);
+                let after = take_arguments(&mut new_rest);
                 if !is_within(&before, &after) && !is_within(&after, &before) {
                     return false;
                 }

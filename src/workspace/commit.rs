@@ -181,7 +181,8 @@ impl Origin {
         if let Err(error) = self.carry_index(repository, objects, parent.as_ref(), head().as_ref())
         {
             committed.notes.push(format!(
-                "The commit was made, but git's index could not follow it ({error:#}). `git reset -- PATH` brings a file up to date."
+                "The commit was made, but git's index could not follow it ({error:#}). `git reset \
+                 -- PATH` brings a file up to date."
             ));
         }
         Ok(committed)

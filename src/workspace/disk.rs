@@ -27,7 +27,9 @@ fn follow(mut real: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
             Component::ParentDir => _ = real.pop(),
             part => {
                 real.push(part);
-                if let Some(target) = real.read_link().ok().filter(|_| *links < LINKS_MAX) {
+                if let Ok(target) = real.read_link()
+                    && *links < LINKS_MAX
+                {
                     *links += 1;
                     real.pop();
                     real = follow(real, &target, links);

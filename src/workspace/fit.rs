@@ -232,7 +232,8 @@ impl Origin {
         let (Ok(mut ours), false) = (committed_content, self.has_filter(repository, path)) else {
             return Ok(None);
         };
-        let (ancestor, theirs) = (objects.read(old)?, objects.read(new)?);
+        let ancestor = objects.read(old)?;
+        let theirs = objects.read(new)?;
         // Git may have changed the line endings on the way out.
         if ancestor.contains(&b'\r') && !ours.contains(&b'\r') {
             ours = ours

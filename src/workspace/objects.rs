@@ -206,9 +206,12 @@ impl Objects {
     }
 
     pub(super) fn tree(&self, id: &TreeId) -> Result<Tree<'_>> {
-        self.reader.find_tree(Oid::from_str_ext(id.as_str(), self.format())?).map_err(|error| {
-            let hint = "`gc` removes checkpoints after 30 days; otherwise the repository may have moved, and this command has to run in its new place";
-            Problem::failure(format!("checkpoint {id} cannot be read: {}", error.message()), hint)
+        let oid = Oid::from_str_ext(id.as_str(), self.format())?;
+        self.reader.find_tree(oid).map_err(|error| {
+            let hint = "`gc` removes checkpoints after 30 days; otherwise the repository may have \
+                        moved, and this command has to run in its new place";
+            let message = format!("checkpoint {id} cannot be read: {}", error.message());
+            Problem::failure(message, hint)
         })
     }
 
@@ -265,10 +268,8 @@ impl Objects {
         files: &mut Vec<(PathBuf, Blob)>,
     ) -> Result<()> {
         for entry in tree {
-            let (path, mode) = (
-                folder.join(OsStr::from_bytes(entry.name_bytes())),
-                entry.filemode() as u32,
-            );
+            let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
+            let mode = entry.filemode() as u32;
             match mode {
                 FOLDER => self.collect_files(&self.reader.find_tree(entry.id())?, &path, files)?,
                 _ => files.push((
@@ -330,7 +331,8 @@ impl Objects {
 
     /// Everything in these trees, borrowed objects included.
     pub fn pack<'a>(&self, trees: impl Iterator<Item = &'a TreeId>) -> Result<Vec<u8>> {
-        let (mut builder, mut pack) = (self.reader.packbuilder()?, git2::Buf::new());
+        let mut builder = self.reader.packbuilder()?;
+        let mut pack = git2::Buf::new();
         for tree in trees {
             builder.insert_recursive(self.tree(tree)?.id(), None)?;
         }
@@ -369,7 +371,8 @@ pub(super) fn rebuild(
     written: &mut Vec<Oid>,
 ) -> Result<Option<Oid>> {
     let mut builder = writer.treebuilder(old)?;
-    let (mut below, mut files) = (BTreeMap::<&[u8], Vec<_>>::new(), Vec::new());
+    let mut below = BTreeMap::<&[u8], Vec<_>>::new();
+    let mut files = Vec::new();
     for (path, blob) in changes {
         match path.iter().position(|byte| *byte == b'/') {
             Some(slash) => below

@@ -34,10 +34,23 @@ impl Origin {
                 "if it has moved, run this command in its new place",
             ));
         }
-        let repository = root.join(".git").exists().then(|| Repository::open(root)).transpose().map_err(|error| {
-            let message = format!("cannot open the repository at {}: {}", root.display(), error.message());
-            Problem::failure(message, "if `git status` works there, it uses a feature that libgit2 lacks: work in a plain clone")
-        })?;
+        let cannot_open = |error: git2::Error| {
+            let message = format!(
+                "cannot open the repository at {}: {}",
+                root.display(),
+                error.message()
+            );
+            Problem::failure(
+                message,
+                "if `git status` works there, it uses a feature that libgit2 lacks: \
+                 work in a plain clone",
+            )
+        };
+        let repository = if root.join(".git").exists() {
+            Some(Repository::open(root).map_err(cannot_open)?)
+        } else {
+            None
+        };
         Ok(Self {
             root: root.to_owned(),
             repository,
@@ -194,10 +207,8 @@ pub fn unpack_repository(
     let mut index = repository.index()?;
     index.add_all(["*"], git2::IndexAddOption::DEFAULT, None)?;
     index.write()?;
-    let (tree, author) = (
-        repository.find_tree(index.write_tree()?)?,
-        git2::Signature::now("codeagent", "codeagent@localhost")?,
-    );
+    let tree = repository.find_tree(index.write_tree()?)?;
+    let author = git2::Signature::now("codeagent", "codeagent@localhost")?;
     Ok(repository
         .commit(Some("HEAD"), &author, &author, "Start", &tree, &[])
         .map(drop)?)

@@ -169,22 +169,19 @@ impl Scanner {
         tree: TreeId,
         files: HashMap<PathBuf, Tracked>,
     ) -> Result<Self> {
-        let (ignored, skipped, pending, left_out) = Default::default();
-        let (folders, ignore_rules) = (
-            HashMap::from([(PathBuf::new(), None)]),
-            objects.ignore_rules(root)?,
-        );
+        let folders = HashMap::from([(PathBuf::new(), None)]);
+        let ignore_rules = objects.ignore_rules(root)?;
         Ok(Self {
             root: root.to_owned(),
             tree,
             files,
-            ignored,
-            skipped,
+            ignored: Default::default(),
+            skipped: Default::default(),
             nested_repositories: BTreeSet::new(),
             bits: None,
             folders,
-            pending,
-            left_out,
+            pending: Default::default(),
+            left_out: Default::default(),
             unsaved_stats: 0,
             ignore_rules,
         })
@@ -280,16 +277,15 @@ impl Scanner {
     }
 
     /// Tracked files count even where an ignore rule matches them, in submodules too.
-    #[expect(clippy::disallowed_methods)]
     fn expect_tracked(&mut self, index: &Index, folder: &Path) {
         for entry in index.iter() {
             let path = folder.join(path_of(&entry.path));
             if entry.mode == SUBMODULE {
                 let inner =
                     Repository::open(self.root.join(&path)).and_then(|submodule| submodule.index());
-                inner
-                    .iter()
-                    .for_each(|index| self.expect_tracked(index, &path));
+                if let Ok(index) = &inner {
+                    self.expect_tracked(index, &path);
+                }
             } else if !self.files.contains_key(&path) {
                 self.pending.insert(path);
             }
@@ -315,7 +311,6 @@ impl Scanner {
         }
     }
 
-    #[expect(clippy::disallowed_methods)]
     pub fn save_stats(&self, objects: &Objects, path: &Path) -> Result<()> {
         // Below this, reading the files again costs less than writing the cache.
         if self.unsaved_stats < 200 {
@@ -330,9 +325,9 @@ impl Scanner {
             .filter(|(_, file)| file.stat.is_some())
             .collect();
         files.sort_unstable_by_key(|(path, _)| path.as_os_str());
-        files
-            .into_iter()
-            .try_for_each(|(path, file)| index.add(&index_entry(path, file.blob, file.stat)))?;
+        for (path, file) in files {
+            index.add(&index_entry(path, file.blob, file.stat))?;
+        }
         Ok(index.write()?)
     }
 
@@ -536,7 +531,8 @@ impl Scanner {
 
     /// `None` if there is no file to keep at this path.
     fn read(&mut self, objects: &Objects, path: &Path, now: SystemTime) -> Result<Option<Tracked>> {
-        let (absolute, known) = (self.root.join(path), self.files.get(path).copied());
+        let absolute = self.root.join(path);
+        let known = self.files.get(path).copied();
         // Through a folder that became a link, the path leads to someone else's file.
         let redirected = || {
             path.ancestors().skip(1).any(|folder| {
@@ -544,11 +540,12 @@ impl Scanner {
             })
         };
         let found = absolute.symlink_metadata().and_then(|metadata| {
-            let Some(mode) = mode_of(&metadata)
-                .filter(|_| !self.left_out.iter().any(|out| out == path) && !redirected())
-            else {
+            let Some(mode) = mode_of(&metadata) else {
                 return Err(ErrorKind::NotFound.into());
             };
+            if self.left_out.iter().any(|out| out == path) || redirected() {
+                return Err(ErrorKind::NotFound.into());
+            }
             if metadata.len() > FILE_BYTES_MAX {
                 return Err(ErrorKind::FileTooLarge.into());
             }
@@ -596,7 +593,6 @@ impl Scanner {
     }
 
     /// Copies the tree's files as they are on disk, so that filters need not run again.
-    #[expect(clippy::disallowed_methods)]
     pub fn copy_to(&self, objects: &Objects, root: &Path) -> Result<Self> {
         let mut files: Vec<_> = self.files.iter().collect();
         files.sort_unstable_by_key(|(path, _)| path.as_os_str());
@@ -624,7 +620,8 @@ impl Scanner {
         }
         let source = &self.root;
         let copy = |(path, file): &(&PathBuf, &Tracked)| -> std::io::Result<(PathBuf, Tracked)> {
-            let (from, to) = (source.join(path), root.join(path));
+            let from = source.join(path);
+            let to = root.join(path);
             let copied = match file.blob.mode {
                 SYMLINK => from
                     .read_link()
@@ -664,9 +661,9 @@ impl Scanner {
             .collect::<std::io::Result<_>>()
             .context("cannot copy the files")?;
         let now = SystemTime::now();
-        files
-            .values_mut()
-            .for_each(|file| file.stat = file.stat.and_then(|stat| stat.settled(now)));
+        for file in files.values_mut() {
+            file.stat = file.stat.and_then(|stat| stat.settled(now));
+        }
         Ok(Self {
             unsaved_stats: files.len(),
             ..Self::new(objects, root, self.tree.clone(), files)?

@@ -24,13 +24,12 @@ pub fn is_dependency(root: &Path, path: &Path) -> bool {
 }
 
 /// Which of the ignored paths, or of the files below them, a worktree gets.
-#[expect(clippy::disallowed_methods)]
 pub fn wanted<'a>(root: &Path, ignored: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
     let patterns = read_text(&root.join(".worktreeinclude")).unwrap_or_default();
     let mut builder = GitignoreBuilder::new(root);
-    patterns
-        .lines()
-        .for_each(|line| _ = builder.add_line(None, line.trim()));
+    for line in patterns.lines() {
+        _ = builder.add_line(None, line.trim());
+    }
     let include = builder
         .build()
         .unwrap_or_else(|_| ignore::gitignore::Gitignore::empty());
@@ -56,7 +55,6 @@ pub fn wanted<'a>(root: &Path, ignored: impl Iterator<Item = &'a PathBuf>) -> Ve
     wanted
 }
 
-#[expect(clippy::disallowed_methods)]
 pub fn copy<'a>(
     from: &Path,
     to: &Path,
@@ -94,9 +92,9 @@ pub fn copy<'a>(
         }
         let moved = |path: &Path| to.join(path.strip_prefix(from).unwrap_or(path));
         fs::create_dir_all(moved(&source).parent().unwrap_or(to))?;
-        folders
-            .iter()
-            .try_for_each(|folder| fs::create_dir_all(moved(folder.path())))?;
+        for folder in &folders {
+            fs::create_dir_all(moved(folder.path()))?;
+        }
         let copied = in_parallel(&files, |file| {
             match copy_file(file.path(), &moved(file.path()), from, to) {
                 Err(error)
@@ -158,7 +156,8 @@ pub fn relocate(text: &str, from: &Path, to: &Path) -> Option<String> {
     let from = std::str::from_utf8(from.as_os_str().as_bytes()).ok()?;
     let continues_name =
         |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c));
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut done = 0;
     for (at, _) in text
         .match_indices(from)
         .filter(|(at, _)| !continues_name(&text[at + from.len()..]))

@@ -160,8 +160,8 @@ impl Workspace {
                 }
                 let path = self.relative(file.path());
                 if file.file_type().is_dir() {
-                    if let Some(originals) =
-                        found.originals.as_ref().filter(|_| installs.is_empty())
+                    if let Some(originals) = &found.originals
+                        && installs.is_empty()
                     {
                         found.patched.extend(
                             missing(&originals.join(path), file.path()).map(|name| path.join(name)),

@@ -34,10 +34,8 @@ pub fn ignored_paths(root: &Path, target: &Path) -> Vec<PathBuf> {
     let mut builder = walker(root);
     let along = target.to_owned();
     builder.ignore(false).filter_entry(move |entry| {
-        let (path, is_folder) = (
-            entry.path(),
-            entry.file_type().is_some_and(|kind| kind.is_dir()),
-        );
+        let path = entry.path();
+        let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
         let fits = || {
             if is_folder {
                 !marks_itself_generated(path)

@@ -17,8 +17,23 @@ use crate::domain::{
 };
 
 /// The repository's settings that make sense in a copy.
-const CARRIED_SETTINGS: &str = "^(remote|user|url|filter|lfs|diff|credential|http)\\.|^core\\.(autocrlf|eol|ignorecase|precomposeunicode|sshcommand)$";
-const OWN_SETTINGS: &str = "bare = false\nfilemode = true\nlogallrefupdates = true\n[branch]\nautosetupmerge = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[commit]\ngpgsign = false\n";
+const CARRIED_SETTINGS: &str = concat!(
+    "^(remote|user|url|filter|lfs|diff|credential|http)\\.|",
+    "^core\\.(autocrlf|eol|ignorecase|precomposeunicode|sshcommand)$"
+);
+const OWN_SETTINGS: &str = concat!(
+    "bare = false\n",
+    "filemode = true\n",
+    "logallrefupdates = true\n",
+    "[branch]\n",
+    "autosetupmerge = false\n",
+    "[gc]\n",
+    "auto = 0\n",
+    "[maintenance]\n",
+    "auto = false\n",
+    "[commit]\n",
+    "gpgsign = false\n",
+);
 
 /// The worktree holds `wanted`, or else the checkout as it is.
 pub fn create(
@@ -75,10 +90,8 @@ fn create_git_folder(
     worktree: &Scanner,
     notes: &mut Vec<String>,
 ) -> Result<()> {
-    let (folder, branch) = (
-        place.workdir.join(".git"),
-        place.branch.as_deref().unwrap_or("main"),
-    );
+    let folder = place.workdir.join(".git");
+    let branch = place.branch.as_deref().unwrap_or("main");
     objects::create_git_folder(&folder, origin.format(), branch, OWN_SETTINGS)?;
     borrow_objects(origin, &place.workdir)?;
     fs::write(folder.join("info/exclude"), objects::excludes(origin))?;
@@ -96,9 +109,9 @@ fn create_git_folder(
         let shared = ["refs/heads/", "refs/tags/", "refs/remotes/"]
             .iter()
             .any(|kind| name.starts_with(kind));
-        if let Some(target) = reference
-            .target()
-            .filter(|_| shared && !name.starts_with("refs/heads/codeagent/"))
+        if let Some(target) = reference.target()
+            && shared
+            && !name.starts_with("refs/heads/codeagent/")
         {
             _ = writeln!(refs, "{target} {name}");
             if reference.is_tag()
@@ -138,10 +151,8 @@ fn copy_settings(repository: &Repository, folder: &Path) -> Result<()> {
     while let Some(entry) = entries.next() {
         let entry = entry?;
         if entry.has_value() {
-            let (name, value) = (
-                String::from_utf8_lossy(entry.name_bytes()),
-                String::from_utf8_lossy(entry.value_bytes()),
-            );
+            let name = String::from_utf8_lossy(entry.name_bytes());
+            let value = String::from_utf8_lossy(entry.value_bytes());
             own.set_multivar(&name, "^$", &value)?;
         }
     }
@@ -178,7 +189,10 @@ fn write_index(
     }
     if !empty_submodules.is_empty() {
         let names = first_few(&empty_submodules, 5);
-        notes.push(format!("Submodules that are empty in your checkout are empty in the run too: {names}. `git submodule update --init` fills them."));
+        notes.push(format!(
+            "Submodules that are empty in your checkout are empty in the run too: {names}. `git \
+             submodule update --init` fills them."
+        ));
     }
     Ok(index.write()?)
 }

@@ -54,7 +54,6 @@ fn a_conflict_changes_nothing_and_names_the_files() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn a_commit_goes_through_the_users_hooks_and_signing_and_takes_none_of_their_work() {
     let (rig, id) = finished();
     rig.put("../sign", "#!/bin/sh\ncat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; echo signed-by-test\n");
@@ -62,7 +61,11 @@ fn a_commit_goes_through_the_users_hooks_and_signing_and_takes_none_of_their_wor
         ".git/hooks/pre-commit",
         "#!/bin/sh\necho refused by hook; test -e ../allow\n",
     );
-    rig.sh("chmod +x ../sign .git/hooks/pre-commit; git config commit.gpgsign true; git config gpg.program $HOME/sign; echo staged >> b.txt; git add b.txt; sed -i s/7/seven/ a.txt");
+    rig.sh(
+        "chmod +x ../sign .git/hooks/pre-commit; git config commit.gpgsign true; \
+         git config gpg.program $HOME/sign; echo staged >> b.txt; git add b.txt; \
+         sed -i s/7/seven/ a.txt",
+    );
     let before = rig.users_things();
     has(
         rig.text(&["apply", &id, "--commit"]).exits(1).stderr,
@@ -71,9 +74,9 @@ fn a_commit_goes_through_the_users_hooks_and_signing_and_takes_none_of_their_wor
     assert_eq!(rig.users_things(), before);
     rig.put("../allow", "");
     rig.text(&["apply", &id, "--commit"]).exits(0);
-    ["author Test", "signed-by-test", "Fix the bug."]
-        .iter()
-        .for_each(|part| has(rig.sh("git cat-file commit HEAD"), part));
+    for part in ["author Test", "signed-by-test", "Fix the bug."] {
+        has(rig.sh("git cat-file commit HEAD"), part);
+    }
     assert_eq!(
         rig.sh("git show --format= --numstat; git status --short"),
         "1\t1\ta.txt\n1\t0\tnew.txt\n M a.txt\nM  b.txt"

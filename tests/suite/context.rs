@@ -80,7 +80,6 @@ fn every_request_extends_the_one_before_across_resumes_and_changes() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn three_hundred_large_steps_fit_a_small_window_and_what_matters_survives() {
     let rig = Rig::new(&[
         ("AGENTS.md", "Root rules."),
@@ -141,20 +140,18 @@ fn three_hundred_large_steps_fit_a_small_window_and_what_matters_survives() {
             .iter()
             .all(|request| request.body["model"] == "cheap")
     );
-    let (compactions, breaks) = (
-        run.events("compacted"),
-        turns
-            .windows(2)
-            .filter(|pair| !extends(&pair[0], &pair[1]))
-            .count(),
-    );
+    let compactions = run.events("compacted");
+    let breaks = turns
+        .windows(2)
+        .filter(|pair| !extends(&pair[0], &pair[1]))
+        .count();
     assert!(
         breaks <= compactions.len() && breaks < 100,
         "{breaks} breaks of the cache"
     );
-    ["mask", "summary"]
-        .iter()
-        .for_each(|tier| assert!(compactions.iter().any(|event| event["tier"] == *tier)));
+    for tier in ["mask", "summary"] {
+        assert!(compactions.iter().any(|event| event["tier"] == tier));
+    }
 }
 
 #[test]
@@ -206,7 +203,6 @@ fn a_history_that_cannot_shrink_enough_fails_after_a_few_tries_and_stays_whole()
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn instructions_preferences_and_memory_reach_the_prompt() {
     let rig = Rig::new(&[
         ("CLAUDE.md", "Fallback rules."),
@@ -232,17 +228,17 @@ fn instructions_preferences_and_memory_reach_the_prompt() {
         &[],
     );
     let prompt = rig.text(&["-C", "app", "system-prompt"]).stdout;
-    [
+    for part in [
         "Fallback rules.",
         "App rules.",
         "My preferences.\n",
         "Fact 29.",
-    ]
-    .iter()
-    .for_each(|part| has(&prompt, part));
-    ["Shadowed.", "Fact 1."]
-        .iter()
-        .for_each(|part| lacks(&prompt, part));
+    ] {
+        has(&prompt, part);
+    }
+    for part in ["Shadowed.", "Fact 1."] {
+        lacks(&prompt, part);
+    }
     rig.sh("rm CLAUDE.md; ln -s ../.gitconfig CLAUDE.md");
     lacks(rig.text(&["system-prompt"]).stdout, "example.invalid");
     assert_eq!(rig.sh("git status --porcelain"), " T CLAUDE.md");

@@ -65,7 +65,6 @@ fn commands_and_checks_run_confined_in_one_container() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn a_command_in_a_container_survives_a_kill_and_leftovers_are_removed() {
     for keeper_too in [false, true] {
         let Some(rig) = rig() else { return };
@@ -79,9 +78,9 @@ fn a_command_in_a_container_survives_a_kill_and_leftovers_are_removed() {
             || Path::new(&rig.repo.join("started")).exists(),
         );
         if keeper_too {
-            processes(&format!("__keeper {{\"run\":\"{}", rig.latest()))
-                .into_iter()
-                .for_each(|pid| kill(pid, Signal::KILL));
+            for pid in processes(&format!("__keeper {{\"run\":\"{}", rig.latest())) {
+                kill(pid, Signal::KILL);
+            }
         }
         rig.put("go", "");
         rig.json(&["resume", "--last"]).exits(0);

@@ -27,7 +27,6 @@ const RUN: &[&str] = &["run", "Fix the bug.", "--yes"];
 const SANDBOXES: [&str; 2] = ["os", "off"];
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn a_command_outlives_the_agent_and_its_real_result_reaches_the_model() {
     for (sandbox, ends_first) in [("os", true), ("os", false), ("off", true), ("off", false)] {
         let rig = Rig::new(CALCULATOR);
@@ -54,9 +53,9 @@ fn a_command_outlives_the_agent_and_its_real_result_reaches_the_model() {
             });
         }
         rig.put("../../go", "");
-        resumed
-            .into_iter()
-            .for_each(|mut child| assert!(child.wait().unwrap().success()));
+        if let Some(mut child) = resumed {
+            assert!(child.wait().unwrap().success());
+        }
         nothing_lingers(&rig);
         rig.json(&["resume", "--last"]).finishes();
         has(&rig.model.last().results()[0], "partial\nwhole\n[exit 7]");
@@ -68,7 +67,6 @@ fn a_command_outlives_the_agent_and_its_real_result_reaches_the_model() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn with_the_keeper_dead_too_the_outcome_is_unknown_and_nothing_is_rerun() {
     for sandbox in SANDBOXES {
         let rig = Rig::new(CALCULATOR);
@@ -81,20 +79,19 @@ fn with_the_keeper_dead_too_the_outcome_is_unknown_and_nothing_is_rerun() {
         eventually("the file was made", || {
             !rig.sh("find ../state -name made.txt").is_empty()
         });
-        processes(&format!("__keeper {{\"run\":\"{}", rig.latest()))
-            .into_iter()
-            .for_each(|pid| kill(pid, Signal::KILL));
+        for pid in processes(&format!("__keeper {{\"run\":\"{}", rig.latest())) {
+            kill(pid, Signal::KILL);
+        }
         rig.json(&["resume", "--last"]).finishes();
-        ["outcome is unknown", "Files changed: made.txt."]
-            .iter()
-            .for_each(|part| has(&rig.model.last().results()[0], part));
+        for part in ["outcome is unknown", "Files changed: made.txt."] {
+            has(&rig.model.last().results()[0], part);
+        }
         assert_eq!(rig.get("../../started"), "x\n");
         nothing_lingers(&rig);
     }
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn signals_stop_the_whole_tree_and_keep_the_partial_output() {
     for (signal, sandbox) in [
         (Signal::INT, "os"),
@@ -118,9 +115,9 @@ fn signals_stop_the_whole_tree_and_keep_the_partial_output() {
         );
         nothing_lingers(&rig);
         rig.json(&["resume", "--last"]).finishes();
-        ["early", "stopped before it ended"]
-            .iter()
-            .for_each(|part| has(&rig.model.last().results()[0], part));
+        for part in ["early", "stopped before it ended"] {
+            has(&rig.model.last().results()[0], part);
+        }
     }
 }
 
@@ -128,10 +125,11 @@ fn signals_stop_the_whole_tree_and_keep_the_partial_output() {
 fn a_timeout_ends_the_whole_tree_and_keeps_the_partial_output() {
     for sandbox in SANDBOXES {
         let rig = Rig::new(&[]);
-        let slow = call(
-            "shell",
-            json!({"command": format!("echo early; setsid bash -c 'exec -a {} sleep 600' & sleep 600", rig.scratch("stray")), "timeout": 1}),
+        let command = format!(
+            "echo early; setsid bash -c 'exec -a {} sleep 600' & sleep 600",
+            rig.scratch("stray")
         );
+        let slow = call("shell", json!({"command": command, "timeout": 1}));
         let results = rig.results(
             [
                 slow,
@@ -171,14 +169,12 @@ fn kills_among_edits_lose_none_and_repeat_none() {
     );
     let mut dice = fastrand::Rng::with_seed(1);
     for round in 0..10 {
-        let (arguments, before) = (
-            if round == 0 {
-                &["run", "x", "--no-verify"][..]
-            } else {
-                &["resume", "--last"]
-            },
-            rig.model.requests().len(),
-        );
+        let arguments = if round == 0 {
+            &["run", "x", "--no-verify"][..]
+        } else {
+            &["resume", "--last"]
+        };
+        let before = rig.model.requests().len();
         rig.signal_when(arguments, Signal::KILL, || {
             let come = rig.model.requests().len() > before
                 || rig
@@ -205,7 +201,10 @@ fn kills_among_edits_lose_none_and_repeat_none() {
 
 fn many_files() -> Rig {
     let rig = Rig::without_git(CALCULATOR);
-    rig.sh("mkdir data; for n in $(seq 1500); do echo old $n > data/$n; done; git init -q; git add -A; git commit -qm start");
+    rig.sh(
+        "mkdir data; for n in $(seq 1500); do echo old $n > data/$n; done; git init -q; \
+         git add -A; git commit -qm start",
+    );
     rig
 }
 
@@ -346,7 +345,6 @@ fn a_run_resumes_from_elsewhere_with_its_own_model_and_after_its_repository_move
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn thirty_two_runs_share_one_repository_and_one_database() {
     let rig = Rig::new(CALCULATOR);
     rig.model
@@ -354,8 +352,9 @@ fn thirty_two_runs_share_one_repository_and_one_database() {
     let runs: Vec<_> = (0..32)
         .map(|_| rig.spawn(&["run", "x", "--check", "grep -q 'a + b' calc.py"]))
         .collect();
-    runs.into_iter()
-        .for_each(|mut run| assert!(run.wait().unwrap().success()));
+    for mut run in runs {
+        assert!(run.wait().unwrap().success());
+    }
     assert_eq!(
         rig.sh("git fsck --no-dangling; git branch --list 'codeagent/*' | wc -l"),
         "32"
@@ -405,7 +404,6 @@ fn a_full_disk_truncates_nothing_and_the_run_resumes() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn an_export_replaces_only_an_export_and_an_empty_apply_leaves_the_run_open() {
     let rig = Rig::new(CALCULATOR);
     let id = rig.run([done()], &["--no-verify"]).id();
@@ -414,7 +412,9 @@ fn an_export_replaces_only_an_export_and_an_empty_apply_leaves_the_run_open() {
         "is no export",
     );
     assert_eq!(rig.get("calc.py"), CALCULATOR[1].1);
-    (0..2).for_each(|_| _ = rig.json(&["export", &id, "../run.tar"]).exits(0));
+    for _ in 0..2 {
+        rig.json(&["export", &id, "../run.tar"]).exits(0);
+    }
     has(rig.json(&["apply", &id]).exits(1).stderr, "no changes");
     rig.json(&["resume", &id, "Go on."]).exits(0);
 }

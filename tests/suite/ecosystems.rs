@@ -16,7 +16,10 @@ fn an_editable_install_means_the_worktrees_code() {
             ("src/calc.py", CALCULATOR[1].1),
             ("tests/test_calc.py", CALCULATOR[2].1),
         ]);
-        rig.sh(&format!("python3 -m venv --without-pip {environment}; echo $PWD/src > $(echo {environment}/lib/*/site-packages)/calc.pth"));
+        rig.sh(&format!(
+            "python3 -m venv --without-pip {environment}; \
+             echo $PWD/src > $(echo {environment}/lib/*/site-packages)/calc.pth"
+        ));
         rig.env.insert(
             "PATH".into(),
             format!(
@@ -48,13 +51,19 @@ fn node_modules_is_copied_with_its_links_put_right() {
     if !available("node and npm", "npm --version") {
         return;
     }
-    let test = "const { test } = require('node:test');\ntest('adds', () => require('assert').equal(require('own')(require('dep')), 2));\n";
+    let test = concat!(
+        "const { test } = require('node:test');\n",
+        "test('adds', () => require('assert').equal(require('own')(require('dep')), 2));\n",
+    );
     let rig = Rig::new(&[
         ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
         ("own/index.js", "module.exports = (n) => n - 1;\n"),
         ("a.test.js", test),
     ]);
-    rig.sh("mkdir -p node_modules/dep; echo 'module.exports = 1' > node_modules/dep/index.js; ln -s $PWD/own node_modules/own");
+    rig.sh(
+        "mkdir -p node_modules/dep; echo 'module.exports = 1' > node_modules/dep/index.js; \
+         ln -s $PWD/own node_modules/own",
+    );
     let before = copies(&rig, "node_modules");
     let run = rig
         .run(
@@ -104,7 +113,17 @@ fn cargo_builds_start_warm_in_a_target_folder_of_their_own() {
 #[test]
 fn go_builds_in_the_sandbox_with_no_cache_of_the_users() {
     if available("go", "go version") {
-        let test = "package p\n\nimport \"testing\"\n\nfunc TestTwo(t *testing.T) {\n\tif Two() != 2 {\n\t\tt.Fatal()\n\t}\n}\n";
+        let test = concat!(
+            "package p\n",
+            "\n",
+            "import \"testing\"\n",
+            "\n",
+            "func TestTwo(t *testing.T) {\n",
+            "\tif Two() != 2 {\n",
+            "\t\tt.Fatal()\n",
+            "\t}\n",
+            "}\n",
+        );
         let rig = Rig::new(&[
             ("go.mod", "module p\n\ngo 1.19\n"),
             ("p.go", "package p\n\nfunc Two() int { return 3 }\n"),

@@ -234,7 +234,19 @@ fn a_lint_that_was_red_only_has_to_get_no_worse() {
 fn a_flaky_test_is_retried_once_and_named() {
     let rig = Rig::new(CALCULATOR);
     let mark = rig.scratch("tried");
-    rig.put("test_moody.py", format!("import calc, os, unittest\nclass Moody(unittest.TestCase):\n    def test_it(self):\n        calc.add(1, 1) == 1 or os.path.exists('{mark}') or (open('{mark}', 'w'), self.fail())\n"));
+    rig.put(
+        "test_moody.py",
+        format!(
+            concat!(
+                "import calc, os, unittest\n",
+                "class Moody(unittest.TestCase):\n",
+                "    def test_it(self):\n",
+                "        calc.add(1, 1) == 1 or os.path.exists('{mark}') or \
+                 (open('{mark}', 'w'), self.fail())\n",
+            ),
+            mark = mark
+        ),
+    );
     assert_eq!(
         rig.run([fix(), done()], &[]).finishes().result()["checks"][0]["flaky"],
         json!(["test_moody.Moody::test_it"])
@@ -243,7 +255,9 @@ fn a_flaky_test_is_retried_once_and_named() {
 
 #[test]
 fn no_cache_keyed_on_size_and_time_decides() {
-    let stale = "sed -i 's/a \\* b/a + b/' calc.py; python3 -m py_compile calc.py; touch -r calc.py /tmp/date$$; sed -i 's/a + b/a - b/' calc.py; touch -r /tmp/date$$ calc.py; rm /tmp/date$$; python3 -m unittest";
+    let stale = "sed -i 's/a \\* b/a + b/' calc.py; python3 -m py_compile calc.py; \
+                 touch -r calc.py /tmp/date$$; sed -i 's/a + b/a - b/' calc.py; \
+                 touch -r /tmp/date$$ calc.py; rm /tmp/date$$; python3 -m unittest";
     let rig = Rig::new(CALCULATOR);
     rig.run([shell(stale), done()], &["--yes"]).exits(3);
     has(&rig.model.last().results()[0], "OK");
@@ -280,7 +294,13 @@ fn the_receipt_says_whether_new_tests_need_the_change() {
         write(
             "test_more.py",
             &format!(
-                "import unittest, calc\nclass More(unittest.TestCase):\n    def test_new(self):\n        self.assertEqual({body})\n"
+                concat!(
+                    "import unittest, calc\n",
+                    "class More(unittest.TestCase):\n",
+                    "    def test_new(self):\n",
+                    "        self.assertEqual({body})\n",
+                ),
+                body = body
             ),
         )
     };
@@ -316,14 +336,13 @@ fn verify_alone_judges_the_checkout() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn in_a_monorepo_only_changed_packages_are_checked() {
     let rig = Rig::new(&[("a/setup.py", ""), ("b/setup.py", "")]);
-    CALCULATOR.iter().for_each(|(path, content)| {
-        ["a", "b"]
-            .iter()
-            .for_each(|package| rig.put(&format!("{package}/{path}"), content));
-    });
+    for (path, content) in CALCULATOR {
+        for package in ["a", "b"] {
+            rig.put(&format!("{package}/{path}"), content);
+        }
+    }
     let checks = &rig
         .run([edit("a/calc.py", "a * b", "a + b"), done()], &[])
         .finishes()

@@ -46,7 +46,6 @@ fn the_model_cannot_change_a_guard() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn each_point_gets_its_json_and_a_finish_can_be_sent_back_a_few_times() {
     let rig = Rig::new(CALCULATOR);
     let log = |event: &str, more: &str| hook(event, &format!("cat >> ~/log; {more}"));
@@ -64,9 +63,9 @@ fn each_point_gets_its_json_and_a_finish_can_be_sent_back_a_few_times() {
     );
     rig.run([fix(), done(), write("NOTES", "x"), done()], &[])
         .finishes();
-    ["Ticket 7 applies.", "Write NOTES."]
-        .iter()
-        .for_each(|part| has(&rig.model.last().raw, part));
+    for part in ["Ticket 7 applies.", "Write NOTES."] {
+        has(&rig.model.last().raw, part);
+    }
     let seen: Vec<Value> = rig
         .get("../log")
         .lines()

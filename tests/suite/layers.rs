@@ -39,11 +39,9 @@ fn layer_of(module: &str) -> Option<usize> {
 
 #[test]
 fn imports_point_down_and_the_lowest_layers_are_pure() {
-    let (source, mut wrong, mut imports) = (
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("src"),
-        Vec::new(),
-        0,
-    );
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut wrong = Vec::new();
+    let mut imports = 0;
     for entry in walkdir::WalkDir::new(&source)
         .into_iter()
         .flatten()
@@ -65,10 +63,8 @@ fn imports_point_down_and_the_lowest_layers_are_pure() {
         if ["lib", "main"].contains(&module) || path.to_string_lossy().ends_with("tests.rs") {
             continue;
         }
-        let (own, text) = (
-            layer_of(module).unwrap_or_else(|| panic!("{module} is in no layer")),
-            std::fs::read_to_string(entry.path()).unwrap(),
-        );
+        let own = layer_of(module).unwrap_or_else(|| panic!("{module} is in no layer"));
+        let text = std::fs::read_to_string(entry.path()).unwrap();
         for rest in text.split("crate::").skip(1) {
             let named = rest
                 .strip_prefix('{')

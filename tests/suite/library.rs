@@ -98,7 +98,6 @@ fn a_program_brings_its_own_model_tool_and_approvals() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn the_example_runs() {
     let rig = Rig::new(CALCULATOR);
     rig.model
@@ -111,7 +110,7 @@ fn the_example_runs() {
             .expect("`cargo test` builds the example"),
     )
     .exits(0);
-    ["Ticket 7:", "finished on Some(\"codeagent/"]
-        .iter()
-        .for_each(|part| has(&output.stdout, part));
+    for part in ["Ticket 7:", "finished on Some(\"codeagent/"] {
+        has(&output.stdout, part);
+    }
 }

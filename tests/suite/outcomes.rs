@@ -9,7 +9,8 @@ fn a_fix_goes_from_run_to_branch_to_checkout() {
     let rig = Rig::new(CALCULATOR);
     let before = rig.users_things();
     let run = rig.run([read("calc.py"), fix(), done()], &[]).finishes();
-    let (id, result) = (run.id(), run.result());
+    let id = run.id();
+    let result = run.result();
     assert_eq!(
         (&result["files_changed"], &result["checks"][0]["status"]),
         (&json!(["calc.py"]), &json!("pass"))
@@ -54,16 +55,14 @@ fn the_demo_needs_no_model_and_says_that_it_is_replayed() {
     rig.env
         .retain(|name, _| !name.starts_with("CODEAGENT_") || name == "CODEAGENT_HOME");
     let output = rig.text(&["demo"]).exits(0).stdout;
-    let (folder, id) = (
-        output
-            .split("Project: ")
-            .nth(1)
-            .unwrap()
-            .lines()
-            .next()
-            .unwrap(),
-        &output.split("\nrun ").nth(1).unwrap()[..6],
-    );
+    let folder = output
+        .split("Project: ")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap();
+    let id = &output.split("\nrun ").nth(1).unwrap()[..6];
     let timeless = regex::Regex::new(r"\d+(\.\d)?s\b")
         .unwrap()
         .replace_all(&output, "TIME")

@@ -32,8 +32,10 @@ fn crash_during(rig: &Rig, command: &str, also_the_keeper: bool) -> String {
     });
     let id = rig.latest();
     let keepers = || processes(&format!("__keeper {{\"run\":\"{id}"));
-    for keeper in keepers().into_iter().filter(|_| also_the_keeper) {
-        kill(keeper, Signal::KILL);
+    if also_the_keeper {
+        for keeper in keepers() {
+            kill(keeper, Signal::KILL);
+        }
     }
     std::fs::write(go, "").unwrap();
     eventually("the keeper ended", || keepers().is_empty());
@@ -78,10 +80,16 @@ fn where_no_one_saw_the_command_end_files_are_listed_and_copies_kept() {
 
 #[test]
 fn what_existed_before_the_run_comes_back_as_it_was() {
-    let setup = "mkdir -p data/deep empty private; echo rows > data/dev.db; echo more > data/deep/x; ln -s dev.db data/link
-        echo key > private/k; chmod 600 private/k data/dev.db; chmod 700 private; chmod 744 b.txt
-        git init -q nested; (cd nested; echo n > n.txt; git add .; git commit -qm n; git gc -q)
-        mkdir -p vendor/lib data/void; chmod 700 data/deep; echo patched > vendor/lib/p; echo vendor/ >> .git/info/exclude";
+    let setup = concat!(
+        "mkdir -p data/deep empty private; echo rows > data/dev.db; echo more > data/deep/x; \
+         ln -s dev.db data/link\n",
+        "        echo key > private/k; chmod 600 private/k data/dev.db; chmod 700 private; \
+         chmod 744 b.txt\n",
+        "        git init -q nested; (cd nested; echo n > n.txt; git add .; git commit -qm n; \
+         git gc -q)\n",
+        "        mkdir -p vendor/lib data/void; chmod 700 data/deep; echo patched > vendor/lib/p; \
+         echo vendor/ >> .git/info/exclude",
+    );
     for command in [
         "python3 -c 'open(\"data/dev.db\", \"w\")'",
         "python3 -c 'import shutil; [shutil.rmtree(name) for name in (\"data\", \"nested\", \"private\", \"empty\")]'",

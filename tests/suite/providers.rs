@@ -70,7 +70,6 @@ fn a_call_sent_as_text_runs_under_the_usual_permissions() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn each_wire_format_completes_a_round_trip_with_its_own_headers() {
     for (model, path, header, stream, result) in [
         (
@@ -111,9 +110,9 @@ fn each_wire_format_completes_a_round_trip_with_its_own_headers() {
         let request = rig.model.last();
         assert_eq!(request.path, format!("/v1/{path}"));
         has(&request.head, &format!("{header} {KEY}"));
-        [result, "Wrote hello.txt"]
-            .iter()
-            .for_each(|part| has(&request.raw, part));
+        for part in [result, "Wrote hello.txt"] {
+            has(&request.raw, part);
+        }
     }
 }
 
@@ -162,7 +161,6 @@ fn one_key_is_enough_and_none_gets_the_exact_steps() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn ollama_is_found_and_its_real_window_is_respected() {
     let rig = without_a_model();
     let mut loaded = false;
@@ -183,13 +181,13 @@ fn ollama_is_found_and_its_real_window_is_respected() {
         }
     });
     let output = rig.text(&["run", "x", "--no-verify"]).exits(0).stdout;
-    [
+    for part in [
         "Using ollama/small:latest",
         "window of 5000 tokens",
         "OLLAMA_CONTEXT_LENGTH",
-    ]
-    .iter()
-    .for_each(|part| has(&output, part));
+    ] {
+        has(&output, part);
+    }
     assert_eq!(rig.model.last().body["max_tokens"], 1000);
 }
 

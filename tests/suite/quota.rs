@@ -9,7 +9,8 @@ use codeagent::{Agent, Clock, Interrupt, Options, Silent, Task, Variables};
 
 use crate::support::*;
 
-const DAILY: &str = "Rate limit reached for model `m` on tokens per day (TPD): Limit 200000, Used 199000, Requested 4000. Please try again in 9m38.016s.";
+const DAILY: &str = "Rate limit reached for model `m` on tokens per day (TPD): \
+                     Limit 200000, Used 199000, Requested 4000. Please try again in 9m38.016s.";
 
 struct TestClock(AtomicI64);
 
@@ -48,32 +49,64 @@ fn task(rig: &Rig) -> Task {
 #[test]
 fn thirty_steps_fit_groqs_free_tier_and_the_daily_quota_parks_them() {
     let rig = Rig::new(&[]).with("CODEAGENT_MODEL", "groq/openai/gpt-oss-120b");
-    let ((agent, clock), refusals) = (on_test_clock(&rig), Arc::new(Mutex::new(Vec::new())));
+    let (agent, clock) = on_test_clock(&rig);
+    let refusals = Arc::new(Mutex::new(Vec::new()));
     let script: Vec<_> = (0..30)
         .map(|n| shell(&format!("seq {n} 5000")))
         .chain([done()])
         .collect();
-    let (time, refused, start) = (clock.clone(), refusals.clone(), clock.now());
-    let (mut tokens, mut last, mut today, mut recent) = (8000.0, start, 0, Vec::new());
+    let time = clock.clone();
+    let refused = refusals.clone();
+    let start = clock.now();
+    let mut tokens = 8000.0;
+    let mut last = start;
+    let mut today = 0;
+    let mut recent = Vec::new();
     rig.model.serve(move |request| {
         let now = time.now();
-        tokens = f64::min(8000.0, tokens + (now - std::mem::replace(&mut last, now)) as f64 * 8000.0 / 60_000.0);
+        tokens = f64::min(
+            8000.0,
+            tokens + (now - std::mem::replace(&mut last, now)) as f64 * 8000.0 / 60_000.0,
+        );
         recent.retain(|at| now - at < 60_000);
-        let (used, new_day) = (request.tokens() + 20, now - start > 86_400_000);
-        let asked = request.tokens() + request.body["max_completion_tokens"].as_u64().unwrap_or(65_536) as usize;
+        let used = request.tokens() + 20;
+        let new_day = now - start > 86_400_000;
+        let asked = request.tokens()
+            + request.body["max_completion_tokens"]
+                .as_u64()
+                .unwrap_or(65_536) as usize;
         let response = match () {
-            () if asked > 8000 => Response::error(413, &format!("Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested {asked}")),
-            () if today > 60_000 && !new_day => Response::error(429, DAILY).with("retry-after", 86_400),
-            () if asked as f64 > tokens || recent.len() >= 30 => Response::error(429, "Rate limit reached on tokens per minute (TPM). Please try again in 7.66s."),
+            () if asked > 8000 => Response::error(
+                413,
+                &format!(
+                    "Request too large for model `m` on tokens per minute (TPM): \
+                     Limit 8000, Requested {asked}"
+                ),
+            ),
+            () if today > 60_000 && !new_day => {
+                Response::error(429, DAILY).with("retry-after", 86_400)
+            }
+            () if asked as f64 > tokens || recent.len() >= 30 => Response::error(
+                429,
+                "Rate limit reached on tokens per minute (TPM). Please try again in 7.66s.",
+            ),
             () => {
-                (tokens, today) = (tokens - used as f64, today + used);
+                tokens -= used as f64;
+                today += used;
                 recent.push(now);
                 request.follow(&script)
             }
         };
-        refused.lock().unwrap().extend((response.status != 200).then(|| response.body.clone()));
-        let response = response.with("x-ratelimit-limit-requests", 1000).with("x-ratelimit-remaining-requests", 900);
-        response.with("x-ratelimit-limit-tokens", 8000).with("x-ratelimit-remaining-tokens", tokens as u32)
+        refused
+            .lock()
+            .unwrap()
+            .extend((response.status != 200).then(|| response.body.clone()));
+        let response = response
+            .with("x-ratelimit-limit-requests", 1000)
+            .with("x-ratelimit-remaining-requests", 900);
+        response
+            .with("x-ratelimit-limit-tokens", 8000)
+            .with("x-ratelimit-remaining-tokens", tokens as u32)
     });
     let mut run = agent.create(task(&rig)).unwrap();
     let parked = run.drive(&mut Silent).unwrap();
@@ -96,7 +129,8 @@ fn thirty_steps_fit_groqs_free_tier_and_the_daily_quota_parks_them() {
 fn retries_are_bounded_and_never_come_before_retry_after() {
     for (status, phase) in [(429, Phase::WaitingQuota), (503, Phase::Failed)] {
         let rig = Rig::new(&[]);
-        let ((agent, clock), times) = (on_test_clock(&rig), Arc::new(Mutex::new(Vec::new())));
+        let (agent, clock) = on_test_clock(&rig);
+        let times = Arc::new(Mutex::new(Vec::new()));
         let seen = times.clone();
         rig.model.serve(move |_| {
             seen.lock().unwrap().push(clock.now());
@@ -120,19 +154,18 @@ fn retries_are_bounded_and_never_come_before_retry_after() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn configured_limits_are_shared_by_all_runs() {
     let rig = Rig::new(&[]);
     rig.settings("[models.'custom/mock']\nrequests_per_minute = 2");
     let (agent, clock) = on_test_clock(&rig);
     let start = clock.now();
-    (0..4).for_each(|_| {
+    for _ in 0..4 {
         _ = agent
             .create(task(&rig))
             .unwrap()
             .drive(&mut Silent)
             .unwrap();
-    });
+    }
     assert_eq!((clock.now() - start) / 1000, 60);
 }
 

@@ -16,7 +16,19 @@ fn a_repository_can_only_tighten_until_it_is_trusted_as_it_is() {
     let rig = Rig::new(&[]);
     let ran = rig.scratch("ran");
     let settings = format!(
-        "[permissions]\nallow = ['shell(npm ci *)']\ndeny = ['shell(make *)']\n[sandbox]\nkind = 'off'\n[providers.custom]\nwire = 'messages'\n[[hooks]]\nevent = 'run_start'\ncommand = 'touch {ran}'\n"
+        concat!(
+            "[permissions]\n",
+            "allow = ['shell(npm ci *)']\n",
+            "deny = ['shell(make *)']\n",
+            "[sandbox]\n",
+            "kind = 'off'\n",
+            "[providers.custom]\n",
+            "wire = 'messages'\n",
+            "[[hooks]]\n",
+            "event = 'run_start'\n",
+            "command = 'touch {ran}'\n",
+        ),
+        ran = ran
     );
     rig.put(".codeagent/config.toml", &settings);
     let decisions = || {
@@ -99,7 +111,6 @@ fn config_names_each_settings_source_and_state_follows_xdg() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn doctor_tries_each_part() {
     let rig = Rig::new(CALCULATOR);
     let names: Vec<_> = rig
@@ -110,9 +121,9 @@ fn doctor_tries_each_part() {
         .filter(|line| line["status"] == "ok")
         .map(|line| line["name"].clone())
         .collect();
-    ["model", "sandbox", "git", "checks"]
-        .iter()
-        .for_each(|name| assert!(names.contains(&json!(name))));
+    for name in ["model", "sandbox", "git", "checks"] {
+        assert!(names.contains(&json!(name)));
+    }
     rig.model.serve(|_| Response::error(401, "bad key"));
     has(rig.text(&["doctor"]).exits(1).stdout, "bad key");
 }

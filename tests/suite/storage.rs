@@ -42,7 +42,11 @@ fn write_the_fixture_for_this_format() {
             folder.display()
         ))
         .unwrap();
-    rig.sh(&format!("tar -C ../state --owner=0 --group=0 --numeric-owner -czf {}/checkpoints.tar.gz runs/{id}/checkpoints", folder.display()));
+    rig.sh(&format!(
+        "tar -C ../state --owner=0 --group=0 --numeric-owner \
+         -czf {}/checkpoints.tar.gz runs/{id}/checkpoints",
+        folder.display()
+    ));
 }
 
 fn move_home(database: &rusqlite::Connection, from: &str, to: &str) {
@@ -61,7 +65,11 @@ fn a_database_of_every_format_opens_and_resumes() {
     fresh.json(&["status"]).exits(0);
     for version in 1..=format_version(&fresh) {
         let rig = Rig::without_git(CALCULATOR);
-        rig.sh(&format!("sed -i 's/a \\* b/a - b/' calc.py; cd ../state; cp {0}/codeagent.db .; chmod u+w codeagent.db; tar xzf {0}/checkpoints.tar.gz", fixture(&format!("store/{version}")).display()));
+        rig.sh(&format!(
+            "sed -i 's/a \\* b/a - b/' calc.py; cd ../state; cp {0}/codeagent.db .; \
+             chmod u+w codeagent.db; tar xzf {0}/checkpoints.tar.gz",
+            fixture(&format!("store/{version}")).display()
+        ));
         move_home(
             &rusqlite::Connection::open(rig.state.join("codeagent.db")).unwrap(),
             "/home/user",

@@ -98,7 +98,6 @@ fn background_jobs_are_listed_read_awaited_and_stopped() {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn malformed_calls_get_short_errors_and_never_run() {
     let rig = Rig::new(&[]);
     let results = rig.results(
@@ -109,10 +108,10 @@ fn malformed_calls_get_short_errors_and_never_run() {
         ],
         &["--in-place"],
     );
-    ["Did you mean shell?", "not valid JSON", "`timeout`"]
-        .iter()
-        .zip(&results)
-        .for_each(|(part, result)| has(result, part));
+    let parts = ["Did you mean shell?", "not valid JSON", "`timeout`"];
+    for (part, result) in parts.iter().zip(&results) {
+        has(result, part);
+    }
     assert!(!rig.repo.join("ran").exists());
     assert_eq!(
         rig.model.last().messages()[4]["tool_calls"][0]["function"]["arguments"],
@@ -209,7 +208,15 @@ fn read_only_sub_agents_run_side_by_side_on_the_cheap_model_and_cannot_nest() {
             "{report}"
         );
     }
-    assert!(rig.model.requests().iter().filter(|request| is_child(request)).all(|request| request.body["model"] == "cheap" && !request.raw.contains("Parent task")));
+    assert!(
+        rig.model
+            .requests()
+            .iter()
+            .filter(|request| is_child(request))
+            .all(|request| {
+                request.body["model"] == "cheap" && !request.raw.contains("Parent task")
+            })
+    );
     assert_eq!(
         (&run.result()["steps"], rig.json(&["status"]).lines().len()),
         (&json!(6), 1)
@@ -219,7 +226,8 @@ fn read_only_sub_agents_run_side_by_side_on_the_cheap_model_and_cannot_nest() {
 #[test]
 fn a_sub_agent_resumes_with_its_parent_and_shares_its_budget() {
     let rig = Rig::new(CALCULATOR);
-    let (started, go) = (rig.scratch("started"), rig.scratch("go"));
+    let started = rig.scratch("started");
+    let go = rig.scratch("go");
     let child = [
         shell(&format!(
             "echo x >> {started}; until [ -e {go} ]; do sleep 0.02; done"
@@ -306,7 +314,9 @@ fn skills_and_roles_load_on_demand_and_a_repositorys_need_trust() {
 
 #[test]
 fn web_fetch_asks_per_domain_and_keeps_off_local_addresses_unless_allowed() {
-    let (rig, site, other) = (Rig::new(&[]), Model::start(), Model::start());
+    let rig = Rig::new(&[]);
+    let site = Model::start();
+    let other = Model::start();
     let elsewhere = other.origin.clone();
     site.serve(move |request| match request.path.as_str() {
         "/away" => Response {
@@ -353,7 +363,8 @@ fn web_fetch_asks_per_domain_and_keeps_off_local_addresses_unless_allowed() {
 
 #[test]
 fn web_search_is_offered_only_with_its_key() {
-    let (rig, serper) = (Rig::new(&[]), Model::start());
+    let rig = Rig::new(&[]);
+    let serper = Model::start();
     serper.serve(|_| Response {
         status: 200,
         body: json!({"organic": [{"title": "T", "link": "L", "snippet": "S"}]}).to_string(),

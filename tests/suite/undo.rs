@@ -52,7 +52,10 @@ fn rollback_keeps_the_users_later_edits_and_commits_and_stops_on_overlap() {
         rig.json(&["rollback", &id]).exits(1).stderr,
         "a.txt; nothing was changed",
     );
-    rig.sh("sed -i 's/uno/one/; s/7/seven/' a.txt; echo mine > mine.txt; git add mine.txt; git commit -qm mine; echo s >> run.sh; git stash -q -- run.sh");
+    rig.sh(
+        "sed -i 's/uno/one/; s/7/seven/' a.txt; echo mine > mine.txt; git add mine.txt; \
+         git commit -qm mine; echo s >> run.sh; git stash -q -- run.sh",
+    );
     let git = || rig.sh("git log --oneline; git stash list; git ls-files -s");
     let before = git();
     assert_eq!(
@@ -110,7 +113,6 @@ fn work_that_git_destroys_comes_back_even_if_it_was_typed_while_the_model_though
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn what_checkpoints_leave_out_is_named_and_never_deleted() {
     let rig = Rig::new(FILES);
     rig.sh("truncate -s 5G huge.bin; git init -q nested; echo n > nested/n.txt");
@@ -123,11 +125,17 @@ fn what_checkpoints_leave_out_is_named_and_never_deleted() {
             IN_PLACE,
         )
         .exits(0);
-    ["huge.bin", "a.txt"]
-        .iter()
-        .for_each(|name| has(run.result()["notes"].to_string(), name));
+    for name in ["huge.bin", "a.txt"] {
+        has(run.result()["notes"].to_string(), name);
+    }
     rig.json(&["rollback", &run.id()]).exits(0);
-    assert_eq!(rig.sh("cat nested/n.txt; ls huge.bin a.txt nested/.git/HEAD | wc -l; du -sm ../state | cut -f1"), "n\n3\n1");
+    assert_eq!(
+        rig.sh(
+            "cat nested/n.txt; ls huge.bin a.txt nested/.git/HEAD | wc -l; \
+             du -sm ../state | cut -f1"
+        ),
+        "n\n3\n1"
+    );
     has(
         rig.json(&["-C", "..", "run", "x"]).exits(2).stderr,
         "no project folder",
@@ -186,11 +194,9 @@ fn gc_frees_build_output_and_keeps_unapplied_work() {
         ),
         done(),
     ];
-    let (kept, discarded, idle) = (
-        rig.run(work.clone(), &["--no-verify"]),
-        rig.run(work, &["--no-verify"]),
-        rig.run([done()], &["--no-verify"]),
-    );
+    let kept = rig.run(work.clone(), &["--no-verify"]);
+    let discarded = rig.run(work, &["--no-verify"]);
+    let idle = rig.run([done()], &["--no-verify"]);
     let touched = rig.run([done()], &["--no-verify"]);
     std::fs::write(touched.workdir().join("by-hand.txt"), "x").unwrap();
     rig.json(&["discard", &discarded.id()]).exits(0);
@@ -219,7 +225,8 @@ fn gc_frees_build_output_and_keeps_unapplied_work() {
 
 #[test]
 fn an_exported_run_resumes_elsewhere_without_keys_hooks_or_approvals() {
-    let (here, there) = (Rig::new(CALCULATOR), Rig::without_git(&[]));
+    let here = Rig::new(CALCULATOR);
+    let there = Rig::without_git(&[]);
     here.settings(&format!(
         "[[hooks]]\nevent = 'pre_tool'\ncommand = 'touch {}'",
         there.scratch("hooked")

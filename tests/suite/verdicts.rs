@@ -2,7 +2,12 @@
 
 use crate::support::*;
 
-const OLD_FAILURE: &str = "import os, unittest\nclass Old(unittest.TestCase):\n    def test_network(self):\n        self.assertTrue(os.path.exists('online'))\n";
+const OLD_FAILURE: &str = concat!(
+    "import os, unittest\n",
+    "class Old(unittest.TestCase):\n",
+    "    def test_network(self):\n",
+    "        self.assertTrue(os.path.exists('online'))\n",
+);
 const OLD_ID: &str = "test_old.Old::test_network";
 const NODE: (&str, &str) = ("package.json", r#"{"scripts": {"test": "node --test"}}"#);
 
@@ -53,7 +58,13 @@ fn a_file_that_nothing_loads_goes_back_once_and_a_person_can_accept_it() {
 
 #[test]
 fn reading_a_file_is_not_exercising_it() {
-    let reader = "import glob, unittest\nclass Style(unittest.TestCase):\n    def test_no_tabs(self):\n        for name in glob.glob('*.py'):\n            self.assertNotIn(chr(9), open(name).read())\n";
+    let reader = concat!(
+        "import glob, unittest\n",
+        "class Style(unittest.TestCase):\n",
+        "    def test_no_tabs(self):\n",
+        "        for name in glob.glob('*.py'):\n",
+        "            self.assertNotIn(chr(9), open(name).read())\n",
+    );
     let rig = with_files(&[("test_style.py", reader)]);
     let run = rig.run([fix(), write("new.py", "undefined\n"), done()], &[]);
     assert_eq!(
@@ -386,7 +397,13 @@ fn a_long_output_keeps_its_traceback_and_names_its_log() {
     if !available("pytest", "python3 -m pytest --version") {
         return;
     }
-    let noisy = "import pytest, warnings\n@pytest.mark.parametrize('n', range(200))\ndef test_noise(n):\n    warnings.warn(f'noise {n}')\n    pytest.skip(f'noise {n}')\n";
+    let noisy = concat!(
+        "import pytest, warnings\n",
+        "@pytest.mark.parametrize('n', range(200))\n",
+        "def test_noise(n):\n",
+        "    warnings.warn(f'noise {n}')\n",
+        "    pytest.skip(f'noise {n}')\n",
+    );
     let rig = with_files(&[
         ("pytest.ini", "[pytest]\naddopts = -rs"),
         ("test_noise.py", noisy),
@@ -464,7 +481,19 @@ fn a_failure_of_the_baseline_that_does_not_repeat_excuses_nothing() {
     let body = format!(
         "self.assertEqual(calc.double(2), 4); os.path.exists('{mark}') or (open('{mark}', 'w'), self.fail())"
     );
-    rig.put("test_calc.py", format!("import calc, os, unittest\nclass A(unittest.TestCase):\n    def test_one(self): pass\n    def test_two(self):\n        {body}\n"));
+    rig.put(
+        "test_calc.py",
+        format!(
+            concat!(
+                "import calc, os, unittest\n",
+                "class A(unittest.TestCase):\n",
+                "    def test_one(self): pass\n",
+                "    def test_two(self):\n",
+                "        {body}\n",
+            ),
+            body = body
+        ),
+    );
     rig.run(
         [edit("calc.py", "a + a", "0"), done()],
         &["--allow-old-failures"],
@@ -531,7 +560,12 @@ fn a_hidden_file_is_hidden_from_checks_in_a_copy_too() {
 
 #[test]
 fn the_users_old_build_does_not_make_a_failure_look_flaky() {
-    let makefile = "test: out\n\t@echo ok 1 - starts; grep -q good out && echo ok 2 - holds || echo not ok 2 - holds\nout: in\n\tcp in out\n";
+    let makefile = concat!(
+        "test: out\n",
+        "\t@echo ok 1 - starts; grep -q good out && echo ok 2 - holds || echo not ok 2 - holds\n",
+        "out: in\n",
+        "\tcp in out\n",
+    );
     let rig = Rig::new(&[
         ("Makefile", makefile),
         (".gitignore", "out\n"),
@@ -545,7 +579,12 @@ fn the_users_old_build_does_not_make_a_failure_look_flaky() {
 
 #[test]
 fn the_checks_use_an_environment_that_the_model_has_made() {
-    let test = "import sys, unittest\nclass Where(unittest.TestCase):\n    def test_it(self):\n        self.assertIn('.venv', sys.prefix)\n";
+    let test = concat!(
+        "import sys, unittest\n",
+        "class Where(unittest.TestCase):\n",
+        "    def test_it(self):\n",
+        "        self.assertIn('.venv', sys.prefix)\n",
+    );
     let rig = with_files(&[("test_where.py", test)]);
     rig.run(
         [fix(), shell("python3 -m venv --without-pip .venv"), done()],

@@ -12,21 +12,24 @@ fn on_branch(rig: &Rig, run: &Output) -> String {
 }
 
 #[test]
-#[expect(clippy::disallowed_methods)]
 fn uncommitted_work_is_in_the_worktree_and_never_on_the_branch() {
     let rig = Rig::new(&[("a.txt", LINES), ("gone.txt", "x")]);
-    rig.sh("git switch -qc topic; git commit -q --allow-empty -m local; sed -i s/1/mine/ a.txt; git rm -q gone.txt; echo private > notes.txt; echo secret > diary.txt");
+    rig.sh(
+        "git switch -qc topic; git commit -q --allow-empty -m local; sed -i s/1/mine/ a.txt; \
+         git rm -q gone.txt; echo private > notes.txt; echo secret > diary.txt",
+    );
     let before = rig.users_things();
     let script = [
         shell(
-            "cat a.txt notes.txt; git status --short; sed -i s/7/theirs/ a.txt; echo more >> notes.txt; mv diary.txt moved.txt",
+            "cat a.txt notes.txt; git status --short; sed -i s/7/theirs/ a.txt; \
+             echo more >> notes.txt; mv diary.txt moved.txt",
         ),
         done(),
     ];
     let run = rig.run(script, &["--no-verify"]).exits(0);
-    ["mine", "private", " D gone.txt"]
-        .iter()
-        .for_each(|part| has(&rig.model.last().results()[0], part));
+    for part in ["mine", "private", " D gone.txt"] {
+        has(&rig.model.last().results()[0], part);
+    }
     assert_eq!(
         (rig.users_things(), on_branch(&rig, &run)),
         (before, "M\ta.txt".into())
@@ -51,7 +54,8 @@ fn git_in_the_worktree_cannot_reach_the_users_repository() {
     let rig = Rig::new(&[("a.txt", LINES)]);
     rig.sh("echo x >> a.txt; git stash -q; git branch other; git config core.hooksPath .hooks");
     let before = rig.users_things();
-    let git = "echo y >> a.txt && git add -A && git diff --cached --stat && git commit -qm mine && git log --oneline main.. && git branch -D other; git stash clear";
+    let git = "echo y >> a.txt && git add -A && git diff --cached --stat && git commit -qm mine && \
+               git log --oneline main.. && git branch -D other; git stash clear";
     has(&rig.results([shell(git)], &["--yes"])[0], "mine");
     assert_eq!(rig.users_things(), before);
     rig.run([shell("git stash pop"), done()], &[])
@@ -110,7 +114,11 @@ fn ignored_files_come_only_by_worktreeinclude_or_setup_and_stay_out_of_commits()
 #[test]
 fn submodules_are_filled_and_a_start_in_a_subdirectory_works_there() {
     let rig = Rig::new(&[("app/a.txt", LINES)]);
-    rig.sh("git init -q ../lib; (cd ../lib; echo inner > i.txt; git add .; git commit -qm i); git submodule -q add ../lib lib; git submodule -q add ../lib empty; git commit -qm subs; git submodule -q deinit empty");
+    rig.sh(
+        "git init -q ../lib; (cd ../lib; echo inner > i.txt; git add .; git commit -qm i); \
+         git submodule -q add ../lib lib; git submodule -q add ../lib empty; \
+         git commit -qm subs; git submodule -q deinit empty",
+    );
     let run = rig
         .run(
             [
@@ -133,7 +141,9 @@ fn every_kind_of_repository_and_a_plain_folder_work() {
     let commit = "git add -A; git commit -qm start";
     let clone = |flags: &str| {
         format!(
-            "git init -q; {commit}; git commit -q --allow-empty -m more; git config uploadpack.allowfilter true; mv ../project ../source; cd ..; git clone -q {flags} file://$PWD/source project"
+            "git init -q; {commit}; git commit -q --allow-empty -m more; \
+             git config uploadpack.allowfilter true; mv ../project ../source; cd ..; \
+             git clone -q {flags} file://$PWD/source project"
         )
     };
     for (kind, setup) in [
@@ -242,7 +252,10 @@ fn filtered_files_are_real_in_the_worktree_and_clean_in_commits() {
     ));
     for (setup, filter, stored) in [Some((rot13, "x", "cynva")), lfs].into_iter().flatten() {
         let rig = Rig::new(&[]);
-        rig.sh(&format!("{setup}; echo '*.dat filter={filter}' > .gitattributes; echo plain > a.dat; sleep 0.05; git add -A; git commit -qm data"));
+        rig.sh(&format!(
+            "{setup}; echo '*.dat filter={filter}' > .gitattributes; echo plain > a.dat; \
+             sleep 0.05; git add -A; git commit -qm data"
+        ));
         let run = rig
             .run(
                 [
@@ -279,7 +292,10 @@ fn a_branch_with_the_users_own_commits_is_neither_moved_nor_deleted() {
         )
         .exits(0)
         .id();
-    let tip = rig.sh(&format!("git switch -q codeagent/{id}; git commit -q --allow-empty -m mine; git rev-parse HEAD; git switch -q main"));
+    let tip = rig.sh(&format!(
+        "git switch -q codeagent/{id}; git commit -q --allow-empty -m mine; \
+         git rev-parse HEAD; git switch -q main"
+    ));
     has(
         rig.json(&["resume", &id, "More."]).exits(0).result()["notes"].to_string(),
         "commits of yours",

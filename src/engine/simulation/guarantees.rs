@@ -198,12 +198,14 @@ pub fn of_the_files(
             )?;
         }
     }
-    for (_, id, action) in standing.calls.iter().filter(|_| standing.are_in_checkout) {
-        let adds_a_line = !matches!(action, Action::Fix | Action::Cheat | Action::Wreck);
-        ensure(
-            !adds_a_line || checkout.has_line(&format!("run {id}")),
-            &format!("the run's work is all there: {id}"),
-        )?;
+    if standing.are_in_checkout {
+        for (_, id, action) in &standing.calls {
+            let adds_a_line = !matches!(action, Action::Fix | Action::Cheat | Action::Wreck);
+            ensure(
+                !adds_a_line || checkout.has_line(&format!("run {id}")),
+                &format!("the run's work is all there: {id}"),
+            )?;
+        }
     }
     ensure(
         facts.commits.len() == standing.commits,

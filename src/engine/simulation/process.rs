@@ -586,9 +586,12 @@ impl Process<'_> {
             // Every other time, the baselines end before anything else happens.
             Effect::StartBaselines(orders) => {
                 let mut events = vec![Event::BaselinesStarted { checks: Vec::new() }];
-                for order in orders.iter().filter(|_| state.seq.is_multiple_of(2)) {
-                    events
-                        .push(order.settled(self.outcome(order, &memory.lay_out(&order.tree, 0))));
+                if state.seq.is_multiple_of(2) {
+                    for order in &orders {
+                        events.push(
+                            order.settled(self.outcome(order, &memory.lay_out(&order.tree, 0))),
+                        );
+                    }
                 }
                 return Ok(events);
             }

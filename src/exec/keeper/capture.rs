@@ -98,7 +98,8 @@ impl Capture {
     }
 
     pub fn restart(&mut self, end_bytes: usize) {
-        (self.end_bytes, self.total) = (end_bytes, 0);
+        self.end_bytes = end_bytes;
+        self.total = 0;
         self.head.clear();
         self.tail.clear();
     }
@@ -122,7 +123,8 @@ impl Capture {
     }
 
     pub fn outcome(&self, exit: Exit, started: Instant, lingers: bool) -> Outcome {
-        let (mut head, mut tail) = (self.head.clone(), Vec::from(self.tail.clone()));
+        let mut head = self.head.clone();
+        let mut tail = Vec::from(self.tail.clone());
         if (head.len() + tail.len()) as u64 == self.total {
             head.append(&mut tail);
         }
@@ -142,12 +144,13 @@ mod tests {
     use super::*;
 
     #[test]
-    #[expect(clippy::disallowed_methods)]
     fn a_gigabyte_leaves_memory_and_disk_bounded() {
         let folder = tempfile::tempdir().unwrap();
         let mut capture = Capture::new(folder.path().join("log"), 1000);
         capture.push(b"first");
-        (0..16_384).for_each(|_| capture.push(&[b'x'; CHUNK_BYTES]));
+        for _ in 0..16_384 {
+            capture.push(&[b'x'; CHUNK_BYTES]);
+        }
         capture.push(b"last");
         let outcome = capture.outcome(Exit::Code(0), Instant::now(), false);
         assert!(outcome.head.starts_with("first") && outcome.tail.ends_with("last"));

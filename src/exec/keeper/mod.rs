@@ -256,7 +256,8 @@ impl<'a> Keeper<'a> {
     }
 
     fn run(&mut self, job: &Job) -> Result<Outcome> {
-        let (started, in_container) = (Instant::now(), job.fence.is_some());
+        let started = Instant::now();
+        let in_container = job.fence.is_some();
         if job.durable {
             if self.note.metadata()?.len() > NOTE_BYTES_MAX {
                 self.note.set_len(0)?;
@@ -312,7 +313,9 @@ impl<'a> Keeper<'a> {
     /// Returns when the shell ends, even if a process that it started holds the pipe open.
     fn watch(&mut self, job: &Job, output: &mut PipeReader, capture: &mut Capture) -> Result<Exit> {
         let started = Instant::now();
-        let (mut open, mut reported, mut fresh) = (true, started, false);
+        let mut open = true;
+        let mut reported = started;
+        let mut fresh = false;
         loop {
             let left = Duration::from_millis(job.timeout_ms).saturating_sub(started.elapsed());
             if left.is_zero() {
@@ -331,13 +334,15 @@ impl<'a> Keeper<'a> {
                 return Ok(Exit::Stopped);
             }
             if has_output {
-                (open, fresh) = (capture.read(output)?, true);
+                open = capture.read(output)?;
+                fresh = true;
             }
             if let Some(exit) = self.launcher(job.fence.is_some()).exit(job.id) {
                 return Ok(exit);
             }
             if fresh && reported.elapsed() >= PROGRESS_EVERY {
-                (reported, fresh) = (Instant::now(), false);
+                reported = Instant::now();
+                fresh = false;
                 self.report(capture.last_line());
             }
         }
@@ -406,8 +411,9 @@ impl<'a> Keeper<'a> {
         let Some(job) = self.background.get(&id) else {
             return Ok(Response::Missing);
         };
-        let (in_container, capture, started) =
-            (job.in_container, job.capture.clone(), Instant::now());
+        let in_container = job.in_container;
+        let capture = job.capture.clone();
+        let started = Instant::now();
         let exit = loop {
             let launcher = self.launcher(in_container);
             let JobAction::Wait { timeout_ms } = action else {
@@ -415,9 +421,9 @@ impl<'a> Keeper<'a> {
                 break Exit::Stopped;
             };
             // The reading thread lets go of the capture once it has all the output.
-            if let Some(exit) = launcher
-                .exit(id)
-                .filter(|_| Arc::strong_count(&capture) == 2 && !launcher.lingers(id))
+            if let Some(exit) = launcher.exit(id)
+                && Arc::strong_count(&capture) == 2
+                && !launcher.lingers(id)
             {
                 break exit;
             }

@@ -139,7 +139,8 @@ fn has_landlock() -> bool {
 }
 
 fn enter_namespaces() -> Result<()> {
-    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    let uid = geteuid().as_raw();
+    let gid = getegid().as_raw();
     let own = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
     // In a user namespace, root would lose its access to other users' files.
     if uid != 0 || unshare(own).is_err() {
@@ -173,7 +174,6 @@ fn enter_namespaces() -> Result<()> {
     )?)
 }
 
-#[expect(clippy::disallowed_methods)]
 fn private_network(ports: &[u16]) -> Result<File> {
     let create = || -> Result<(File, Vec<TcpListener>)> {
         unshare(UnshareFlags::NEWNET)?;
@@ -200,10 +200,9 @@ fn private_network(ports: &[u16]) -> Result<File> {
     let (network, listeners) = created.map_err(|_| anyhow!("the thread panicked"))??;
     for (listener, port) in listeners.into_iter().zip(ports.to_vec()) {
         std::thread::spawn(move || {
-            listener
-                .incoming()
-                .flatten()
-                .for_each(|inner| _ = forward(inner, port));
+            for inner in listener.incoming().flatten() {
+                _ = forward(inner, port);
+            }
         });
     }
     Ok(network)

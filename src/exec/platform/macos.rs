@@ -80,7 +80,9 @@ pub fn kill_marked(variable: &str, value: &str) {
             .split_whitespace()
             .next()
             .and_then(|pid| Pid::from_raw(pid.parse().ok()?));
-        if let Some(pid) = pid.filter(|_| format!("{line} ").contains(&wanted)) {
+        if let Some(pid) = pid
+            && format!("{line} ").contains(&wanted)
+        {
             _ = kill_process(pid, Signal::KILL);
         }
     }

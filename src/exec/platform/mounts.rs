@@ -38,7 +38,6 @@ pub fn probe() -> io::Result<()> {
 }
 
 /// `paths` come parents first. The calling thread must have its own mount namespace.
-#[expect(clippy::disallowed_methods)]
 pub fn build(paths: &[(PathBuf, Access)]) -> Result<()> {
     let sockets = host_sockets();
     let devices = DEVICES
@@ -73,10 +72,11 @@ pub fn build(paths: &[(PathBuf, Access)]) -> Result<()> {
         };
         mounted.with_context(|| path.display().to_string())?;
     }
-    hidden
-        .into_iter()
-        .filter(|path| path.exists())
-        .try_for_each(|path| restrict(path, READ_ONLY, false))?;
+    for path in hidden {
+        if path.exists() {
+            restrict(path, READ_ONLY, false)?;
+        }
+    }
     // A read-only mount does not stop a connection to a socket.
     for socket in sockets
         .iter()

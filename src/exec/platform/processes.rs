@@ -44,7 +44,6 @@ fn processes_where(file: &str, matches: impl Fn(&[u8]) -> bool) -> Vec<Pid> {
 }
 
 /// Kills every process whose `variable` starts with `value`.
-#[expect(clippy::disallowed_methods)]
 pub fn kill_marked(variable: &str, value: &str) {
     let wanted = format!("{variable}={value}");
     let marked = |environment: &[u8]| {
@@ -58,9 +57,9 @@ pub fn kill_marked(variable: &str, value: &str) {
         if found.is_empty() {
             return;
         }
-        found
-            .into_iter()
-            .for_each(|pid| _ = process::kill_process(pid, Signal::KILL));
+        for pid in found {
+            _ = process::kill_process(pid, Signal::KILL);
+        }
     }
 }
 

@@ -54,7 +54,10 @@ mod tests {
         ];
         let found = arguments(&paths, false);
         assert_eq!(found[..3], ["-DP0=/w\")(allow", "-DP1=/w/.env", "-p"]);
-        assert!(found[3].ends_with("(deny file-read-data (subpath (param \"P1\"))) (deny file-write* (subpath (param \"P1\")))\n"));
+        assert!(found[3].ends_with(
+            "(deny file-read-data (subpath (param \"P1\"))) \
+             (deny file-write* (subpath (param \"P1\")))\n"
+        ));
         assert!(!found[3].contains("/w") && !found[3].contains("(remote ip)"));
     }
 }

@@ -88,7 +88,11 @@ impl Terms {
         }
         let has_passed = result.counts.is_some_and(|counts| counts.passed > 0);
         (failures.is_empty() || !has_passed).then(|| {
-            format!("`{}` shows no single tests that pass and fail, so only `approve` can accept its failure.", result.command)
+            format!(
+                "`{}` shows no single tests that pass and fail, so only `approve` can accept its \
+                 failure.",
+                result.command
+            )
         })
     }
 

@@ -292,7 +292,8 @@ impl State {
                 (None, _) => false,
             };
             // A mode that the user has set meanwhile stays.
-            let to = match (own.get(path).filter(|_| !was_changed), from) {
+            let own_bits = if was_changed { None } else { own.get(path) };
+            let to = match (own_bits, from) {
                 (Some(Some(bits)), _) => Some(*bits),
                 (_, Some(Bits::Folder(bits) | Bits::EmptyFolder(bits))) => Some(Bits::Folder(bits)),
                 (Some(None), Some(Bits::File(_))) if !deleted.contains(path) => {

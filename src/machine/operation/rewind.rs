@@ -162,7 +162,8 @@ impl State {
             .partition(|change| change.new.is_some());
         if !unknown.is_empty() {
             let text = format!(
-                "Only your own version of these is kept, so they stay as they are until a rollback goes back before the run changed them: {}.",
+                "Only your own version of these is kept, so they stay as they are until a \
+                 rollback goes back before the run changed them: {}.",
                 first_paths(unknown.iter().map(|change| &change.path), 8)
             );
             notes.push(Event::Noted { text });
@@ -207,7 +208,8 @@ fn tree_without_the_run(
     }
     if !mended.is_empty() {
         let text = format!(
-            "The run's lines in these were edited while a check ran. Those edits go too, and `undo` brings them back: {}.",
+            "The run's lines in these were edited while a check ran. Those edits go too, and \
+             `undo` brings them back: {}.",
             first_paths(&mended, 20)
         );
         notes.push(Event::Noted { text });

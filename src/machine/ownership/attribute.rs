@@ -322,7 +322,8 @@ impl State {
         }
         if !saved.is_empty() {
             found.notes.push(format!(
-                "The run has changed or removed these, which no diff shows. `discard` and `rollback` put them back: {}.",
+                "The run has changed or removed these, which no diff shows. `discard` and \
+                 `rollback` put them back: {}.",
                 first_paths(&saved, 8)
             ));
         }

@@ -53,8 +53,9 @@ pub struct App {
 }
 
 pub fn run(agent: &Agent, mut session: Session) -> Result<()> {
-    let ((notes, inbox), (orders, order_inbox), (handled, handled_inbox)) =
-        (mpsc::channel(), mpsc::channel(), mpsc::channel::<()>());
+    let (notes, inbox) = mpsc::channel();
+    let (orders, order_inbox) = mpsc::channel();
+    let (handled, handled_inbox) = mpsc::channel::<()>();
     let built_in = COMMANDS
         .iter()
         .map(|(name, what)| (name.to_string(), what.to_string()));
@@ -94,7 +95,9 @@ pub fn run(agent: &Agent, mut session: Session) -> Result<()> {
         leaving: false,
         quit: false,
     };
-    let (signals, on_signal, on_key) = (Interrupt::unnamed()?, notes.clone(), notes.clone());
+    let signals = Interrupt::unnamed()?;
+    let on_signal = notes.clone();
+    let on_key = notes.clone();
     signals.raise_on_signals()?;
     std::thread::spawn(move || {
         signals.wait();
@@ -153,7 +156,8 @@ pub fn run(agent: &Agent, mut session: Session) -> Result<()> {
 
 impl App {
     pub fn order(&mut self, order: Order) {
-        (self.outstanding, self.interrupted) = (self.outstanding + 1, false);
+        self.outstanding += 1;
+        self.interrupted = false;
         _ = self.orders.send(order);
     }
 
@@ -232,11 +236,10 @@ impl App {
     }
 
     /// A question that is open stays open, for `--continue`.
-    #[expect(clippy::disallowed_methods)]
     fn leave(mut self) {
-        self.work
-            .iter()
-            .for_each(|(interrupt, _)| interrupt.raise(Halt::Interrupt));
+        if let Some((interrupt, _)) = &self.work {
+            interrupt.raise(Halt::Interrupt);
+        }
         let farewell = if self.status.run.is_some() {
             dim("`codeagent --continue` picks this conversation up.")
         } else {

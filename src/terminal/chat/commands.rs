@@ -220,14 +220,12 @@ impl Session {
     }
 
     fn resume(&mut self, view: &mut dyn View) -> Result<()> {
-        let (agent, filter) = (
-            &self.talk.agent,
-            Filter {
-                dir: Some(&self.config.root),
-                limit: Some(PICKED_FROM_MAX),
-                ..Filter::default()
-            },
-        );
+        let agent = &self.talk.agent;
+        let filter = Filter {
+            dir: Some(&self.config.root),
+            limit: Some(PICKED_FROM_MAX),
+            ..Filter::default()
+        };
         let mut earlier = agent
             .store()?
             .list(&Filter {

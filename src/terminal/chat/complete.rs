@@ -36,7 +36,9 @@ impl Completer {
             note: note.to_owned(),
             replaces: word.len(),
         };
-        if let Some(start) = word.strip_prefix('/').filter(|_| word == before_cursor) {
+        if let Some(start) = word.strip_prefix('/')
+            && word == before_cursor
+        {
             return self
                 .commands
                 .iter()

@@ -97,7 +97,8 @@ impl Editor {
 
     /// Returns whether there was a line to move to.
     pub fn move_line(&mut self, up: bool) -> bool {
-        let (start, end) = (self.line_start(self.cursor), self.line_end(self.cursor));
+        let start = self.line_start(self.cursor);
+        let end = self.line_end(self.cursor);
         let target = if up {
             start.checked_sub(1).map(|end| self.line_start(end))
         } else {
@@ -115,10 +116,8 @@ impl Editor {
     }
 
     pub fn key(&mut self, key: KeyEvent) {
-        let (control, alt) = (
-            key.modifiers.contains(KeyModifiers::CONTROL),
-            key.modifiers.contains(KeyModifiers::ALT),
-        );
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let alt = key.modifiers.contains(KeyModifiers::ALT);
         match (key.code, control, alt) {
             (KeyCode::Left, false, false) | (KeyCode::Char('b'), true, _) => {
                 self.cursor = self.left();
@@ -168,7 +167,6 @@ mod tests {
     use super::*;
 
     #[test]
-    #[expect(clippy::disallowed_methods)]
     fn edits_by_grapheme_word_and_line() {
         for (text, keys, expected) in [
             ("ae\u{301}", "h", "a|"),
@@ -179,9 +177,9 @@ mod tests {
         ] {
             let mut editor = Editor::default();
             editor.insert(text);
-            keys.chars().for_each(|key| {
+            for key in keys.chars() {
                 editor.key(KeyEvent::new(KeyCode::Char(key), KeyModifiers::CONTROL));
-            });
+            }
             editor.insert("|");
             assert_eq!(editor.text(), expected);
         }

@@ -73,7 +73,8 @@ impl History {
 
     /// The latest first.
     pub fn search(&self, query: &str) -> Vec<String> {
-        let (query, mut seen) = (query.to_lowercase(), std::collections::HashSet::new());
+        let query = query.to_lowercase();
+        let mut seen = std::collections::HashSet::new();
         self.entries
             .iter()
             .rev()

@@ -35,21 +35,22 @@ impl App {
 
     fn key(&mut self, key: KeyEvent) -> Result<()> {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
-        let (leaving, empty) = (
-            std::mem::take(&mut self.leaving),
-            self.editor.text().is_empty(),
-        );
+        let leaving = std::mem::take(&mut self.leaving);
+        let empty = self.editor.text().is_empty();
         let stops = key.code == KeyCode::Esc || control && key.code == KeyCode::Char('c');
         match key.code {
             _ if stops && self.dialog.is_some() => self.dismiss(),
             _ if self.dialog.is_some() => self.dialog_key(key),
             KeyCode::Esc if self.searching || !self.suggestions.is_empty() => {
-                (self.searching, self.suggestions) = (false, Vec::new());
+                self.searching = false;
+                self.suggestions = Vec::new();
             }
             _ if stops && self.outstanding > 0 => self.interrupt(),
             KeyCode::Char('c') if control => {
-                (self.leaving, self.quit, self.searching, self.suggestions) =
-                    (empty, empty && leaving, false, Vec::new());
+                self.leaving = empty;
+                self.quit = empty && leaving;
+                self.searching = false;
+                self.suggestions = Vec::new();
                 self.history.add(&self.editor.take());
             }
             KeyCode::Char('d') if control && empty => self.quit = true,
@@ -87,19 +88,16 @@ impl App {
         Ok(())
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn interrupt(&mut self) {
         self.interrupted = true;
-        self.work
-            .iter()
-            .for_each(|(interrupt, _)| interrupt.raise(Halt::Interrupt));
+        if let Some((interrupt, _)) = &self.work {
+            interrupt.raise(Halt::Interrupt);
+        }
     }
 
     fn suggest(&mut self) {
-        let (typed, replaces) = (
-            self.editor.before_cursor(),
-            self.editor.before_cursor().len(),
-        );
+        let typed = self.editor.before_cursor();
+        let replaces = typed.len();
         let earlier = |text| Suggestion {
             text,
             note: String::new(),
@@ -152,14 +150,16 @@ impl App {
     }
 
     fn submit(&mut self) -> Result<()> {
-        let (text, working) = (self.editor.text().trim().to_owned(), self.work.is_some());
+        let text = self.editor.text().trim().to_owned();
+        let working = self.work.is_some();
         self.searching = false;
-        match self
-            .status
-            .run
-            .as_ref()
-            .filter(|_| working && !text.starts_with(['/', '!']))
-        {
+        let is_message = !text.starts_with(['/', '!']);
+        let queue_for = if working && is_message {
+            self.status.run.as_ref()
+        } else {
+            None
+        };
+        match queue_for {
             _ if text == "/exit" => self.quit = true,
             _ if text.is_empty() && self.outstanding > 0 => {}
             // Straight to the database: the agent's thread may be busy for minutes.
@@ -185,7 +185,6 @@ impl App {
         Ok(())
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn next_mode(&mut self) -> Result<()> {
         let mode = MODES
             .iter()
@@ -195,11 +194,13 @@ impl App {
             .copied()
             .unwrap_or_default();
         self.status.mode = mode;
-        if let Some(run) = self.status.run.as_ref().filter(|_| self.work.is_some()) {
+        if let Some(run) = &self.status.run
+            && self.work.is_some()
+        {
             let store = self.agent.store()?;
-            mode_events(mode)
-                .iter()
-                .try_for_each(|event| store.post(&run.id, event))?;
+            for event in mode_events(mode) {
+                store.post(&run.id, &event)?;
+            }
         }
         let interrupted = self.interrupted;
         self.order(Order::SetMode(mode));
@@ -234,7 +235,9 @@ impl App {
         if dialog.choices.is_empty() {
             self.set_aside = Some(std::mem::take(&mut self.editor));
         }
-        (self.selected, self.searching, self.suggestions) = (0, false, Vec::new());
+        self.selected = 0;
+        self.searching = false;
+        self.suggestions = Vec::new();
         self.dialog = Some((dialog, Instant::now()));
         self.guard_dialog();
     }
@@ -244,7 +247,8 @@ impl App {
         if let Some((dialog, counts_from)) =
             self.dialog.as_mut().filter(|(dialog, _)| dialog.guarded)
         {
-            (self.selected, *counts_from) = (dialog.choices.len(), Instant::now() + TYPE_AHEAD);
+            self.selected = dialog.choices.len();
+            *counts_from = Instant::now() + TYPE_AHEAD;
         }
     }
 
@@ -263,10 +267,8 @@ impl App {
             *counts_from = Instant::now() + TYPE_AHEAD;
             return self.set_aside.as_mut().unwrap_or(&mut self.editor).key(key);
         }
-        let (choices, wants_text) = (
-            dialog.choices.len(),
-            dialog.choices.is_empty() || self.writes_note,
-        );
+        let choices = dialog.choices.len();
+        let wants_text = dialog.choices.is_empty() || self.writes_note;
         let keyed = dialog
             .choices
             .iter()
@@ -281,7 +283,8 @@ impl App {
             (KeyCode::Enter, _) if wants_text || !refuses => self.answer(),
             _ if wants_text => self.editor.key(key),
             (KeyCode::Enter, _) => {
-                (self.writes_note, self.set_aside) = (true, Some(std::mem::take(&mut self.editor)));
+                self.writes_note = true;
+                self.set_aside = Some(std::mem::take(&mut self.editor));
             }
             (KeyCode::Up, _) => self.select(-1, choices),
             (KeyCode::Down | KeyCode::Tab, _) => self.select((!undecided).into(), choices),
@@ -312,7 +315,8 @@ impl App {
             .set_aside
             .take()
             .map(|draft| std::mem::replace(&mut self.editor, draft).take());
-        (self.writes_note, self.selected) = (false, 0);
+        self.writes_note = false;
+        self.selected = 0;
         Some((self.dialog.take()?.0, typed.unwrap_or_default()))
     }
 }

@@ -16,7 +16,9 @@ const PARTIAL_ROWS_MAX: usize = 4;
 
 /// `text` in rows of at most `width`, and where the byte `cursor` falls.
 fn wrap(text: &str, cursor: usize, width: usize) -> (Vec<String>, (usize, usize)) {
-    let (mut rows, mut used, mut place) = (vec![String::new()], 0, None);
+    let mut rows = vec![String::new()];
+    let mut used = 0;
+    let mut place = None;
     for (at, grapheme) in text.grapheme_indices(true).chain([(text.len(), "")]) {
         let shown = if grapheme == "\t" {
             "  ".into()
@@ -160,7 +162,10 @@ impl App {
     }
 
     fn progress_rows(&self, width: usize) -> Vec<String> {
-        let Some((_, since)) = self.work.as_ref().filter(|_| self.dialog.is_none()) else {
+        if self.dialog.is_some() {
+            return vec![String::new()];
+        }
+        let Some((_, since)) = &self.work else {
             return vec![String::new()];
         };
         let activity = &self.activity;

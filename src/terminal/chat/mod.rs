@@ -101,11 +101,10 @@ impl View for Plain {
     }
 
     /// Ctrl-C ends the program here, which loses nothing.
-    #[expect(clippy::disallowed_methods)]
     fn begin(&mut self, _: &Interrupt, state: Option<&State>) {
-        state
-            .into_iter()
-            .for_each(|state| self.printer.follow(&self.agent.dirs, state));
+        if let Some(state) = state {
+            self.printer.follow(&self.agent.dirs, state);
+        }
     }
 
     fn status(&mut self, _: Status) {}

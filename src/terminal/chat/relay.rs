@@ -127,13 +127,12 @@ impl View for Relay {
         .0
     }
 
-    #[expect(clippy::disallowed_methods)]
     fn begin(&mut self, interrupt: &Interrupt, state: Option<&State>) {
         self.narrator = state.map(Narrator::resuming).unwrap_or_default();
         self.narrator.shows_diffs = true;
-        state
-            .into_iter()
-            .for_each(|state| self.status(Status::of(state)));
+        if let Some(state) = state {
+            self.status(Status::of(state));
+        }
         self.send(Note::Began(interrupt.clone()));
         self.doing("working");
     }

@@ -80,7 +80,8 @@ impl Screen {
             return;
         }
         // After a resize, the terminal has wrapped our rows anew.
-        let (columns, (row, column)) = (size().0, self.shown.cursor);
+        let columns = size().0;
+        let (row, column) = self.shown.cursor;
         let above = self
             .shown
             .rows

@@ -192,7 +192,8 @@ impl Session {
     }
 
     fn greet(&mut self, view: &mut dyn View) -> Result<()> {
-        let (cwd, home) = (self.cwd(), &self.talk.agent.dirs.home);
+        let cwd = self.cwd();
+        let home = &self.talk.agent.dirs.home;
         let folder = cwd
             .strip_prefix(home)
             .map_or(cwd.display().to_string(), |inner| {
@@ -220,7 +221,8 @@ impl Session {
         let store = self.talk.agent.store()?;
         let state = self.run()?.state();
         let mut narrator = Narrator::resuming(state);
-        (narrator.shows_messages, narrator.shows_diffs) = (true, true);
+        narrator.shows_messages = true;
+        narrator.shows_diffs = true;
         let skipped = state.seq.saturating_sub(REPLAYED_ENTRIES_MAX);
         let mut lines = if skipped > 0 {
             dim(format!(

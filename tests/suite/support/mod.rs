@@ -25,7 +25,19 @@ pub const CALCULATOR: &[(&str, &str)] = &[
     ),
     (
         "test_calc.py",
-        "import unittest\n\nimport calc\n\n\nclass Calc(unittest.TestCase):\n    def test_add(self):\n        self.assertEqual(calc.add(2, 3), 5)\n\n    def test_double(self):\n        self.assertEqual(calc.double(4), 8)\n",
+        concat!(
+            "import unittest\n",
+            "\n",
+            "import calc\n",
+            "\n",
+            "\n",
+            "class Calc(unittest.TestCase):\n",
+            "    def test_add(self):\n",
+            "        self.assertEqual(calc.add(2, 3), 5)\n",
+            "\n",
+            "    def test_double(self):\n",
+            "        self.assertEqual(calc.double(4), 8)\n",
+        ),
     ),
 ];
 
@@ -122,15 +134,13 @@ impl Rig {
         rig
     }
 
-    #[expect(clippy::disallowed_methods)]
     pub fn without_git(files: &[(&str, &str)]) -> Self {
-        let (scratch, model) = (tempfile::tempdir().unwrap(), Model::start());
+        let scratch = tempfile::tempdir().unwrap();
+        let model = Model::start();
         let root = scratch.path().canonicalize().unwrap();
-        let (home, repo, state) = (
-            root.join("home"),
-            root.join("home/project"),
-            root.join("home/state"),
-        );
+        let home = root.join("home");
+        let repo = root.join("home/project");
+        let state = root.join("home/state");
         let own = |name: &str, place: &str| {
             (
                 name.to_owned(),
@@ -162,11 +172,22 @@ impl Rig {
             user: None,
         };
         std::fs::create_dir_all(&rig.repo).unwrap();
-        rig.put("../.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
+        rig.put(
+            "../.gitconfig",
+            concat!(
+                "[user]\n",
+                "name = Test\n",
+                "email = test@example.invalid\n",
+                "[init]\n",
+                "defaultBranch = main\n",
+                "[protocol \"file\"]\n",
+                "allow = always\n",
+            ),
+        );
         rig.settings("");
-        files
-            .iter()
-            .for_each(|(path, content)| rig.put(path, content));
+        for (path, content) in files {
+            rig.put(path, content);
+        }
         rig
     }
 
@@ -175,7 +196,10 @@ impl Rig {
         test(&make());
         if rustix::process::geteuid().is_root() {
             let mut rig = make();
-            rig.sh(&format!("chown -R {NOBODY}:{NOBODY} ../.. && (ln {BINARY} ../../codeagent || cp {BINARY} ../../codeagent)"));
+            rig.sh(&format!(
+                "chown -R {NOBODY}:{NOBODY} ../.. && \
+                 (ln {BINARY} ../../codeagent || cp {BINARY} ../../codeagent)"
+            ));
             rig.env
                 .insert("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into());
             rig.user = Some(NOBODY);
@@ -212,7 +236,6 @@ impl Rig {
         self.root.join(name).display().to_string()
     }
 
-    #[expect(clippy::disallowed_methods)]
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command
@@ -220,9 +243,9 @@ impl Rig {
             .env_clear()
             .envs(&self.env)
             .stdin(Stdio::null());
-        self.user
-            .into_iter()
-            .for_each(|user| _ = command.uid(user).gid(user));
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command
     }
 
@@ -302,7 +325,10 @@ impl Rig {
 
     /// Everything that is the user's own: files, index, branches, stash and settings.
     pub fn users_things(&self) -> String {
-        self.sh("GIT_OPTIONAL_LOCKS=0 git status --porcelain; git diff HEAD; git ls-files -s; git stash list; cat .git/config; git for-each-ref | grep -v codeagent/")
+        self.sh(
+            "GIT_OPTIONAL_LOCKS=0 git status --porcelain; git diff HEAD; git ls-files -s; \
+             git stash list; cat .git/config; git for-each-ref | grep -v codeagent/",
+        )
     }
 }
 

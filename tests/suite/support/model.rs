@@ -150,9 +150,21 @@ impl Request {
     }
 
     pub fn answer(&self, turn: &Turn) -> Response {
-        let call = |(index, (name, arguments)): (usize, &(String, String))| json!({"index": index, "id": format!("call_{}_{index}", self.turn()), "function": {"name": name, "arguments": arguments}});
-        let delta = json!({"content": turn.text, "tool_calls": turn.calls.iter().enumerate().map(call).collect::<Vec<_>>()});
-        let closing = json!({"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": self.tokens(), "completion_tokens": 20}});
+        let call = |(index, (name, arguments)): (usize, &(String, String))| {
+            json!({
+                "index": index,
+                "id": format!("call_{}_{index}", self.turn()),
+                "function": {"name": name, "arguments": arguments},
+            })
+        };
+        let delta = json!({
+            "content": turn.text,
+            "tool_calls": turn.calls.iter().enumerate().map(call).collect::<Vec<_>>(),
+        });
+        let closing = json!({
+            "choices": [{"delta": {}, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": self.tokens(), "completion_tokens": 20},
+        });
         let body = format!(
             "data: {}\n\ndata: {closing}\n\ndata: [DONE]\n\n",
             json!({"choices": [{"delta": delta}]})
@@ -244,10 +256,8 @@ fn serve(mut stream: TcpStream, shared: &Mutex<(Handler, Vec<Request>)>) -> Opti
         .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut raw = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut raw).ok()?;
-    let (raw, path) = (
-        String::from_utf8(raw).expect("a request is UTF-8"),
-        head.first()?.split(' ').nth(1)?.to_owned(),
-    );
+    let raw = String::from_utf8(raw).expect("a request is UTF-8");
+    let path = head.first()?.split(' ').nth(1)?.to_owned();
     let request = Request {
         path,
         head: head.join("\n"),
