@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Shared;
 use super::fence::Fencing;
@@ -24,6 +24,8 @@ pub struct Commands {
     next_job: u64,
     /// It has a keeper of its own, beside that of the model's commands.
     is_in_background: bool,
+    /// In place of the user's temporary folder.
+    scratch: Option<tempfile::TempDir>,
     pub(super) fencing: Fencing,
     /// For the person, with the next events.
     pub(super) notes: Vec<String>,
@@ -57,12 +59,17 @@ fn environment(shared: &Shared) -> Environment {
 }
 
 impl Commands {
-    pub(super) fn in_background() -> Self {
-        Self {
+    pub(super) fn in_background(shared: &Shared) -> Result<Self> {
+        // A runner that tidies its temporary files trips over those of another run of itself.
+        let folders = shared.temporary_folders();
+        let scratch =
+            tempfile::tempdir_in(folders.first().context("there is no temporary folder")?)?;
+        Ok(Self {
             is_in_background: true,
+            scratch: Some(scratch),
             next_job: BACKGROUND_JOBS,
             ..Self::default()
-        }
+        })
     }
 
     /// The names of those that look like credentials.
@@ -140,6 +147,9 @@ impl Commands {
     ) -> Job {
         self.next_job += 1;
         let mut env = self.fencing.variables_for(shared, root);
+        if let Some(scratch) = &self.scratch {
+            env.push(("TMPDIR".into(), scratch.path().display().to_string()));
+        }
         if grants.is_superset(&[Grant::Network, Grant::Secrets].into()) {
             env.extend(environment(shared).withheld);
         }

@@ -133,7 +133,7 @@ fn work(
     around: &Surroundings,
     results: &Sender<Event>,
 ) -> Result<()> {
-    let mut commands = Commands::in_background();
+    let mut commands = Commands::in_background(shared)?;
     if commands.tier(shared)? != crate::exec::Tier::Full {
         return Ok(());
     }
