@@ -6,7 +6,7 @@ use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// It honours proxy variables and the system's certificates.
+/// A client for requests to `address`. It honours proxy variables and the system's certificates.
 pub fn client_for(address: &str) -> reqwest::ClientBuilder {
     #[expect(
         deprecated,
@@ -16,24 +16,29 @@ pub fn client_for(address: &str) -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("codeagent/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT);
-    let url = Url::parse(address).ok();
-    let local = url
-        .as_ref()
-        .and_then(Url::host)
-        .is_some_and(|host| match host {
-            Host::Domain(name) => name == "localhost",
-            Host::Ipv4(address) => address.is_loopback(),
-            Host::Ipv6(address) => address.is_loopback(),
-        });
-    match (local, address.starts_with("http://")) {
+    if !is_loopback(address) {
+        return builder;
+    }
+    if address.starts_with("http://") {
         // Loading the certificates takes longer than all the rest of a start.
-        (true, true) => builder.no_proxy().tls_certs_only([]),
-        (true, false) => builder.no_proxy(),
-        _ => builder,
+        return builder.no_proxy().tls_certs_only([]);
+    }
+    builder.no_proxy()
+}
+
+fn is_loopback(address: &str) -> bool {
+    let Ok(url) = Url::parse(address) else {
+        return false;
+    };
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
     }
 }
 
-/// For one blocking caller; it starts no thread.
+/// An async runtime for one blocking caller. It starts no thread.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -1,14 +1,19 @@
-//! Text as editors save it: UTF-8, or UTF-16 with a byte order mark, with any line endings.
+//! Reads text as editors save it: UTF-8, or UTF-16 with a byte order mark, with Unix or Windows
+//! line endings.
 
 use std::io::{self, Read};
 use std::path::Path;
 
 const TEXT_BYTES_MAX: u64 = 64 << 20;
 
+/// The text, with `\n` for each `\r\n`. Bytes that are not valid become U+FFFD.
 pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+    // A byte order mark overrides the encoding that is named here.
+    let (text, _encoding, _had_errors) = encoding_rs::UTF_8.decode(bytes);
+    text.replace("\r\n", "\n")
 }
 
+/// Reads a file of at most 64 MB, and decodes it with [`decode`].
 pub fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path)?;

@@ -3,225 +3,210 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use agent_client_protocol::v1::schema::{RequestPermissionRequest, SessionNotification};
-use serde_json::{Value, json};
+use agent_client_protocol::v1::schema::{
+    self as protocol, ContentBlock, ContentChunk, PermissionOption, PermissionOptionKind,
+    PlanEntry, PlanEntryPriority, PlanEntryStatus, RequestPermissionOutcome,
+    RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, ToolCallContent,
+    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
+};
 
+use super::calls::{self, CallTiming};
 use crate::config::{Dirs, allow_always};
-use crate::domain::*;
+use crate::domain::{
+    Answer, CheckStatus, Decision, Entry, Event, Memo, Place, PlanItem, PlanStatus, Prompt, Reply,
+    ToolCall, ToolResult, Verdict,
+};
 use crate::engine::{ATTACHMENT, Agent, Frontend, Live, Question};
 use crate::machine::State;
-use crate::tools::{self, Call};
 
-pub type Connection = agent_client_protocol::v1::ConnectionTo<agent_client_protocol::Client>;
+// The ids of the options in a permission request.
+const ALLOW_ONCE: &str = "allow_once";
+const ALLOW_ALWAYS: &str = "allow_always";
+const REJECT_ONCE: &str = "reject_once";
 
+pub type EditorConnection = agent_client_protocol::v1::ConnectionTo<agent_client_protocol::Client>;
+
+/// The front end of one session, for one turn or for the replay of its history.
 pub struct Updates {
-    connection: Connection,
-    session: String,
+    connection: EditorConnection,
+    session: SessionId,
     dirs: Dirs,
     place: Place,
     prompt: Arc<Prompt>,
-    /// For each open call that changes files, what it changes.
-    diffs: HashMap<String, Vec<Value>>,
-    check: u64,
-    /// The events are from the past: nothing was streamed, and the person's words are wanted too.
-    pub replaying: bool,
-}
-
-fn text_content(text: &str) -> Value {
-    json!({"type": "content", "content": {"type": "text", "text": format!("````\n{text}\n````")}})
+    /// For each open call, by its id: the changes that it makes to files.
+    diffs: HashMap<String, Vec<ToolCallContent>>,
+    /// The `seq` of the entry that started the latest check. Checks are shown as tool calls.
+    check_seq: u64,
+    timing: CallTiming,
 }
 
 impl Updates {
-    pub fn new(connection: Connection, session: &str, agent: &Agent, state: &State) -> Self {
-        let dirs = agent.dirs.clone();
-        let place = state.run.place.clone();
-        let prompt = state.prompt.clone().unwrap_or_default();
+    pub fn new(
+        connection: EditorConnection,
+        session: &SessionId,
+        agent: &Agent,
+        state: &State,
+    ) -> Self {
         Self {
             connection,
-            session: session.to_owned(),
-            dirs,
-            place,
-            prompt,
+            session: session.clone(),
+            dirs: agent.dirs.clone(),
+            place: state.run.place.clone(),
+            prompt: state.prompt.clone().unwrap_or_default(),
             diffs: HashMap::new(),
-            check: 0,
-            replaying: false,
+            check_seq: 0,
+            timing: CallTiming::Live,
         }
     }
 
-    fn send(&self, kind: &str, mut update: Value) {
-        update["sessionUpdate"] = kind.into();
-        match serde_json::from_value::<SessionNotification>(
-            json!({"sessionId": self.session, "update": update}),
-        ) {
-            Ok(notification) => _ = self.connection.send_notification(notification),
-            Err(error) => tracing::error!("an update does not fit the protocol: {error}"),
-        }
-    }
-
-    fn chunk(&self, kind: &str, text: &str) {
-        if !text.is_empty() {
-            self.send(kind, json!({"content": {"type": "text", "text": text}}));
-        }
-    }
-
-    pub fn say(&self, text: &str) {
-        self.chunk("agent_message_chunk", text);
-    }
-
-    fn describe(&self, call: &ToolCall) -> Value {
-        let (tool, subject) = tools::describe(call, &self.prompt);
-        let parsed = Call::parse(call, &self.prompt).ok();
-        let kind = match tool.as_str() {
-            "read_file" => "read",
-            "write_file" | "edit_file" | "apply_patch" => "edit",
-            "grep" | "glob" | "symbols" => "search",
-            "shell" | "job" | "run_checks" => "execute",
-            "web_fetch" | "web_search" => "fetch",
-            "plan" | "agent" => "think",
-            _ => "other",
-        };
-        let absolute = |path: &str| crate::policy::normalize(&self.place.cwd().join(path));
-        let diff = |path: &str, old: Option<&str>, new: &str| {
-            json!({
-                "type": "diff",
-                "path": absolute(path),
-                "oldText": old,
-                "newText": new,
-            })
-        };
-        let diffs: Vec<Value> = match &parsed {
-            Some(Call::EditFile(call)) => call
-                .edits
-                .iter()
-                .map(|edit| diff(&call.path, Some(&edit.old_string), &edit.new_string))
-                .collect(),
-            Some(Call::WriteFile(call)) => {
-                let old = (!self.replaying)
-                    .then(|| crate::workspace::resolve(&absolute(&call.path)))
-                    .filter(|real| real.starts_with(&self.place.workdir) && real.is_file());
-                let old = old
-                    .filter(|real| !crate::policy::is_secret_name(real))
-                    .and_then(|real| std::fs::read_to_string(real).ok());
-                vec![diff(&call.path, old.as_deref(), &call.content)]
+    /// Sends a session's history. Unlike a live turn, that includes the person's words, and the
+    /// model's replies in one piece.
+    pub fn replay(mut self, entries: &[Entry], state: &State) {
+        self.timing = CallTiming::Replayed;
+        for entry in entries {
+            match &entry.event {
+                Event::RunCreated { run } => self.repeat_person(&run.task),
+                Event::MessageSent { text, .. } => self.repeat_person(text),
+                Event::ModelReplied { reply, .. } => self.say(&reply.text),
+                _ => {}
             }
-            Some(Call::ApplyPatch(files)) => files
-                .iter()
-                .flat_map(|file| {
-                    file.operation
-                        .texts()
-                        .into_iter()
-                        .map(|(old, new)| diff(&file.path, Some(old), new))
-                })
-                .collect(),
-            _ => Vec::new(),
-        };
-        let locations: Vec<_> = parsed
-            .iter()
-            .flat_map(Call::paths)
-            .map(|path| json!({"path": absolute(path)}))
-            .collect();
-        let input = serde_json::from_str::<Value>(&call.arguments).ok();
-        json!({
-            "toolCallId": call.id,
-            "title": format!("{tool} {subject}").trim(),
-            "kind": kind,
-            "status": "pending",
-            "content": diffs,
-            "locations": locations,
-            "rawInput": input,
-        })
+            self.event(entry, state);
+        }
     }
 
-    fn close(&mut self, id: &str, failed: bool, output: &str) {
-        let diffs = self
-            .diffs
-            .remove(id)
-            .filter(|diffs| !failed && !diffs.is_empty());
-        let content = diffs.unwrap_or_else(|| vec![text_content(output)]);
-        let status = if failed { "failed" } else { "completed" };
-        self.send(
-            "tool_call_update",
-            json!({"toolCallId": id, "status": status, "content": content}),
+    /// Adds text to the agent's message.
+    pub fn say(&self, text: &str) {
+        self.send_text(SessionUpdate::AgentMessageChunk, text);
+    }
+
+    fn repeat_person(&self, message: &str) {
+        let typed = message.split(ATTACHMENT).next().unwrap_or_default();
+        self.send_text(SessionUpdate::UserMessageChunk, typed);
+    }
+
+    fn send_text(&self, as_update: fn(ContentChunk) -> SessionUpdate, text: &str) {
+        if !text.is_empty() {
+            self.send(as_update(ContentChunk::new(ContentBlock::from(text))));
+        }
+    }
+
+    fn send(&self, update: SessionUpdate) {
+        let notification = SessionNotification::new(self.session.clone(), update);
+        _ = self.connection.send_notification(notification);
+    }
+
+    fn describe(&self, call: &ToolCall) -> protocol::ToolCall {
+        calls::describe(call, &self.prompt, &self.place, self.timing)
+    }
+
+    fn announce_calls(&mut self, reply: &Reply) {
+        for call in &reply.calls {
+            let described = self.describe(call);
+            self.diffs
+                .insert(call.id.clone(), described.content.clone());
+            self.send(SessionUpdate::ToolCall(described));
+        }
+    }
+
+    fn update_call(&self, id: &str, fields: ToolCallUpdateFields) {
+        let update = ToolCallUpdate::new(id.to_owned(), fields);
+        self.send(SessionUpdate::ToolCallUpdate(update));
+    }
+
+    /// An edit that succeeded goes on showing its diffs. Any other call shows `output`.
+    fn close_call(&mut self, id: &str, status: ToolCallStatus, output: &str) {
+        let diffs = self.diffs.remove(id).unwrap_or_default();
+        let content = if status == ToolCallStatus::Completed && !diffs.is_empty() {
+            diffs
+        } else {
+            vec![code_block(output)]
+        };
+        let fields = ToolCallUpdateFields::new().status(status).content(content);
+        self.update_call(id, fields);
+    }
+
+    fn finish_call(&mut self, id: &str, result: &ToolResult) {
+        let status = if result.failed {
+            ToolCallStatus::Failed
+        } else {
+            ToolCallStatus::Completed
+        };
+        self.close_call(id, status, &result.output);
+        if let Some(Memo::Plan(items)) = result.memos.first() {
+            let entries = items.iter().map(plan_entry).collect();
+            self.send(SessionUpdate::Plan(protocol::Plan::new(entries)));
+        }
+    }
+
+    fn check_id(&self) -> String {
+        format!("check-{}", self.check_seq)
+    }
+
+    fn start_check(&mut self, seq: u64, command: &str) {
+        self.check_seq = seq;
+        let call = protocol::ToolCall::new(self.check_id(), format!("check {command}"))
+            .kind(ToolKind::Execute)
+            .status(ToolCallStatus::InProgress);
+        self.send(SessionUpdate::ToolCall(call));
+    }
+
+    fn finish_check(&mut self, outcome: CheckStatus) {
+        let status = if outcome == CheckStatus::Pass {
+            ToolCallStatus::Completed
+        } else {
+            ToolCallStatus::Failed
+        };
+        self.close_call(&self.check_id(), status, &outcome.to_string());
+    }
+
+    /// Asks the person. `None` if the editor does not answer, or the turn is stopped first.
+    fn request_permission(&self, question: &Question) -> Option<RequestPermissionOutcome> {
+        let decision = question.decision;
+        let mut call = self.describe(question.call);
+        let grounds = format!("{}: {}", decision.rule, decision.reason);
+        call.content.push(code_block(&grounds));
+        let request = RequestPermissionRequest::new(
+            self.session.clone(),
+            ToolCallUpdate::from(call),
+            permission_options(decision),
         );
+        let runtime = crate::net::runtime().ok()?;
+        let pending = self.connection.send_request(request).block_task();
+        match runtime.block_on(question.interrupt.guard(pending)) {
+            Ok(Ok(response)) => Some(response.outcome),
+            _ => None,
+        }
     }
 }
 
 impl Frontend for Updates {
     fn event(&mut self, entry: &Entry, _: &State) {
         match &entry.event {
-            Event::RunCreated { run } if self.replaying => self.chunk(
-                "user_message_chunk",
-                run.task.split(ATTACHMENT).next().unwrap_or_default(),
-            ),
-            Event::MessageSent { text, .. } if self.replaying => self.chunk(
-                "user_message_chunk",
-                text.split(ATTACHMENT).next().unwrap_or_default(),
-            ),
-            Event::Prepared { prompt, .. } => self.prompt = prompt.clone().into(),
+            Event::Prepared { prompt, .. } => self.prompt = Arc::new(prompt.clone()),
             Event::Noted { text } => self.say(&format!("{text}\n\n")),
-            Event::ModelReplied { reply, .. } => {
-                self.say(if self.replaying { &reply.text } else { "" });
-                for call in &reply.calls {
-                    let described = self.describe(call);
-                    self.diffs.insert(
-                        call.id.clone(),
-                        described["content"].as_array().cloned().unwrap_or_default(),
-                    );
-                    self.send("tool_call", described);
-                }
+            Event::ModelReplied { reply, .. } => self.announce_calls(reply),
+            Event::ToolStarted { call, .. } => {
+                let fields = ToolCallUpdateFields::new().status(ToolCallStatus::InProgress);
+                self.update_call(call, fields);
             }
-            Event::ToolStarted { call, .. } => self.send(
-                "tool_call_update",
-                json!({"toolCallId": call, "status": "in_progress"}),
-            ),
-            Event::ToolRejected { call, error } => self.close(call, true, error),
+            Event::ToolRejected { call, error } => {
+                self.close_call(call, ToolCallStatus::Failed, error);
+            }
             Event::ToolDecided { call, decision, .. } if decision.decision == Verdict::Deny => {
-                self.close(call, true, &format!("Denied: {}", decision.reason));
+                let denial = format!("Denied: {}", decision.reason);
+                self.close_call(call, ToolCallStatus::Failed, &denial);
             }
             Event::AskAnswered {
                 call,
                 answer: Answer::Deny { .. },
-            } => self.close(call, true, "Not approved."),
-            Event::ToolFinished { call, result } => {
-                self.close(call, result.failed, &result.output);
-                if let Some(Memo::Plan(items)) = result.memos.first() {
-                    let status = |item: &PlanItem| {
-                        ["pending", "in_progress", "completed"][item.status as usize]
-                    };
-                    let plan_entry = |item: &PlanItem| {
-                        json!({
-                            "content": item.step,
-                            "priority": "medium",
-                            "status": status(item),
-                        })
-                    };
-                    let entries: Vec<_> = items.iter().map(plan_entry).collect();
-                    self.send("plan", json!({"entries": entries}));
-                }
+            } => self.close_call(call, ToolCallStatus::Failed, "Not approved."),
+            Event::ToolFinished { call, result } => self.finish_call(call, result),
+            Event::CheckStarted { command, trial, .. } if trial.decides() => {
+                self.start_check(entry.seq, command);
             }
-            Event::CheckStarted {
-                command,
-                trial: Trial::Current | Trial::Clean | Trial::Retry | Trial::Confirm,
-                ..
-            } => {
-                self.check = entry.seq;
-                let call = json!({
-                    "toolCallId": format!("check-{}", self.check),
-                    "title": format!("check {command}"),
-                    "kind": "execute",
-                    "status": "in_progress",
-                });
-                self.send("tool_call", call);
+            Event::CheckFinished { status, trial, .. } if trial.decides() => {
+                self.finish_check(*status);
             }
-            Event::CheckFinished {
-                status,
-                trial: Trial::Current | Trial::Clean | Trial::Retry | Trial::Confirm,
-                ..
-            } => self.close(
-                &format!("check-{}", self.check),
-                *status != CheckStatus::Pass,
-                &status.to_string(),
-            ),
             _ => {}
         }
     }
@@ -229,54 +214,50 @@ impl Frontend for Updates {
     fn live(&mut self, live: Live) {
         match live {
             Live::Text(text) => self.say(text),
-            Live::Reasoning(text) => self.chunk("agent_thought_chunk", text),
+            Live::Reasoning(text) => self.send_text(SessionUpdate::AgentThoughtChunk, text),
             _ => {}
         }
     }
 
     fn approve(&mut self, question: &Question) -> Option<Answer> {
-        let mut call = self.describe(question.call);
-        let decision = question.decision;
-        call["content"].as_array_mut()?.push(text_content(&format!(
-            "{}: {}",
-            decision.rule, decision.reason
-        )));
-        let option = |id: &str, name: &str| json!({"optionId": id, "kind": id, "name": name});
-        let always = (!decision.narrow_rules.is_empty()).then(|| {
-            option(
-                "allow_always",
-                &format!("Always allow {}", decision.narrow_rules.join(", ")),
-            )
-        });
-        let options: Vec<_> = [
-            Some(option("allow_once", "Allow once")),
-            always,
-            Some(option("reject_once", "Deny")),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
-        let request: RequestPermissionRequest = serde_json::from_value(
-            json!({"sessionId": self.session, "toolCall": call, "options": options}),
-        )
-        .ok()?;
-        let response = crate::net::runtime()
-            .ok()?
-            .block_on(
-                question
-                    .interrupt
-                    .guard(self.connection.send_request(request).block_task()),
-            )
-            .ok()?
-            .ok()?;
-        match serde_json::to_value(response).ok()?["outcome"]["optionId"].as_str()? {
-            "allow_once" => Some(Answer::Approve { rules: Vec::new() }),
-            "allow_always" => allow_always(&self.dirs, &self.place.origin, &decision.narrow_rules)
-                .ok()
-                .map(|()| Answer::Approve {
-                    rules: decision.narrow_rules.clone(),
-                }),
+        let RequestPermissionOutcome::Selected(selected) = self.request_permission(question)?
+        else {
+            return None;
+        };
+        match &*selected.option_id.0 {
+            ALLOW_ONCE => Some(Answer::Approve { rules: Vec::new() }),
+            ALLOW_ALWAYS => {
+                let rules = question.decision.narrow_rules.clone();
+                allow_always(&self.dirs, &self.place.origin, &rules).ok()?;
+                Some(Answer::Approve { rules })
+            }
             _ => Some(Answer::Deny { note: None }),
         }
     }
+}
+
+fn permission_options(decision: &Decision) -> Vec<PermissionOption> {
+    use PermissionOptionKind::{AllowAlways, AllowOnce, RejectOnce};
+
+    let mut options = vec![PermissionOption::new(ALLOW_ONCE, "Allow once", AllowOnce)];
+    if !decision.narrow_rules.is_empty() {
+        let label = format!("Always allow {}", decision.narrow_rules.join(", "));
+        options.push(PermissionOption::new(ALLOW_ALWAYS, label, AllowAlways));
+    }
+    options.push(PermissionOption::new(REJECT_ONCE, "Deny", RejectOnce));
+    options
+}
+
+fn plan_entry(item: &PlanItem) -> PlanEntry {
+    let status = match item.status {
+        PlanStatus::Todo => PlanEntryStatus::Pending,
+        PlanStatus::Doing => PlanEntryStatus::InProgress,
+        PlanStatus::Done => PlanEntryStatus::Completed,
+    };
+    PlanEntry::new(item.step.clone(), PlanEntryPriority::Medium, status)
+}
+
+/// The fence has four backticks, so that text with an ordinary fence stays inside it.
+fn code_block(text: &str) -> ToolCallContent {
+    ToolCallContent::from(format!("````\n{text}\n````"))
 }

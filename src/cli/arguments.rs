@@ -1,10 +1,12 @@
-//! The commands and their flags. The doc comments are the help text.
+//! The commands and their flags. The doc comments are the help text, so a type that needs
+//! explaining has a plain comment.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::domain::{Mode, Overlap, SandboxKind};
 use crate::engine::Options;
 
 const AFTER_HELP: &str =
@@ -25,13 +27,14 @@ pub struct Cli {
     #[arg(long, global = true, display_order = 901)]
     pub json: bool,
     #[command(flatten)]
-    pub chat: Chat,
+    pub chat: ChatArgs,
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
 }
 
+// For `codeagent` without a command.
 #[derive(Args)]
-pub struct Chat {
+pub struct ChatArgs {
     /// Pick up this repository's latest conversation
     #[arg(long = "continue", short)]
     pub resume: bool,
@@ -43,10 +46,10 @@ pub struct Chat {
     pub model: Option<String>,
     /// What contains its commands [default: os]
     #[arg(long, value_name = "KIND", hide_possible_values = true)]
-    pub sandbox: Option<crate::domain::SandboxKind>,
+    pub sandbox: Option<SandboxKind>,
     /// read-only, ask or workspace-write
     #[arg(long, value_name = "MODE", hide_possible_values = true)]
-    pub permission_mode: Option<crate::domain::Mode>,
+    pub permission_mode: Option<Mode>,
     /// A command that has to pass, in place of the detected checks (repeatable)
     #[arg(long = "check", value_name = "COMMAND")]
     pub checks: Vec<String>,
@@ -56,17 +59,17 @@ pub struct Chat {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Do a task in a worktree, until the project's checks pass
-    Run(Run),
+    Run(RunArgs),
     /// Answer a question about the code, and change nothing
-    Ask(Ask),
+    Ask(AskArgs),
     /// Continue a run, or give it a follow-up
-    Resume(Resume),
+    Resume(ResumeArgs),
     /// List the runs, or show one with its evidence
-    Status(Status),
+    Status(StatusArgs),
     /// Show a run step by step
-    Trace(Trace),
+    Trace(TraceArgs),
     /// Show a run's changes as a patch
     Diff {
         /// The run's id, as `codeagent status` lists it
@@ -91,7 +94,7 @@ pub enum Command {
         /// The run's id, as `codeagent status` lists it
         id: String,
         #[command(flatten)]
-        partial: Partial,
+        partial: PartialArgs,
     },
     /// Take a run's files and conversation back to an earlier step
     Rollback {
@@ -104,17 +107,17 @@ pub enum Command {
         #[arg(long, conflicts_with_all = ["to", "partial"])]
         undo: bool,
         #[command(flatten)]
-        partial: Partial,
+        partial: PartialArgs,
     },
     /// Take back a run's latest apply, discard or rollback, and keep your later edits
     Undo {
         /// The run's id, as `codeagent status` lists it
         id: String,
         #[command(flatten)]
-        partial: Partial,
+        partial: PartialArgs,
     },
     /// Start a new run from a step of another
-    Fork(Fork),
+    Fork(ForkArgs),
     /// Allow the call that a run waits for, or accept its changed tests
     Approve {
         /// The run's id, as `codeagent status` lists it
@@ -133,7 +136,7 @@ pub enum Command {
         id: String,
     },
     /// Run the checks alone, on a run or on your checkout
-    Verify(Verify),
+    Verify(VerifyArgs),
     /// Write a run to one file, to resume it elsewhere
     Export {
         /// The run's id, as `codeagent status` lists it
@@ -160,7 +163,7 @@ pub enum Command {
     Setup,
     /// Keep providers' keys in the OS keyring
     #[command(subcommand)]
-    Key(Key),
+    Key(KeyCommand),
     /// Show each setting, and where it comes from
     Config,
     /// Accept this repository's settings as they are now
@@ -171,7 +174,7 @@ pub enum Command {
     },
     /// Explain the permission table
     #[command(subcommand)]
-    Permissions(Permissions),
+    Permissions(PermissionsCommand),
     /// Check the model, key, sandbox, Docker, git and checks
     Doctor,
     /// Print what the model gets before your task
@@ -181,14 +184,14 @@ pub enum Command {
     },
     /// Manage MCP servers
     #[command(subcommand)]
-    Mcp(Mcp),
+    Mcp(McpCommand),
     /// Replay the evaluation suite, or run it on a model
-    Eval(Eval),
+    Eval(EvalArgs),
     /// Work through the queue and the schedules, and serve a page for review
-    Serve(Serve),
+    Serve(ServeArgs),
     /// Queue tasks at set times
     #[command(subcommand)]
-    Schedule(Schedule),
+    Schedule(ScheduleCommand),
     /// Serve an editor over the Agent Client Protocol
     Acp {
         #[command(flatten)]
@@ -200,8 +203,9 @@ pub enum Command {
     Man { folder: Option<PathBuf> },
 }
 
+// How long a command that drives a run stays with it.
 #[derive(Args, Default)]
-pub struct Patience {
+pub struct WaitArgs {
     /// Sleep through a spent quota, if it returns within DURATION
     #[arg(
         long,
@@ -218,7 +222,7 @@ pub struct Patience {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct RunArgs {
     /// What to do; - reads it from standard input
     #[arg(required_unless_present = "each")]
     pub task: Option<String>,
@@ -229,12 +233,17 @@ pub struct Run {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    pub patience: Patience,
+    pub waiting: WaitArgs,
     /// Leave it for `codeagent serve`
     #[arg(long, conflicts_with_all = ["in_place", "detach"], help_heading = "Many runs")]
     pub queue: bool,
     /// One task for each line of FILE
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "in_place", "detach"], help_heading = "Many runs")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = ["task", "in_place", "detach"],
+        help_heading = "Many runs"
+    )]
     pub each: Option<PathBuf>,
     /// Try N times side by side, and let the gate pick; --model can list several
     #[arg(
@@ -246,7 +255,13 @@ pub struct Run {
     )]
     pub attempts: Option<u8>,
     /// How many of them run at once [default: 4 for --each, all attempts]
-    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..), help_heading = "Many runs")]
+    #[arg(
+        long,
+        short,
+        value_name = "N",
+        value_parser = clap::value_parser!(u8).range(1..),
+        help_heading = "Many runs"
+    )]
     pub jobs: Option<u8>,
     /// Dollars for all of them together [default for --attempts: --max-cost]
     #[arg(long, value_name = "USD", help_heading = "Many runs")]
@@ -259,17 +274,17 @@ pub struct Run {
 }
 
 #[derive(Args)]
-pub struct Ask {
+pub struct AskArgs {
     /// - reads it from standard input
     pub question: String,
     #[command(flatten)]
-    pub patience: Patience,
+    pub waiting: WaitArgs,
     #[command(flatten)]
     pub options: Options,
 }
 
 #[derive(Args)]
-pub struct Resume {
+pub struct ResumeArgs {
     /// The run's id, as `codeagent status` lists it
     #[arg(required_unless_present_any = ["last", "due"])]
     pub id: Option<String>,
@@ -282,7 +297,7 @@ pub struct Resume {
     #[arg(long, conflicts_with_all = ["id", "last", "detach"])]
     pub due: bool,
     #[command(flatten)]
-    pub patience: Patience,
+    pub waiting: WaitArgs,
     #[command(flatten)]
     pub options: Options,
     /// Set by --detach, on the process that goes on.
@@ -291,7 +306,7 @@ pub struct Resume {
 }
 
 #[derive(Args)]
-pub struct Fork {
+pub struct ForkArgs {
     /// The run's id, as `codeagent status` lists it
     pub id: String,
     /// What to do differently
@@ -300,13 +315,13 @@ pub struct Fork {
     #[arg(long, value_name = "STEP")]
     pub at: Option<u32>,
     #[command(flatten)]
-    pub patience: Patience,
+    pub waiting: WaitArgs,
     #[command(flatten)]
     pub options: Options,
 }
 
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyArgs {
     /// The run's id, as `codeagent status` lists it
     pub id: Option<String>,
     /// A command that has to pass, in place of the detected checks (repeatable)
@@ -314,7 +329,7 @@ pub struct Verify {
     pub checks: Vec<String>,
     /// What contains the checks [default: os]
     #[arg(long, value_name = "KIND")]
-    pub sandbox: Option<crate::domain::SandboxKind>,
+    pub sandbox: Option<SandboxKind>,
     /// Accept removed, skipped or changed tests
     #[arg(long)]
     pub allow_test_changes: bool,
@@ -324,7 +339,7 @@ pub struct Verify {
 }
 
 #[derive(Args)]
-pub struct Status {
+pub struct StatusArgs {
     /// The run's id, as `codeagent status` lists it
     pub id: Option<String>,
     /// As a receipt for a pull request
@@ -336,7 +351,7 @@ pub struct Status {
 }
 
 #[derive(Args)]
-pub struct Trace {
+pub struct TraceArgs {
     /// The run's id, as `codeagent status` lists it
     pub id: String,
     /// Keep printing until the run comes to rest
@@ -361,7 +376,7 @@ pub enum TraceFormat {
 }
 
 #[derive(Subcommand)]
-pub enum Key {
+pub enum KeyCommand {
     /// Store a key, typed without echo or piped in
     Set { provider: String },
     /// Show which providers have a key, and where from
@@ -371,7 +386,7 @@ pub enum Key {
 }
 
 #[derive(Subcommand)]
-pub enum Permissions {
+pub enum PermissionsCommand {
     /// Show the decision for a shell command here; it does not run
     Check {
         /// As in a run with --in-place, or a conversation
@@ -390,7 +405,7 @@ pub enum Permissions {
 }
 
 #[derive(Subcommand)]
-pub enum Mcp {
+pub enum McpCommand {
     /// Add a server to your settings: NAME -- COMMAND…, or NAME --url URL
     Add {
         name: String,
@@ -413,11 +428,11 @@ pub enum Mcp {
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
-pub struct Eval {
+pub struct EvalArgs {
     #[command(subcommand)]
     pub command: Option<EvalCommand>,
     #[command(flatten)]
-    pub selection: Selection,
+    pub selection: SelectionArgs,
     /// Run a real model, not the transcripts
     #[arg(long)]
     pub live: bool,
@@ -425,7 +440,12 @@ pub struct Eval {
     #[arg(long)]
     pub resume: bool,
     /// Run each task N times, for pass rates with intervals
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1,
+        value_parser = clap::value_parser!(u16).range(1..=1000)
+    )]
     pub repeat: u16,
     /// The one model for every task
     #[arg(long, short, value_name = "PROVIDER/MODEL", requires = "live")]
@@ -441,14 +461,15 @@ pub struct Eval {
     pub jobs: Option<usize>,
     /// What contains commands [default: os]
     #[arg(long, value_name = "KIND")]
-    pub sandbox: Option<crate::domain::SandboxKind>,
+    pub sandbox: Option<SandboxKind>,
     /// Also write the report here: as Markdown if it ends in .md, else as JSON (repeatable)
     #[arg(long, value_name = "FILE")]
     pub report: Vec<PathBuf>,
 }
 
+// Which evaluation tasks are meant.
 #[derive(Args)]
-pub struct Selection {
+pub struct SelectionArgs {
     /// core12, context, smoke, a category or a task's name
     #[arg(long, value_name = "NAME")]
     pub slice: Option<String>,
@@ -465,7 +486,7 @@ pub enum EvalCommand {
     Export {
         folder: PathBuf,
         #[command(flatten)]
-        selection: Selection,
+        selection: SelectionArgs,
         /// One base image for every task, in place of each language's own
         #[arg(long)]
         image: Option<String>,
@@ -473,17 +494,23 @@ pub enum EvalCommand {
 }
 
 #[derive(Args)]
-pub struct Serve {
+pub struct ServeArgs {
     /// On 127.0.0.1; 0 picks a free one
     #[arg(long, default_value_t = 7430)]
     pub port: u16,
     /// How many runs work at once
-    #[arg(long, short, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(
+        long,
+        short,
+        value_name = "N",
+        default_value_t = 4,
+        value_parser = clap::value_parser!(u8).range(1..)
+    )]
     pub jobs: u8,
 }
 
 #[derive(Subcommand)]
-pub enum Schedule {
+pub enum ScheduleCommand {
     /// Queue a task in this repository at set times, while `serve` runs
     Add {
         /// Five fields, such as "0 3 * * MON-FRI"
@@ -503,14 +530,14 @@ pub enum Schedule {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Partial {
+pub(super) struct PartialArgs {
     /// Leave files alone whose lines you have edited since, and take back the others
     #[arg(long)]
     partial: bool,
 }
 
-impl From<Partial> for crate::domain::Overlap {
-    fn from(given: Partial) -> Self {
+impl From<PartialArgs> for Overlap {
+    fn from(given: PartialArgs) -> Self {
         if given.partial {
             Self::Skip
         } else {

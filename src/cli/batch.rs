@@ -3,110 +3,105 @@
 use std::path::Path;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::inspect::row_line;
-use super::{Context, arguments, work};
+use super::arguments::RunArgs;
+use super::context::Context;
+use super::failure::INTERRUPTED_EXIT;
+use super::serve;
+use super::status::row_line;
 use crate::domain::*;
-use crate::engine::{BatchOrder, Crew, Pick, Silent, Task, pick};
-use crate::terminal::{receipt, say, text};
+use crate::engine::{BatchOrder, Pick, RunPool, Silent, Task, pick};
+use crate::terminal::say;
 use crate::text::read_text;
+use crate::wording::{receipt, text};
 
 const DEFAULT_JOBS: u8 = 4;
 
-pub fn progress_bar(context: &Context, total: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:24.cyan} {pos}/{len} {elapsed:.dim} {wide_msg}")
-        .unwrap_or(ProgressStyle::default_bar());
-    let bar = if context.json {
-        ProgressBar::hidden()
-    } else {
-        ProgressBar::new(total as u64).with_style(style)
-    };
-    if !bar.is_hidden() {
-        bar.enable_steady_tick(std::time::Duration::from_millis(500));
+pub fn run(context: &Context, arguments: &RunArgs, task: Task) -> Result<u8> {
+    let created = create(context, arguments, task)?;
+    if arguments.queue {
+        return leave_to_server(context, &created);
     }
-    bar
-}
-
-pub fn run(context: &Context, run: &arguments::Run, task: Task) -> Result<u8> {
-    let summaries = create(context, run, task)?;
-    if run.queue {
-        context.agent.wake_server();
-        for summary in &summaries {
-            context.show(summary, || {
-                vec![row_line(summary, context.agent.now(), text::columns())]
-            })?;
-        }
-        if !context.json && !crate::server::is_running(&context.agent) {
-            say("No server is running. `codeagent serve` works through the queue.");
-        }
-        return Ok(0);
-    }
-    let crew = Crew::new()?;
-    let bar = progress_bar(context, summaries.len());
-    let jobs = run.jobs.or(run.attempts).unwrap_or(DEFAULT_JOBS);
-    let results = crew.each(&summaries, jobs.into(), |queued| {
-        let summary = crew.drive(
-            &mut context.agent.open(queued.run_id.as_str())?,
-            &mut Silent,
-            run.patience.wait.unwrap_or_default(),
-        )?;
+    let crew = RunPool::new()?;
+    let bar = context.progress_bar(created.len());
+    let jobs = arguments
+        .jobs
+        .or(arguments.attempts)
+        .unwrap_or(DEFAULT_JOBS);
+    let quota_wait = arguments.waiting.wait.unwrap_or_default();
+    let outcomes = crew.each(&created, jobs.into(), |queued| {
+        let mut run = context.agent.open(queued.run_id.as_str())?;
+        let summary = crew.drive(&mut run, &mut Silent, quota_wait)?;
+        drop(run);
         bar.inc(1);
-        bar.suspend(|| {
-            context.show(&summary, || {
-                vec![row_line(&summary, context.agent.now(), text::columns())]
-            })
-        })?;
+        bar.suspend(|| show_row(context, &summary))?;
         anyhow::Ok(summary)
     });
     bar.finish_and_clear();
     let stopped = crew.stop().check().is_err();
-    let results = results
-        .into_iter()
-        .zip(summaries)
-        .map(|(result, queued)| result.unwrap_or(Ok(queued)))
-        .collect::<Result<Vec<_>>>()?;
-    if run.attempts.is_some() && !stopped {
+    let mut results = Vec::new();
+    for (outcome, queued) in outcomes.into_iter().zip(created) {
+        match outcome {
+            Some(result) => results.push(result?),
+            // The batch was stopped before this run's turn.
+            None => results.push(queued),
+        }
+    }
+    if arguments.attempts.is_some() && !stopped {
         return announce(context, &pick(results));
     }
+    show_tally(context, &results)?;
+    if stopped {
+        return Ok(INTERRUPTED_EXIT);
+    }
+    let mut codes = results.iter().map(Summary::exit_code);
+    Ok(codes.find(|code| *code != 0).unwrap_or(0))
+}
+
+fn leave_to_server(context: &Context, queued: &[Summary]) -> Result<u8> {
+    context.agent.wake_server();
+    for summary in queued {
+        show_row(context, summary)?;
+    }
+    if !context.json && !serve::is_running(context) {
+        say("No server is running. `codeagent serve` works through the queue.");
+    }
+    Ok(0)
+}
+
+fn show_row(context: &Context, summary: &Summary) -> Result<u8> {
+    context.show(summary, || {
+        vec![row_line(summary, context.agent.now(), text::columns())]
+    })
+}
+
+fn show_tally(context: &Context, results: &[Summary]) -> Result<u8> {
+    let total = results.len();
     let finished = results
         .iter()
         .filter(|summary| summary.status == Phase::Finished)
         .count();
-    context.show(
-        json!({"type": "batch", "finished": finished, "total": results.len()}),
-        || {
-            vec![format!(
-                "{finished} of {} finished. `codeagent status ID` shows each one's evidence.",
-                results.len()
-            )]
-        },
-    )?;
-    Ok(if stopped {
-        130
-    } else {
-        results
-            .iter()
-            .map(Summary::exit_code)
-            .find(|code| *code != 0)
-            .unwrap_or(0)
-    })
+    context.show_line(
+        json!({"type": "batch", "finished": finished, "total": total}),
+        format!("{finished} of {total} finished. `codeagent status ID` shows each one's evidence."),
+    )
 }
 
-fn create(context: &Context, run: &arguments::Run, mut task: Task) -> Result<Vec<Summary>> {
-    if run.queue {
+fn create(context: &Context, arguments: &RunArgs, mut task: Task) -> Result<Vec<Summary>> {
+    if arguments.queue {
         task.kind = RunKind::Queued;
     }
     let order = BatchOrder {
-        texts: run.each.as_deref().map(read_tasks).transpose()?,
-        attempts: run.attempts,
-        cost_usd: run.batch_cost,
-        tokens: run.batch_tokens,
+        texts: arguments.each.as_deref().map(read_tasks).transpose()?,
+        attempts: arguments.attempts,
+        cost_usd: arguments.batch_cost,
+        tokens: arguments.batch_tokens,
     };
     context.agent.create_batch(&task, order)
 }
 
+/// One on each line, apart from blank lines and comments.
 fn read_tasks(file: &Path) -> Result<Vec<String>> {
     let source = if file.as_os_str() == "-" {
         "/dev/stdin".as_ref()
@@ -119,11 +114,17 @@ fn read_tasks(file: &Path) -> Result<Vec<String>> {
             "give a text file with one task on each line",
         )
     })?;
-    let lines = text.split(['\n', '\r']).map(str::trim);
-    let tasks = lines.filter(|line| !line.is_empty() && !line.starts_with("# ") && *line != "#");
-    Ok(tasks.map(str::to_owned).collect())
+    let mut tasks = Vec::new();
+    for line in text.split(['\n', '\r']).map(str::trim) {
+        let is_comment = line == "#" || line.starts_with("# ");
+        if !line.is_empty() && !is_comment {
+            tasks.push(line.to_owned());
+        }
+    }
+    Ok(tasks)
 }
 
+/// Says which attempt is the best and why, and ends as that one did.
 fn announce(context: &Context, pick: &Pick) -> Result<u8> {
     let best = &pick.ranked[0];
     let why = match pick.finished {
@@ -153,5 +154,5 @@ fn announce(context: &Context, pick: &Pick) -> Result<u8> {
     }
     let picked = json!({"type": "picked", "run_id": best.run_id, "why": why, "attempts": rows});
     context.show(picked, || lines)?;
-    work::conclude(context, best)
+    context.conclude(best)
 }

@@ -3,7 +3,9 @@
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 
-use super::{Context, work};
+use super::arguments::WaitArgs;
+use super::context::Context;
+use super::drive::drive;
 use crate::domain::Problem;
 use crate::engine::{Options, Task};
 use crate::eval::files_in;
@@ -16,12 +18,12 @@ const TRANSCRIPT: &str = include_str!("../../fixtures/demo/transcript.json");
 const TASK: &str = "Charging an expired card gives HTTP 500. It should give 402.";
 
 pub fn run(context: &Context) -> Result<u8> {
-    find_program("python3").ok_or_else(|| {
-        Problem::failure(
+    if find_program("python3").is_none() {
+        return Err(Problem::failure(
             "the demo's project needs python3",
             "install Python 3.9 or later",
-        )
-    })?;
+        ));
+    }
     let folder = tempfile::Builder::new()
         .prefix("codeagent-demo-")
         .tempdir()?
@@ -42,13 +44,10 @@ pub fn run(context: &Context) -> Result<u8> {
         model: Some(format!("replay/{}", transcript.display())),
         ..Options::default()
     };
-    work::drive(
-        context,
-        context.agent.isolated().create(Task {
-            options,
-            ..Task::new(TASK, project)
-        })?,
-        &Default::default(),
-        context.output(),
-    )
+    let task = Task {
+        options,
+        ..Task::new(TASK, project)
+    };
+    let run = context.agent.isolated().create(task)?;
+    drive(context, run, &WaitArgs::default(), context.output())
 }

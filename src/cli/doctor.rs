@@ -1,22 +1,28 @@
-//! Tries each thing that a run depends on.
+//! `doctor`: tries each thing that a run depends on.
 
 use anyhow::{Result, bail};
 use console::style;
 use serde_json::json;
 
-use super::Context;
-use crate::domain::{Problem, first_few};
+use super::context::Context;
+use super::failure::FAILED_EXIT;
+use crate::domain::{first_few, with_hint};
 use crate::engine::Task;
-use crate::exec::{self, Exit, Tier, platform};
-use crate::terminal::text::{one_line, safe};
+use crate::exec::{self, Exit, SandboxTier, platform};
+use crate::wording::text::{one_line, safe};
 use crate::workspace::Origin;
 
-/// `Ok(Err(_))` is a warning: runs work, with less.
-type Finding = Result<Result<String, String>>;
-type Probe = fn(&Context) -> Finding;
+/// What was found out about one thing. If runs cannot work with it, that is an error instead.
+enum Diagnosis {
+    Fine(String),
+    /// Runs work, with less.
+    Warning(String),
+}
+
+type Examination = fn(&Context) -> Result<Diagnosis>;
 
 pub fn run(context: &Context) -> Result<u8> {
-    let probes: [(&str, Probe); 7] = [
+    let examinations: [(&str, Examination); 7] = [
         ("settings", settings),
         ("state", state),
         ("model", model),
@@ -26,101 +32,96 @@ pub fn run(context: &Context) -> Result<u8> {
         ("checks", checks),
     ];
     let mut code = 0;
-    for (name, probe) in probes {
-        let (status, sign, detail) = match probe(context) {
-            Ok(Ok(detail)) => ("ok", style("✓").green(), detail),
-            Ok(Err(detail)) => ("warning", style("!").yellow(), detail),
+    for (name, examine) in examinations {
+        let (status, sign, detail) = match examine(context) {
+            Ok(Diagnosis::Fine(detail)) => ("ok", style("✓").green(), detail),
+            Ok(Diagnosis::Warning(detail)) => ("warning", style("!").yellow(), detail),
             Err(error) => {
-                code = 1;
-                let hint = error
-                    .downcast_ref::<Problem>()
-                    .map(|problem| format!("; {}", problem.hint))
-                    .unwrap_or_default();
-                ("error", style("✗").red(), format!("{error:#}{hint}"))
+                code = FAILED_EXIT;
+                ("error", style("✗").red(), with_hint(&error))
             }
         };
-        context.show(
+        context.show_line(
             json!({"name": name, "status": status, "detail": detail}),
-            || vec![format!("{sign} {name:<9}{}", safe(&detail))],
+            format!("{sign} {name:<9}{}", safe(&detail)),
         )?;
     }
     Ok(code)
 }
 
-fn settings(context: &Context) -> Finding {
-    let config = context.agent.config(&context.dir)?;
-    Ok(if config.withheld.is_empty() {
-        Ok(context.agent.dirs.settings().display().to_string())
-    } else {
-        Err(format!(
-            "waiting for `codeagent trust`: {}",
-            first_few(&config.withheld, 6)
-        ))
-    })
+fn settings(context: &Context) -> Result<Diagnosis> {
+    let config = context.config()?;
+    if !config.withheld.is_empty() {
+        let keys = first_few(&config.withheld, 6);
+        return Ok(Diagnosis::Warning(format!(
+            "waiting for `codeagent trust`: {keys}"
+        )));
+    }
+    let file = context.agent.dirs.settings();
+    Ok(Diagnosis::Fine(file.display().to_string()))
 }
 
-fn state(context: &Context) -> Finding {
-    context
-        .agent
-        .store()
-        .map(|_| Ok(context.agent.dirs.state.display().to_string()))
+fn state(context: &Context) -> Result<Diagnosis> {
+    context.agent.store()?;
+    Ok(Diagnosis::Fine(
+        context.agent.dirs.state.display().to_string(),
+    ))
 }
 
-fn model(context: &Context) -> Finding {
-    let (id, answer) = context
-        .agent
-        .try_model(&context.agent.config(&context.dir)?, None)?;
-    Ok(Ok(format!(
-        "{id} takes the key and answers: {}",
-        one_line(&answer, 40)
+fn model(context: &Context) -> Result<Diagnosis> {
+    let (id, answer) = context.agent.try_model(&context.config()?, None)?;
+    let answer = one_line(&answer, 40);
+    Ok(Diagnosis::Fine(format!(
+        "{id} takes the key and answers: {answer}"
     )))
 }
 
-fn sandbox(context: &Context) -> Finding {
-    let (tier, outcome) = context
-        .agent
-        .sandboxed(&Task::new("", &context.dir), "true", &[])?;
+fn sandbox(context: &Context) -> Result<Diagnosis> {
+    let task = Task::new("", &context.dir);
+    let (tier, outcome) = context.agent.sandboxed(&task, "true", &[])?;
     if outcome.exit != Exit::Code(0) {
         bail!("a command does not run in it: {}", outcome.head);
     }
     Ok(match tier {
-        Tier::Full => Ok("writes, network and credentials are fenced".into()),
-        tier => Err(tier
-            .warning()
-            .unwrap_or("it is turned off, so unknown commands ask".into())),
+        SandboxTier::Full => Diagnosis::Fine("writes, network and credentials are fenced".into()),
+        tier => {
+            let turned_off = "it is turned off, so unknown commands ask";
+            Diagnosis::Warning(tier.warning().unwrap_or(turned_off.into()))
+        }
     })
 }
 
-fn docker(_: &Context) -> Finding {
-    Ok(exec::docker_version()
-        .map(|version| format!("engine {version}"))
-        .map_err(|_| "no daemon answers; only --sandbox docker needs one".into()))
-}
-
-fn git(context: &Context) -> Finding {
-    let origin = Origin::open(&context.agent.config(&context.dir)?.root)?;
-    let program = platform::find_program("git");
-    Ok(match (origin.is_repository(), program) {
-        (false, _) => Err("this is no repository: runs work, with undo, but get no branch".into()),
-        (true, None) => Err(
-            "the git program is missing: `apply --commit`, `verify` and \
-             filters such as LFS need it"
-                .into(),
-        ),
-        (true, Some(_)) => Ok(origin.root.display().to_string()),
+fn docker(_: &Context) -> Result<Diagnosis> {
+    Ok(match exec::docker_version() {
+        Ok(version) => Diagnosis::Fine(format!("engine {version}")),
+        Err(error) if cfg!(not(feature = "docker")) => Diagnosis::Warning(format!("{error:#}")),
+        Err(_) => Diagnosis::Warning("no daemon answers; only --sandbox docker needs one".into()),
     })
 }
 
-fn checks(context: &Context) -> Finding {
-    let config = context.agent.config(&context.dir)?;
-    let checks = context.agent.checks_of(&config).into_iter();
-    let commands: Vec<String> = checks.map(|check| check.command).collect();
-    Ok(if commands.is_empty() {
-        Err("none found, so no run can finish; `codeagent init` shows how to name them".into())
-    } else {
-        Ok(format!(
-            "{}; `codeagent verify` runs them",
-            first_few(&commands, 5)
-        ))
-    })
+fn git(context: &Context) -> Result<Diagnosis> {
+    let origin = Origin::open(&context.config()?.root)?;
+    if !origin.is_repository() {
+        let detail = "this is no repository: runs work, with undo, but get no branch";
+        return Ok(Diagnosis::Warning(detail.into()));
+    }
+    if platform::find_program("git").is_none() {
+        let detail = "the git program is missing: `apply --commit`, `verify` and \
+                      filters such as LFS need it";
+        return Ok(Diagnosis::Warning(detail.into()));
+    }
+    Ok(Diagnosis::Fine(origin.root.display().to_string()))
+}
+
+fn checks(context: &Context) -> Result<Diagnosis> {
+    let checks = context.agent.checks_of(&context.config()?);
+    if checks.is_empty() {
+        let detail = "none found, so no run can finish; `codeagent init` shows how to name them";
+        return Ok(Diagnosis::Warning(detail.into()));
+    }
+    let commands: Vec<String> = checks.into_iter().map(|check| check.command).collect();
+    let commands = first_few(&commands, 5);
+    Ok(Diagnosis::Fine(format!(
+        "{commands}; `codeagent verify` runs them"
+    )))
 }

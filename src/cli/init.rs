@@ -1,37 +1,58 @@
 //! `init`: shows a project's checks, and writes its first settings.
 
 use std::io::IsTerminal;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::Context;
-use crate::config::{self, REPO_SETTINGS};
-use crate::domain::*;
-use crate::terminal::text::safe;
+use super::context::Context;
+use crate::config::{self, Config, REPO_SETTINGS};
+use crate::domain::{Check, first_few};
+use crate::engine::Agent;
+use crate::exec::Interrupt;
+use crate::terminal::{Printer, read_line, say};
+use crate::wording::text::safe;
+use crate::workspace::write_atomically;
 
 const SETTINGS_TEMPLATE: &str = include_str!("config.toml.txt");
 
-pub fn init(context: &Context, old_failures: OldFailures) -> Result<u8> {
-    let (written, checks) = initialise(&context.agent, &context.dir)?;
-    let has_tests = checks.iter().any(|check| !check.is_advisory());
+/// What to do about tests that fail before any run has touched them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OldFailures {
+    Offer,
+    Accept,
+}
+
+struct Initialised {
+    /// The files that did not exist yet.
+    written: Vec<&'static str>,
+    /// The checks that a run would use.
+    checks: Vec<Check>,
+}
+
+pub fn run(context: &Context, old_failures: OldFailures) -> Result<u8> {
+    let done = initialise(&context.agent, &context.dir)?;
+    let has_tests = done.checks.iter().any(|check| !check.is_advisory());
     let mut accepts = has_tests && old_failures == OldFailures::Accept;
     if !context.json {
-        context.show((), || init_lines(&written, &checks))?;
+        for line in done.lines() {
+            say(line);
+        }
         if has_tests && !accepts {
-            accepts = offer_to_accept_failures(context)?;
+            accepts = offer_to_accept_failures();
         }
     }
     let mut known = Vec::new();
     if accepts {
-        let interrupt = crate::exec::Interrupt::unnamed()?;
+        let interrupt = Interrupt::unnamed()?;
         interrupt.raise_on_signals()?;
-        let mut printer = crate::terminal::Printer::new(context.output());
+        let mut printer = Printer::new(context.output());
         known = context
             .agent
             .accept_failures(&context.dir, &interrupt, &mut printer)?;
     }
-    let data = json!({"checks": checks, "written": written, "known_failures": known});
+    let data = json!({"checks": done.checks, "written": done.written, "known_failures": known});
     context.show(data, || match known.as_slice() {
         [] if accepts => {
             vec!["No test that has a name fails, so there is nothing to accept.".into()]
@@ -44,115 +65,103 @@ pub fn init(context: &Context, old_failures: OldFailures) -> Result<u8> {
     })
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum OldFailures {
-    Offer,
-    Accept,
+/// `/init` in a conversation. Returns the lines to show.
+pub fn slash_command(agent: &Agent, dir: &Path) -> Result<Vec<String>> {
+    Ok(initialise(agent, dir)?.lines())
 }
 
-fn offer_to_accept_failures(context: &Context) -> Result<bool> {
-    if std::io::stdin().is_terminal() {
-        let question =
-            "Run the tests now, and let runs finish despite those that fail already? [y/N] ";
-        let answer = crate::terminal::read_line(question, None).unwrap_or_default();
-        return Ok(["y", "yes"].contains(&answer.to_lowercase().as_str()));
+/// Returns whether the person agreed. Without a terminal, it only names the flag.
+fn offer_to_accept_failures() -> bool {
+    if !std::io::stdin().is_terminal() {
+        let hint = "If some tests fail already, `codeagent init --allow-old-failures` lets runs \
+                    finish despite them.";
+        say(hint);
+        return false;
     }
-    let hint = "If some tests fail already, `codeagent init --allow-old-failures` lets runs finish despite them.";
-    context.show((), || vec![hint.into()])?;
-    Ok(false)
+    let question = "Run the tests now, and let runs finish despite those that fail already? [y/N] ";
+    let answer = read_line(question, None).unwrap_or_default();
+    matches!(answer.to_lowercase().as_str(), "y" | "yes")
 }
 
-pub fn init_lines(written: &[&str], checks: &[Check]) -> Vec<String> {
-    let place = |check: &Check| {
-        if check.dir.as_os_str().is_empty() {
-            String::new()
+impl Initialised {
+    fn lines(&self) -> Vec<String> {
+        let heading = if self.checks.is_empty() {
+            format!(
+                "No checks were found. Name yours under [verify] in {REPO_SETTINGS}; a run cannot \
+                 finish without one."
+            )
         } else {
-            format!("  (in {})", check.dir.display())
-        }
-    };
-    let mut lines: Vec<_> = checks
-        .iter()
-        .map(|check| {
-            safe(&format!(
-                "  {:<6} {}{}",
-                check.kind,
-                check.command,
-                place(check)
-            ))
-            .into_owned()
-        })
-        .collect();
-    let mut heading = "Checks:".to_owned();
-    if checks.is_empty() {
-        heading = format!(
-            "No checks were found. Name yours under [verify] in {REPO_SETTINGS}; a run cannot \
-             finish without one."
-        );
-    }
-    lines.insert(0, heading);
-    lines.push(if written.is_empty() {
-        format!("{REPO_SETTINGS} and the instructions exist already, and were left as they are.")
-    } else {
-        format!("Wrote {}.", written.join(" and "))
-    });
-    lines
-}
-
-/// Returns the files that it wrote, and the checks that a run would use.
-pub fn initialise(
-    agent: &crate::engine::Agent,
-    dir: &std::path::Path,
-) -> Result<(Vec<&'static str>, Vec<Check>)> {
-    let config = agent.config(dir)?;
-    let root = &config.root;
-    let mut written = Vec::new();
-    let checks = agent.checks_of(&config);
-    let commands: Vec<String> = checks
-        .iter()
-        .map(|check| {
-            if check.dir.as_os_str().is_empty() {
-                check.command.clone()
-            } else {
-                format!(
-                    "cd {} && {}",
-                    shlex::try_quote(&check.dir.to_string_lossy()).unwrap_or_default(),
-                    check.command
-                )
+            "Checks:".to_owned()
+        };
+        let mut lines = vec![heading];
+        for check in &self.checks {
+            let mut line = format!("  {:<6} {}", check.kind, check.command);
+            if !check.dir.as_os_str().is_empty() {
+                line.push_str(&format!("  (in {})", check.dir.display()));
             }
-        })
-        .collect();
-    if root.join(REPO_SETTINGS).symlink_metadata().is_err() {
-        let listed = toml::Value::from(if commands.is_empty() {
-            vec!["make test".to_owned()]
-        } else {
-            commands.clone()
-        });
-        crate::workspace::write_atomically(
-            &root.join(REPO_SETTINGS),
-            SETTINGS_TEMPLATE
-                .replace("{checks}", &listed.to_string())
-                .as_bytes(),
-        )?;
-        // Trust covers the repository's other settings, skills and keys too, which we did not write.
-        if config.trusted || !config::brings_more_than_settings(root) {
-            config::trust(&agent.dirs, root, true)?;
+            lines.push(safe(&line).into_owned());
         }
+        if self.written.is_empty() {
+            lines.push(format!(
+                "{REPO_SETTINGS} and the instructions exist already, and were left as they are."
+            ));
+        } else {
+            lines.push(format!("Wrote {}.", self.written.join(" and ")));
+        }
+        lines
+    }
+}
+
+/// Writes the settings and the instructions, each unless it exists.
+fn initialise(agent: &Agent, dir: &Path) -> Result<Initialised> {
+    let config = agent.config(dir)?;
+    let checks = agent.checks_of(&config);
+    let commands: Vec<String> = checks.iter().map(command_from_root).collect();
+    let exists = |name: &str| config.root.join(name).symlink_metadata().is_ok();
+    let mut written = Vec::new();
+    if !exists(REPO_SETTINGS) {
+        write_settings(agent, &config, &commands)?;
         written.push(REPO_SETTINGS);
     }
-    if ["AGENTS.md", "CLAUDE.md"]
-        .iter()
-        .all(|name| root.join(name).symlink_metadata().is_err())
-    {
-        let listed: String = commands
-            .iter()
-            .map(|command| format!("- `{command}`\n"))
-            .collect();
-        let text = format!(
-            "# Instructions for coding agents\n\n## Checks\n\n{listed}\n## Conventions\n\n\
-             <!-- What the code does not show: style, layout, things to leave alone. -->\n"
-        );
-        std::fs::write(root.join("AGENTS.md"), text)?;
+    if !exists("AGENTS.md") && !exists("CLAUDE.md") {
+        std::fs::write(config.root.join("AGENTS.md"), instructions(&commands))?;
         written.push("AGENTS.md");
     }
-    Ok((written, checks))
+    Ok(Initialised { written, checks })
+}
+
+/// The check's command, as it is typed at the root of the repository.
+fn command_from_root(check: &Check) -> String {
+    if check.dir.as_os_str().is_empty() {
+        return check.command.clone();
+    }
+    let dir = check.dir.to_string_lossy();
+    let quoted = shlex::try_quote(&dir).unwrap_or_default();
+    format!("cd {quoted} && {}", check.command)
+}
+
+fn write_settings(agent: &Agent, config: &Config, commands: &[String]) -> Result<()> {
+    let root = &config.root;
+    let mut listed = commands.to_vec();
+    if listed.is_empty() {
+        listed.push("make test".to_owned());
+    }
+    let text = SETTINGS_TEMPLATE.replace("{checks}", &toml::Value::from(listed).to_string());
+    write_atomically(&root.join(REPO_SETTINGS), text.as_bytes())?;
+    // Trust also covers the repository's other settings, skills and keys, which we did not write.
+    if config.trusted || !config::brings_more_than_settings(root) {
+        config::trust(&agent.dirs, root, true)?;
+    }
+    Ok(())
+}
+
+fn instructions(commands: &[String]) -> String {
+    let mut listed = String::new();
+    for command in commands {
+        listed.push_str(&format!("- `{command}`\n"));
+    }
+    format!(
+        "# Instructions for coding agents\n\n## Checks\n\n{listed}\n## Conventions\n\n\
+         <!-- What the code does not show: style, layout, things to leave alone. -->\n"
+    )
 }

@@ -1,4 +1,4 @@
-//! Where state and settings live. Nothing of ours is kept in a repository.
+//! Where state and settings live. No state is kept inside a repository.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -6,52 +6,66 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Variables;
+use super::variables::Variables;
 use crate::domain::{Digest, Problem, RunId};
 use crate::workspace::resolve;
 
+/// A repository's own settings, below its root.
+pub const REPO_SETTINGS: &str = ".codeagent/config.toml";
+/// A repository's MCP servers, in the form that other agents read too.
+pub const REPO_MCP_SERVERS: &str = ".mcp.json";
+/// A repository's variables, which may include providers' keys.
+pub const REPO_DOT_ENV: &str = ".env";
+
+/// The user's folders, and the paths of what we keep in them.
 #[derive(Clone, Debug)]
 pub struct Dirs {
+    /// Holds the database, checkpoints and worktrees.
     pub state: PathBuf,
+    /// Holds the user's `config.toml`.
     pub config: PathBuf,
     pub home: PathBuf,
-    /// Where other agents keep the user's skills and roles. Without it, none of the user's
-    /// documents count.
+    /// The folder below which other agents keep the user's skills and roles. If it is `None`, the
+    /// user's instructions, skills and roles in `config` are ignored too.
     pub documents: Option<PathBuf>,
 }
 
 impl Dirs {
+    /// `CODEAGENT_HOME` is both the state and the config folder. Without it, they follow XDG.
     pub fn locate(variables: &Variables) -> Result<Self> {
-        let home = variables
-            .get("HOME")
-            .map(PathBuf::from)
-            .or_else(std::env::home_dir);
-        let home = resolve(&home.ok_or_else(|| {
-            Problem::usage("there is no home folder", "set HOME or CODEAGENT_HOME")
-        })?);
-        let own = variables
-            .get("CODEAGENT_HOME")
-            .map(std::path::absolute)
-            .transpose()?;
-        let xdg = |name, default| {
-            let base = variables
-                .get(name)
-                .map(PathBuf::from)
-                .filter(|path| path.is_absolute());
-            resolve(
-                &own.clone()
-                    .unwrap_or_else(|| base.unwrap_or(home.join(default)).join("codeagent")),
-            )
+        let home = match variables.get("HOME") {
+            Some(home) => Some(PathBuf::from(home)),
+            None => std::env::home_dir(),
         };
+        let Some(home) = home else {
+            return Err(Problem::usage(
+                "there is no home folder",
+                "set HOME or CODEAGENT_HOME",
+            ));
+        };
+        let home = resolve(&home);
+        let folder = |xdg_variable: &str, usual_place: &str| -> Result<PathBuf> {
+            if let Some(own) = variables.get("CODEAGENT_HOME") {
+                return Ok(resolve(&std::path::absolute(own)?));
+            }
+            let base = match variables.get(xdg_variable) {
+                Some(path) if Path::new(path).is_absolute() => PathBuf::from(path),
+                _ => home.join(usual_place),
+            };
+            Ok(resolve(&base.join("codeagent")))
+        };
+        let state = folder("XDG_STATE_HOME", ".local/state")?;
+        let config = folder("XDG_CONFIG_HOME", ".config")?;
         Ok(Self {
-            state: xdg("XDG_STATE_HOME", ".local/state"),
-            config: xdg("XDG_CONFIG_HOME", ".config"),
+            state,
+            config,
             documents: Some(home.clone()),
             home,
         })
     }
 
-    /// Journals hold source code and command output, so only their owner may enter.
+    /// Creates the state folder. It holds source code and command output, so only its owner may
+    /// enter.
     pub fn create_state(&self) -> Result<()> {
         let created = DirBuilder::new()
             .recursive(true)
@@ -69,10 +83,12 @@ impl Dirs {
         self.state.join("codeagent.db")
     }
 
+    /// The user's settings for all repositories.
     pub fn settings(&self) -> PathBuf {
         self.config.join("config.toml")
     }
 
+    /// The path through which other processes signal a running server.
     pub fn server_signal(&self) -> PathBuf {
         self.state.join("server-signal")
     }
@@ -86,11 +102,12 @@ impl Dirs {
         self.run(run).join("checkpoints")
     }
 
+    /// Holds the whole output of the run's commands.
     pub fn logs(&self, run: &RunId) -> PathBuf {
         self.run(run).join("output")
     }
 
-    /// Holds the run's worktree and its proving ground.
+    /// Holds the run's worktree, and the copy in which its checks run.
     pub fn trees(&self, run: &RunId) -> PathBuf {
         self.state.join("worktrees").join(run.as_str())
     }

@@ -1,85 +1,94 @@
-//! The shape of a `config.toml`.
+//! The declaration of every setting: the keys of a `config.toml`.
+//!
+//! A field gives the key and the type, and its struct's `Default` gives the default. What follows
+//! `=>` says who may set it, how sources merge and whether it is shown; see `setting.rs`. Each key
+//! has a row in `docs/settings.md`, and a test compares them.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
-use std::path::Path;
 
-use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{ModelEntry, ProviderEntry};
+use super::entries::{ModelEntry, ProviderEntry};
+use super::setting::Merge::{Append, ReplaceWholeEntries};
+use super::setting::Untrusted::{Always, IfStricter, IfUnset};
+use super::setting::{
+    Declared, NEEDS_TRUST, Setting, declare, describe, entries, no_higher, no_longer, section,
+    turned_off, untrusted,
+};
 use crate::domain::*;
-use crate::policy::UserRule;
-use crate::text::read_text;
-use crate::workspace::write_atomically;
+use crate::policy::{SHELL, UserRule};
+use crate::tools;
 
-const BYTES_MAX: u64 = 1 << 20;
-/// What a rule can name, besides `mcp__SERVER__TOOL` and a program's own tools.
-const RULE_SUBJECTS: &[&str] = &[
-    "shell",
-    "read_file",
-    "write_file",
-    "edit_file",
-    "apply_patch",
-    "grep",
-    "glob",
-    "symbols",
-    "web_fetch",
-    "web_search",
-    "remember",
-    "agent",
-    "delete",
-];
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct File {
-    pub model: Option<String>,
-    pub cheap_model: Option<String>,
-    pub fallback_models: Vec<String>,
-    pub temperature: Option<f64>,
-    pub reasoning_effort: Option<String>,
-    pub max_output_tokens: Option<u64>,
-    /// A formatter that gets the edited files as arguments.
-    pub format: Option<String>,
-    pub budget: Budget,
-    pub limits: Limits,
-    pub permissions: PermissionsSection,
-    pub sandbox: Sandbox,
-    pub verify: VerifySection,
-    pub lsp: LspSection,
-    pub web: WebSection,
-    pub hooks: Vec<Hook>,
-    pub mcp: BTreeMap<String, McpServer>,
-    pub providers: BTreeMap<String, ProviderEntry>,
-    pub models: BTreeMap<String, ModelEntry>,
+declare! {
+    /// One `config.toml`, or all sources of settings merged.
+    #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct SettingsFile {
+        pub model: Option<String> => NEEDS_TRUST,
+        pub cheap_model: Option<String> => NEEDS_TRUST,
+        pub fallback_models: Vec<String> => NEEDS_TRUST,
+        pub temperature: Option<f64> => NEEDS_TRUST,
+        pub reasoning_effort: Option<String> => NEEDS_TRUST,
+        pub max_output_tokens: Option<u64> => NEEDS_TRUST,
+        /// A formatter that gets the edited files as arguments.
+        pub format: Option<String> => NEEDS_TRUST,
+        pub budget: Budget => section::<Budget>(),
+        pub limits: Limits => section::<Limits>(),
+        pub permissions: PermissionsSection => section::<PermissionsSection>(),
+        pub sandbox: Sandbox => section::<Sandbox>(),
+        pub verify: VerifySection => section::<VerifySection>(),
+        pub lsp: LspSection => section::<LspSection>(),
+        pub web: WebSection => section::<WebSection>(),
+        pub hooks: Vec<Hook> => NEEDS_TRUST.merged_by(Append),
+        // A server must not inherit the headers or variables of another by the same name.
+        pub mcp: BTreeMap<String, McpServer> =>
+            entries::<McpServer>().merged_by(ReplaceWholeEntries),
+        pub providers: BTreeMap<String, ProviderEntry> => entries::<ProviderEntry>(),
+        pub models: BTreeMap<String, ModelEntry> => entries::<ModelEntry>(),
+    }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct PermissionsSection {
-    pub mode: Mode,
-    pub on_ask: OnAsk,
-    #[serde(deserialize_with = "rules")]
-    pub allow: Vec<String>,
-    #[serde(deserialize_with = "rules")]
-    pub ask: Vec<String>,
-    #[serde(deserialize_with = "rules")]
-    pub deny: Vec<String>,
+impl SettingsFile {
+    /// How the key with these parts is handled.
+    pub(super) fn setting(path: &[String]) -> Setting {
+        Setting::at(Self::KEYS, path)
+    }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct VerifySection {
-    pub checks: Vec<String>,
-    pub setup: Option<String>,
-    pub known_failures: Vec<String>,
+declare! {
+    /// `[permissions]`
+    #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct PermissionsSection {
+        pub mode: Mode => untrusted(IfStricter(no_higher::<Mode>)),
+        pub on_ask: OnAsk => NEEDS_TRUST,
+        #[serde(deserialize_with = "rules")]
+        pub allow: Vec<String> => NEEDS_TRUST.merged_by(Append),
+        #[serde(deserialize_with = "rules")]
+        pub ask: Vec<String> => untrusted(Always).merged_by(Append),
+        #[serde(deserialize_with = "rules")]
+        pub deny: Vec<String> => untrusted(Always).merged_by(Append),
+    }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct LspSection {
-    pub enabled: bool,
+declare! {
+    /// `[verify]`. Its commands need no trust, as they are judged and sandboxed like any other.
+    #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct VerifySection {
+        pub checks: Vec<String> => untrusted(IfUnset),
+        pub setup: Option<String> => untrusted(IfUnset),
+        pub known_failures: Vec<String> => untrusted(IfUnset),
+    }
+}
+
+declare! {
+    /// `[lsp]`
+    #[derive(Clone, Debug, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct LspSection {
+        pub enabled: bool => untrusted(IfStricter(turned_off)),
+    }
 }
 
 impl Default for LspSection {
@@ -88,12 +97,62 @@ impl Default for LspSection {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct WebSection {
-    pub private_hosts: Vec<String>,
-    /// In place of Serper's own address.
-    pub search_url: Option<String>,
+declare! {
+    /// `[web]`
+    #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct WebSection {
+        pub private_hosts: Vec<String> => NEEDS_TRUST.merged_by(Append),
+        /// The search service's address, in place of Serper's own.
+        pub search_url: Option<String> => NEEDS_TRUST,
+    }
+}
+
+// The layers below this module use the following structs, so their types and defaults are in
+// `domain/settings.rs`. A field that is added there does not compile until it has a line here.
+
+describe! {
+    Budget {
+        steps => untrusted(IfStricter(no_higher::<u32>)),
+        tool_calls => untrusted(IfStricter(no_higher::<u32>)),
+        tokens => untrusted(IfStricter(no_higher::<u64>)),
+        cost => untrusted(IfStricter(no_higher::<f64>)),
+        time => untrusted(IfStricter(no_longer)),
+    }
+}
+
+describe! {
+    Limits {
+        command_timeout => untrusted(IfUnset),
+        check_timeout => untrusted(IfUnset),
+        first_token_timeout => NEEDS_TRUST,
+        idle_timeout => NEEDS_TRUST,
+        output_bytes => NEEDS_TRUST,
+        read_bytes => NEEDS_TRUST,
+    }
+}
+
+describe! {
+    Sandbox {
+        kind => NEEDS_TRUST,
+        writable => NEEDS_TRUST.merged_by(Append),
+        hidden => NEEDS_TRUST.merged_by(Append),
+        ports => NEEDS_TRUST.merged_by(Append),
+        pass_env => NEEDS_TRUST.merged_by(Append),
+        image => NEEDS_TRUST,
+        memory_mb => NEEDS_TRUST,
+        processes => NEEDS_TRUST,
+    }
+}
+
+describe! {
+    McpServer {
+        command => NEEDS_TRUST,
+        env => NEEDS_TRUST.secret(),
+        url => NEEDS_TRUST,
+        headers => NEEDS_TRUST.secret(),
+        timeout => NEEDS_TRUST,
+    }
 }
 
 /// A mistyped deny rule would protect nothing, silently.
@@ -101,102 +160,26 @@ fn rules<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String
     let rules = Vec::<String>::deserialize(deserializer)?;
     for text in &rules {
         let rule = UserRule::parse(text).map_err(serde::de::Error::custom)?;
-        let tool = rule.tool().to_lowercase();
-        let meant = if tool == "bash" {
-            Some("shell")
-        } else {
-            nearest(&tool, RULE_SUBJECTS.iter().copied())
-        };
-        let typo = |meant: &&str| {
-            *meant != rule.tool()
-                && (strsim::levenshtein(&tool, meant) <= 2
-                    || tool == "bash"
-                    || meant.starts_with(&tool))
-        };
-        if let Some(meant) = meant.filter(typo) {
-            return Err(serde::de::Error::custom(format!(
-                "`{text}` names no tool; did you mean `{meant}`?"
-            )));
+        if let Some(meant) = mistyped_tool(rule.tool()) {
+            let message = format!("`{text}` names no tool; did you mean `{meant}`?");
+            return Err(serde::de::Error::custom(message));
         }
     }
     Ok(rules)
 }
 
-/// `None` if there is no such file.
-pub fn read_limited(path: &Path) -> Result<Option<String>> {
-    let refuse = |why: String| {
-        Problem::usage(
-            format!("{}: {why}", path.display()),
-            "fix or remove that file",
-        )
-    };
-    match path.metadata() {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        Ok(metadata) if !metadata.is_file() || metadata.len() > BYTES_MAX => {
-            Err(refuse("not a file of at most 1 MB".into()))
-        }
-        _ => read_text(path)
-            .map(Some)
-            .map_err(|error| refuse(error.to_string())),
+/// The name that `written` is a near miss of. Any other unknown name may be an embedder's tool.
+fn mistyped_tool(written: &str) -> Option<&'static str> {
+    let lower_case = written.to_lowercase();
+    if lower_case == "bash" {
+        return Some(SHELL);
     }
-}
-
-pub fn read(path: &Path) -> Result<toml::Table> {
-    let Some(text) = read_limited(path)? else {
-        return Ok(toml::Table::new());
-    };
-    let explain = |error: toml::de::Error| {
-        let line = error.span().map_or(1, |span| {
-            text[..text.floor_char_boundary(span.start)]
-                .matches('\n')
-                .count()
-                + 1
-        });
-        let (message, hint) = suggest(error.message());
-        let typographic = text
-            .lines()
-            .nth(line - 1)
-            .is_some_and(|line| line.contains(['“', '”', '‘', '’', '\u{a0}']));
-        let hint = if typographic {
-            "the line has typographic quotes or spaces; use plain ones".into()
-        } else {
-            hint
-        };
-        Problem::usage(format!("{}:{line}: {message}", path.display()), hint)
-    };
-    toml::from_str::<File>(&text).map_err(explain)?;
-    text.parse().map_err(explain)
-}
-
-/// Turns "unknown field `x`, expected one of `a`, `b`" into the nearest of them.
-fn suggest(message: &str) -> (String, String) {
-    let mut names = message.split('`').skip(1).step_by(2);
-    match (message.split_once(", expected"), names.next()) {
-        (Some((problem, expected)), Some(name)) if message.starts_with("unknown") => {
-            let hint = nearest(name, names).map_or(format!("expected{expected}"), |meant| {
-                format!("did you mean `{meant}`?")
-            });
-            (
-                problem
-                    .replace("field", "setting")
-                    .replace("variant", "value"),
-                hint,
-            )
-        }
-        _ => (
-            message.trim().to_owned(),
-            "`codeagent config` lists the settings and their forms".into(),
-        ),
+    // `delete` is no tool, but rules can name what a command deletes by it.
+    let meant = nearest(&lower_case, tools::rule_names().chain(["delete"]))?;
+    let is_near = strsim::levenshtein(&lower_case, meant) <= 2 || meant.starts_with(&lower_case);
+    if is_near && meant != written {
+        Some(meant)
+    } else {
+        None
     }
-}
-
-/// Changes a settings file and keeps its comments and layout.
-pub fn edit_settings(path: &Path, change: impl FnOnce(&mut toml_edit::DocumentMut)) -> Result<()> {
-    read(path)?;
-    let mut document: toml_edit::DocumentMut = read_limited(path)?.unwrap_or_default().parse()?;
-    change(&mut document);
-    write_atomically(path, document.to_string().as_bytes())
-        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,232 +1,203 @@
-//! Merges the sources of settings, weakest first.
+//! Merges the sources of settings, weakest first. It handles each key as its declaration in
+//! `file.rs` says.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::file::{self, File};
-use super::{Dirs, REPO_SETTINGS, Variables};
-use crate::domain::{McpServer, Problem};
+use super::dirs::{Dirs, REPO_MCP_SERVERS, REPO_SETTINGS};
+use super::file::SettingsFile;
+use super::mcp_json::read_mcp_json;
+use super::reading::read_settings;
+use super::setting::{Merge, Untrusted};
+use super::variables::Variables;
 
-/// Each source adds to these lists; it replaces any other value.
-const ADDITIVE: &[&str] = &[
-    "permissions.allow",
-    "permissions.ask",
-    "permissions.deny",
-    "hooks",
-    "sandbox.writable",
-    "sandbox.hidden",
-    "sandbox.ports",
-    "sandbox.pass_env",
-    "web.private_hosts",
-];
+const MODEL_VARIABLE: &str = "CODEAGENT_MODEL";
 
-pub struct Merged {
-    pub file: File,
+/// What all sources add up to. The fields are those of `Config`.
+pub struct MergedSettings {
+    pub file: SettingsFile,
     pub sources: BTreeMap<String, String>,
     pub withheld: Vec<String>,
 }
 
-type Flat = Vec<(Vec<String>, Value)>;
-
-pub fn flatten(table: Table) -> Flat {
-    let flat = table.into_iter().flat_map(|(key, value)| match value {
-        Value::Table(inner) => flatten(inner)
-            .into_iter()
-            .map(|(path, value)| ([vec![key.clone()], path].concat(), value))
-            .collect(),
-        value => vec![(vec![key], value)],
-    });
-    flat.collect()
+/// One `a.b.c = value` of a source.
+pub struct Assignment {
+    /// The parts of the key. Never empty.
+    pub path: Vec<String>,
+    pub value: Value,
 }
 
-#[derive(Default)]
-struct Layers {
-    table: Table,
-    sources: BTreeMap<String, String>,
+impl Assignment {
+    pub fn key(&self) -> String {
+        self.path.join(".")
+    }
+
+    /// The first two parts of the key, so that a whole server or provider is named only once.
+    fn short_key(&self) -> String {
+        self.path[..self.path.len().min(2)].join(".")
+    }
 }
 
-impl Layers {
-    fn add(&mut self, flat: Flat, source: &str) {
-        // A server must not inherit the headers or variables of another by the same name.
-        if let Some(Value::Table(servers)) = self.table.get_mut("mcp") {
-            servers.retain(|name, _| {
-                !flat.iter().any(|(path, _)| match &path[..] {
-                    [mcp, server, ..] => mcp == "mcp" && server == name,
-                    _ => false,
-                })
-            });
-        }
-        for (path, value) in flat {
-            let key = path.join(".");
-            let mut slot = self.table.entry(&path[0]).or_insert(Table::new().into());
-            for part in &path[1..] {
-                if !slot.is_table() {
-                    *slot = Table::new().into();
-                }
-                let table = slot.as_table_mut().expect("it was just made a table");
-                slot = table.entry(part).or_insert(Table::new().into());
-            }
-            match (slot, value) {
-                (Value::Array(items), Value::Array(more)) if ADDITIVE.contains(&key.as_str()) => {
-                    items.extend(more);
-                    self.sources
-                        .entry(key)
-                        .and_modify(|earlier| *earlier = format!("{earlier} and {source}"));
-                }
-                (slot, value) => {
-                    *slot = value;
-                    self.sources.insert(key, source.to_owned());
+/// Every value in the table and in the tables inside it.
+pub fn flatten(table: Table) -> Vec<Assignment> {
+    let mut assignments = Vec::new();
+    for (key, value) in table {
+        match value {
+            Value::Table(inner) => {
+                for mut assignment in flatten(inner) {
+                    assignment.path.insert(0, key.clone());
+                    assignments.push(assignment);
                 }
             }
+            value => assignments.push(Assignment {
+                path: vec![key],
+                value,
+            }),
         }
     }
-
-    fn file(&self) -> Result<File> {
-        Ok(self.table.clone().try_into()?)
-    }
-
-    /// Whether a repository that is not trusted may set this.
-    fn only_tightens(&self, path: &[String], value: &Value) -> Result<bool> {
-        let key = path.join(".");
-        match key.as_str() {
-            "permissions.ask" | "permissions.deny" => return Ok(true),
-            // Checks and set-up are judged and sandboxed like any command. The user's own stand.
-            "verify.checks"
-            | "verify.setup"
-            | "verify.known_failures"
-            | "limits.check_timeout"
-            | "limits.command_timeout" => return Ok(!self.sources.contains_key(&key)),
-            "permissions.mode" | "lsp.enabled" => {}
-            _ if path[0] == "budget" => {}
-            _ => return Ok(false),
-        }
-        let mut with = Self {
-            table: self.table.clone(),
-            sources: BTreeMap::new(),
-        };
-        with.add(vec![(path.to_vec(), value.clone())], "");
-        let before = self.file()?;
-        let after = with.file()?;
-        let lower = |after: Option<u64>, before: Option<u64>| {
-            after.unwrap_or(u64::MAX) <= before.unwrap_or(u64::MAX)
-        };
-        Ok(match key.as_str() {
-            "permissions.mode" => after.permissions.mode <= before.permissions.mode,
-            "budget.steps" => after.budget.steps <= before.budget.steps,
-            "budget.cost" => after.budget.cost <= before.budget.cost,
-            "budget.time" => after.budget.time <= before.budget.time,
-            "budget.tokens" => lower(after.budget.tokens, before.budget.tokens),
-            "budget.tool_calls" => lower(
-                after.budget.tool_calls.map(Into::into),
-                before.budget.tool_calls.map(Into::into),
-            ),
-            "lsp.enabled" => !after.lsp.enabled,
-            _ => false,
-        })
-    }
+    assignments
 }
 
-pub fn merge(dirs: &Dirs, root: &Path, trusted: bool, variables: &Variables) -> Result<Merged> {
+/// `trusted` says whether the repository at `root` is.
+pub fn merge(
+    dirs: &Dirs,
+    root: &Path,
+    trusted: bool,
+    variables: &Variables,
+) -> Result<MergedSettings> {
     let mut layers = Layers::default();
     let mut withheld = Vec::new();
-    layers.add(
-        flatten(file::read(&dirs.settings())?),
-        &dirs.settings().display().to_string(),
-    );
-    let servers = root.join(".mcp.json");
-    let settings = root.join(REPO_SETTINGS);
+
+    let user_settings = dirs.settings();
+    layers.add_file(&user_settings)?;
+
+    let servers = root.join(REPO_MCP_SERVERS);
     if trusted {
-        layers.add(mcp_json(&servers)?, &servers.display().to_string());
-    } else if servers.exists() {
-        withheld.push(".mcp.json".to_owned());
-    }
-    let mut allowed = Vec::new();
-    // In a home folder, the repository's file may be the user's own.
-    for (path, value) in flatten(if settings == dirs.settings() {
-        Table::new()
-    } else {
-        file::read(&settings)?
-    }) {
-        if trusted || layers.only_tightens(&path, &value)? {
-            allowed.push((path, value));
-        } else {
-            withheld.push(path[..path.len().min(2)].join("."));
-        }
-    }
-    withheld.dedup();
-    layers.add(allowed, &settings.display().to_string());
-    let own = dirs.project_settings(root);
-    layers.add(flatten(file::read(&own)?), &own.display().to_string());
-    if let Some(model) = variables.get("CODEAGENT_MODEL") {
         layers.add(
-            vec![(vec!["model".into()], model.into())],
-            "CODEAGENT_MODEL",
+            flatten(read_mcp_json(&servers)?),
+            &servers.display().to_string(),
         );
+    } else if servers.exists() {
+        withheld.push(REPO_MCP_SERVERS.to_owned());
     }
-    Ok(Merged {
+
+    let repo_settings = root.join(REPO_SETTINGS);
+    // In a home folder, the repository's file may be the user's own, which is added already.
+    if repo_settings != user_settings {
+        let mut allowed = Vec::new();
+        for assignment in flatten(read_settings(&repo_settings)?) {
+            if trusted || layers.allows_without_trust(&assignment)? {
+                allowed.push(assignment);
+            } else {
+                withheld.push(assignment.short_key());
+            }
+        }
+        withheld.dedup();
+        layers.add(allowed, &repo_settings.display().to_string());
+    }
+
+    layers.add_file(&dirs.project_settings(root))?;
+
+    if let Some(model) = variables.get(MODEL_VARIABLE) {
+        let assignment = Assignment {
+            path: vec!["model".into()],
+            value: model.into(),
+        };
+        layers.add(vec![assignment], MODEL_VARIABLE);
+    }
+    Ok(MergedSettings {
         file: layers.file()?,
         sources: layers.sources,
         withheld,
     })
 }
 
-#[derive(Deserialize)]
-struct McpJson {
-    #[serde(default, rename = "mcpServers", alias = "servers")]
-    servers: BTreeMap<String, McpJsonServer>,
+/// The sources that have been added so far.
+#[derive(Default)]
+struct Layers {
+    table: Table,
+    /// Where each value came from, by its dotted key.
+    sources: BTreeMap<String, String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct McpJsonServer {
-    command: Option<String>,
-    args: Vec<String>,
-    env: BTreeMap<String, String>,
-    url: Option<String>,
-    headers: BTreeMap<String, String>,
-    disabled: bool,
+impl Layers {
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        self.add(flatten(read_settings(path)?), &path.display().to_string());
+        Ok(())
+    }
+
+    fn add(&mut self, assignments: Vec<Assignment>, source: &str) {
+        for assignment in &assignments {
+            self.remove_replaced_entry(&assignment.path);
+        }
+        for assignment in assignments {
+            self.assign(assignment, source);
+        }
+    }
+
+    /// Removes the entry that `path` leads into, if its table's entries are replaced whole.
+    fn remove_replaced_entry(&mut self, path: &[String]) {
+        if let [table, entry, ..] = path
+            && SettingsFile::setting(&path[..1]).merge == Merge::ReplaceWholeEntries
+            && let Some(Value::Table(entries)) = self.table.get_mut(table.as_str())
+        {
+            entries.retain(|name, _| name != entry.as_str());
+        }
+    }
+
+    fn assign(&mut self, assignment: Assignment, source: &str) {
+        let key = assignment.key();
+        let appends = SettingsFile::setting(&assignment.path).merge == Merge::Append;
+        let slot = slot_at(&mut self.table, &assignment.path);
+        match (slot, assignment.value) {
+            (Value::Array(items), Value::Array(more)) if appends => {
+                items.extend(more);
+                if let Some(earlier) = self.sources.get_mut(&key) {
+                    *earlier = format!("{earlier} and {source}");
+                }
+            }
+            (slot, value) => {
+                *slot = value;
+                self.sources.insert(key, source.to_owned());
+            }
+        }
+    }
+
+    /// The settings so far, with defaults for the rest.
+    fn file(&self) -> Result<SettingsFile> {
+        Ok(self.table.clone().try_into()?)
+    }
+
+    /// Whether a repository that is not trusted may set this, over the settings so far.
+    fn allows_without_trust(&self, assignment: &Assignment) -> Result<bool> {
+        match SettingsFile::setting(&assignment.path).untrusted {
+            Untrusted::Never => Ok(false),
+            Untrusted::Always => Ok(true),
+            Untrusted::IfUnset => Ok(!self.sources.contains_key(&assignment.key())),
+            Untrusted::IfStricter(is_stricter) => {
+                let in_effect = flatten(Table::try_from(self.file()?)?);
+                let current = in_effect.iter().find(|other| other.path == assignment.path);
+                Ok(is_stricter(
+                    &assignment.value,
+                    current.map(|current| &current.value),
+                ))
+            }
+        }
+    }
 }
 
-fn mcp_json(path: &Path) -> Result<Flat> {
-    let Some(text) = file::read_limited(path)? else {
-        return Ok(Vec::new());
-    };
-    let parsed: McpJson = serde_json::from_str(&text).map_err(|error| {
-        Problem::usage(
-            format!("{}:{}: {error}", path.display(), error.line()),
-            "it has to be plain JSON, without comments",
-        )
-    })?;
-    let servers = parsed
-        .servers
-        .into_iter()
-        .filter(|(_, server)| !server.disabled)
-        .map(|(name, server)| {
-            let McpJsonServer {
-                command,
-                args,
-                env,
-                url,
-                headers,
-                ..
-            } = server;
-            (
-                name,
-                McpServer {
-                    command: command.into_iter().chain(args).collect(),
-                    env,
-                    url,
-                    headers,
-                    timeout: None,
-                },
-            )
-        });
-    Ok(flatten(Table::try_from(BTreeMap::from([(
-        "mcp",
-        servers.collect::<BTreeMap<_, _>>(),
-    )]))?))
+/// The place of the value at `path`. Tables on the way are made as needed.
+fn slot_at<'a>(table: &'a mut Table, path: &[String]) -> &'a mut Value {
+    let mut slot = table.entry(&path[0]).or_insert(Table::new().into());
+    for part in &path[1..] {
+        if !slot.is_table() {
+            *slot = Table::new().into();
+        }
+        let inner = slot.as_table_mut().expect("it was just made a table");
+        slot = inner.entry(part).or_insert(Table::new().into());
+    }
+    slot
 }

@@ -1,14 +1,27 @@
 //! Settings: where they come from, which of them a repository may set, and what they add up to.
+//!
+//! [`Config`] is the result. Each setting is declared in `file.rs`, and `layers.rs` merges the
+//! sources.
 
 mod catalog;
 mod dirs;
 mod documents;
+mod entries;
 mod file;
+mod front_matter;
+mod instructions;
 mod keys;
 mod layers;
+mod mcp_json;
+mod memory;
+mod reading;
 mod rules;
+mod setting;
 mod trust;
+mod variables;
 
+#[cfg(test)]
+mod docs_tests;
 #[cfg(test)]
 mod tests;
 
@@ -17,58 +30,42 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-pub use catalog::Probe;
-pub use dirs::Dirs;
-pub use documents::{Skill, instructions_in, remember, roles, skills, standing_instructions};
-pub use file::{File, edit_settings};
+pub use dirs::{Dirs, REPO_SETTINGS};
+pub use documents::{Skill, roles, skills};
+pub use entries::LocalServerKind;
+pub use file::SettingsFile;
+pub use instructions::{instructions_in, standing_instructions};
 pub use keys::{KeySource, delete_key, store_key};
+pub use memory::remember;
+pub use reading::edit_settings;
 pub use rules::allow_always;
 pub use trust::{brings_more_than_settings, is_trusted, trust};
+pub use variables::Variables;
 
 use crate::domain::*;
+use crate::workspace::resolve;
 
-pub const REPO_SETTINGS: &str = ".codeagent/config.toml";
-
-/// The process's variables, or a test's.
-#[derive(Clone, Default)]
-pub struct Variables(pub BTreeMap<String, String>);
-
-impl Variables {
-    pub fn of_process() -> Self {
-        Self(
-            std::env::vars_os()
-                .filter_map(|(name, value)| {
-                    Some((name.into_string().ok()?, value.into_string().ok()?))
-                })
-                .collect(),
-        )
-    }
-
-    /// An empty variable counts as unset.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0
-            .get(name)
-            .map(|value| value.trim())
-            .filter(|value| !value.is_empty())
-    }
-}
-
+/// The settings in effect for one repository. `catalog.rs` and `keys.rs` hold more of its methods.
 #[derive(Clone)]
 pub struct Config {
-    pub file: File,
+    /// All sources merged, with defaults for the rest.
+    pub file: SettingsFile,
     /// Where each setting that is not a default came from, by its dotted name.
     pub sources: BTreeMap<String, String>,
     /// What the repository asks for and does not get until it is trusted.
     pub withheld: Vec<String>,
+    /// Whether the user trusts the repository.
     pub trusted: bool,
+    /// The root of the repository.
     pub root: PathBuf,
     variables: Variables,
 }
 
 impl Config {
+    /// Reads and merges the settings for the repository at `root`.
     pub fn load(dirs: &Dirs, root: &Path, variables: &Variables) -> Result<Self> {
         let trusted = is_trusted(dirs, root);
-        let layers::Merged {
+        let layers::MergedSettings {
             file,
             sources,
             withheld,
@@ -83,75 +80,24 @@ impl Config {
         })
     }
 
-    /// Everything but the models, which take a choice and perhaps a look at a local server.
+    /// The settings that a new run starts with, without its models: the engine chooses those.
     pub fn settings(&self) -> Settings {
         let file = &self.file;
-        let project_command = |key: &str, command: &String| ProjectCommand {
-            command: command.clone(),
-            dir: PathBuf::new(),
-            trusted: self.trusted
-                || self
-                    .sources
-                    .get(key)
-                    .is_none_or(|source| Path::new(source) != self.root.join(REPO_SETTINGS)),
+        let writable = file.sandbox.writable.iter();
+        let hidden = file.sandbox.hidden.iter();
+        let sandbox = Sandbox {
+            writable: writable.map(|path| self.absolute(path)).collect(),
+            hidden: hidden.map(|path| resolve(&self.absolute(path))).collect(),
+            ..file.sandbox.clone()
         };
-        let format = file.format.iter().map(|command| Hook {
-            event: HookPoint::PostEdit,
-            command: format!("{command} \"$@\""),
-            tools: Vec::new(),
-            timeout: None,
-        });
-        let home = self.variables.get("HOME").unwrap_or("/");
-        let absolute = |path: &PathBuf| {
-            path.strip_prefix("~")
-                .map_or(self.root.join(path), |inner| Path::new(home).join(inner))
-        };
-        let permissions = &file.permissions;
-        let hidden: Vec<_> = file
-            .sandbox
-            .hidden
-            .iter()
-            .map(|path| crate::workspace::resolve(&absolute(path)))
-            .collect();
-        // The file tools run outside the sandbox, so rules have to hide the same from them.
-        let inside = hidden.iter().flat_map(|path| path.strip_prefix(&self.root));
-        let hiding = inside
-            .map(|path| glob::Pattern::escape(&path.to_string_lossy()))
-            .flat_map(|path| ["read_file", "write_file"].map(|tool| format!("{tool}({path}/**)")));
-        let deny = permissions.deny.iter().cloned().chain(hiding).collect();
         Settings {
             budget: file.budget.clone(),
             limits: file.limits.clone(),
-            sandbox: Sandbox {
-                writable: file.sandbox.writable.iter().map(absolute).collect(),
-                hidden,
-                ..file.sandbox.clone()
-            },
-            permissions: Permissions {
-                mode: permissions.mode,
-                on_ask: permissions.on_ask,
-                allow: permissions.allow.clone(),
-                ask: permissions.ask.clone(),
-                deny,
-                ..Permissions::default()
-            },
-            verify: Verify {
-                checks: file
-                    .verify
-                    .checks
-                    .iter()
-                    .map(|command| project_command("verify.checks", command))
-                    .collect(),
-                setup: file
-                    .verify
-                    .setup
-                    .as_ref()
-                    .map(|command| project_command("verify.setup", command)),
-                known_failures: file.verify.known_failures.clone(),
-                ..Verify::default()
-            },
+            permissions: self.permissions(&sandbox.hidden),
+            sandbox,
+            verify: self.verify(),
             extensions: Extensions {
-                hooks: format.chain(file.hooks.iter().cloned()).collect(),
+                hooks: self.hooks(),
                 mcp_servers: file.mcp.keys().cloned().collect(),
                 language_servers: file.lsp.enabled,
                 private_hosts: file.web.private_hosts.clone(),
@@ -161,19 +107,95 @@ impl Config {
         }
     }
 
-    /// Every setting with its value and its source. Secrets in a server's definition are left out.
-    pub fn explain(&self) -> Result<Vec<(String, toml::Value, &str)>> {
-        let flat = layers::flatten(toml::Table::try_from(&self.file)?)
-            .into_iter()
-            .map(|(path, value)| {
-                let hidden = path[0] == "mcp"
-                    && path
-                        .get(2)
-                        .is_some_and(|part| part == "env" || part == "headers");
-                let key = path.join(".");
-                let source = self.sources.get(&key).map_or("default", String::as_str);
-                (key, if hidden { "(hidden)".into() } else { value }, source)
+    /// A path in a setting starts at the home folder with `~`, or else at the repository's root.
+    fn absolute(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix("~") {
+            Ok(inside) => Path::new(self.variables.get("HOME").unwrap_or("/")).join(inside),
+            Err(_) => self.root.join(path),
+        }
+    }
+
+    /// The file tools run outside the sandbox, so rules have to keep what is `hidden` from them.
+    fn permissions(&self, hidden: &[PathBuf]) -> Permissions {
+        let section = &self.file.permissions;
+        let mut deny = section.deny.clone();
+        for path in hidden {
+            if let Ok(inside) = path.strip_prefix(&self.root) {
+                let pattern = glob::Pattern::escape(&inside.to_string_lossy());
+                deny.push(format!("read_file({pattern}/**)"));
+                deny.push(format!("write_file({pattern}/**)"));
+            }
+        }
+        Permissions {
+            mode: section.mode,
+            on_ask: section.on_ask,
+            allow: section.allow.clone(),
+            ask: section.ask.clone(),
+            deny,
+            ..Permissions::default()
+        }
+    }
+
+    fn verify(&self) -> Verify {
+        let section = &self.file.verify;
+        let mut verify = Verify {
+            known_failures: section.known_failures.clone(),
+            ..Verify::default()
+        };
+        for command in &section.checks {
+            verify
+                .checks
+                .push(self.project_command("verify.checks", command));
+        }
+        if let Some(command) = &section.setup {
+            verify.setup = Some(self.project_command("verify.setup", command));
+        }
+        verify
+    }
+
+    /// `key` is the setting that holds the command.
+    fn project_command(&self, key: &str, command: &str) -> ProjectCommand {
+        let repository_file = self.root.join(REPO_SETTINGS);
+        let source = self.sources.get(key);
+        let is_the_repositorys = source.is_some_and(|source| Path::new(source) == repository_file);
+        ProjectCommand {
+            command: command.to_owned(),
+            dir: PathBuf::new(),
+            trusted: self.trusted || !is_the_repositorys,
+        }
+    }
+
+    /// The formatter is a hook that runs before the others.
+    fn hooks(&self) -> Vec<Hook> {
+        let mut hooks = Vec::new();
+        if let Some(formatter) = &self.file.format {
+            hooks.push(Hook {
+                event: HookPoint::PostEdit,
+                command: format!("{formatter} \"$@\""),
+                tools: Vec::new(),
+                timeout: None,
             });
-        Ok(flat.collect())
+        }
+        hooks.extend_from_slice(&self.file.hooks);
+        hooks
+    }
+
+    /// The key, value and source of every setting. Values that may be secret are hidden.
+    pub fn explain(&self) -> Result<Vec<(String, toml::Value, &str)>> {
+        let mut rows = Vec::new();
+        for assignment in layers::flatten(toml::Table::try_from(&self.file)?) {
+            let key = assignment.key();
+            let source = match self.sources.get(&key) {
+                Some(source) => source.as_str(),
+                None => "default",
+            };
+            let value = if SettingsFile::setting(&assignment.path).is_secret {
+                toml::Value::from("(hidden)")
+            } else {
+                assignment.value
+            };
+            rows.push((key, value, source));
+        }
+        Ok(rows)
     }
 }

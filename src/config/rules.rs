@@ -1,25 +1,30 @@
-//! Rules that a person saves from a prompt.
+//! Saves the permission rules that a person allows "always" when asked.
 
 use std::path::Path;
 
 use anyhow::Result;
 use toml_edit::{Array, table, value};
 
-use super::{Dirs, edit_settings};
+use super::dirs::Dirs;
+use super::reading::edit_settings;
 
-/// They hold in every later run of this repository, and are kept outside it.
+/// The rules hold in every later run of the repository at `root`, and are kept outside it.
 pub fn allow_always(dirs: &Dirs, root: &Path, rules: &[String]) -> Result<()> {
     edit_settings(&dirs.project_settings(root), |document| {
         let section = document.entry("permissions").or_insert(table());
-        if let Some(allowed) = section["allow"]
-            .or_insert(value(Array::new()))
-            .as_array_mut()
-        {
-            let new: Vec<_> = rules
+        let list = section["allow"].or_insert(value(Array::new()));
+        let Some(allowed) = list.as_array_mut() else {
+            return;
+        };
+        let mut new = Vec::new();
+        for rule in rules {
+            if !allowed
                 .iter()
-                .filter(|rule| allowed.iter().all(|known| known.as_str() != Some(rule)))
-                .collect();
-            allowed.extend(new);
+                .any(|known| known.as_str() == Some(rule.as_str()))
+            {
+                new.push(rule);
+            }
         }
+        allowed.extend(new);
     })
 }

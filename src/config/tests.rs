@@ -1,3 +1,5 @@
+//! Loads settings, keys and documents from files in a temporary folder.
+
 use std::fs;
 
 use secrecy::ExposeSecret;
@@ -5,7 +7,7 @@ use secrecy::ExposeSecret;
 use super::*;
 
 /// A home folder and a repository.
-struct Setup {
+struct SettingsFixture {
     dirs: Dirs,
     root: PathBuf,
     variables: Variables,
@@ -17,7 +19,7 @@ fn put(path: PathBuf, content: impl AsRef<[u8]>) {
     fs::write(path, content).unwrap();
 }
 
-impl Setup {
+impl SettingsFixture {
     fn new(user: &str, repository: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let base = folder.path().canonicalize().unwrap();
@@ -98,8 +100,8 @@ fn a_wrong_setting_names_its_file_its_line_and_what_was_meant() {
         ("[budget]\nsteps = 'many'", 2, "codeagent config"),
         ("\nmodel = “a/b”", 2, "typographic quotes"),
     ] {
-        let own = Setup::new(text, "");
-        let theirs = Setup::new("", text);
+        let own = SettingsFixture::new(text, "");
+        let theirs = SettingsFixture::new("", text);
         for (setup, path) in [
             (&own, own.dirs.settings()),
             (&theirs, theirs.root.join(REPO_SETTINGS)),
@@ -137,7 +139,7 @@ fn files_from_windows_editors_read_the_same_as_clean_ones() {
         },
     ];
     for encode in encodings {
-        let setup = Setup::new("", "");
+        let setup = SettingsFixture::new("", "");
         setup.write(
             REPO_SETTINGS,
             encode("model = 'a/é'\n[budget]\nsteps = 3\n"),
@@ -160,7 +162,7 @@ fn files_from_windows_editors_read_the_same_as_clean_ones() {
 #[test]
 fn every_preset_has_its_address_its_wire_format_and_its_key() {
     use Wire::*;
-    let setup = Setup::new("", "");
+    let setup = SettingsFixture::new("", "");
     for (name, address, wire, keyed) in [
         ("openai", "https://api.openai.com/v1", Responses, true),
         ("anthropic", "https://api.anthropic.com/v1", Messages, true),
@@ -180,13 +182,17 @@ fn every_preset_has_its_address_its_wire_format_and_its_key() {
         ("vllm", "http://localhost:8000/v1", Chat, false),
         ("lmstudio", "http://localhost:1234/v1", Chat, false),
     ] {
-        let variable = keyed.then(|| format!("{}_API_KEY", name.to_uppercase()));
+        let variable = if keyed {
+            Some(format!("{}_API_KEY", name.to_uppercase()))
+        } else {
+            None
+        };
         let model = setup.model(&format!("{name}/unheard-of"));
         assert_eq!((model.base_url.as_str(), model.wire), (address, wire));
         assert_eq!(model.key_variable, variable);
         assert_eq!(model.price, None, "an unknown model's cost is unknown");
         if let Some(variable) = variable {
-            let (id, _) = Setup::new("", "")
+            let (id, _) = SettingsFixture::new("", "")
                 .with(&variable, "key")
                 .load()
                 .model_with_a_key()
@@ -203,9 +209,9 @@ fn every_preset_has_its_address_its_wire_format_and_its_key() {
 #[test]
 fn groqs_free_tier_is_lean_until_the_user_raises_it() {
     let id = "groq/openai/gpt-oss-120b";
-    let free = Setup::new("", "").model(id);
+    let free = SettingsFixture::new("", "").model(id);
     assert!(free.is_lean() && free.window() == 8000 && free.price.is_some());
-    let paid = Setup::new("models.'groq/*'.tokens_per_minute = 250000", "").model(id);
+    let paid = SettingsFixture::new("models.'groq/*'.tokens_per_minute = 250000", "").model(id);
     assert!(!paid.is_lean() && paid.limits_fixed && paid.window() == 131_072);
 }
 
@@ -216,7 +222,7 @@ fn settings_amend_presets_and_add_providers_and_the_closer_name_wins() {
         providers.mine = { base_url = 'http://mine.invalid', wire = 'messages' }
         models.'mine/*' = { context_window = 1000, images = true }
         models.'mine/large' = { context_window = 500000, price = { input = 1, output = 2 } }";
-    let setup = Setup::new(user, "");
+    let setup = SettingsFixture::new(user, "");
     let amended = setup.model("openai/gpt-6.2-sol");
     assert_eq!(amended.base_url, "https://gateway.invalid/v1");
     assert_eq!(
@@ -242,7 +248,7 @@ fn settings_amend_presets_and_add_providers_and_the_closer_name_wins() {
 
 #[test]
 fn a_model_that_cannot_be_reached_says_what_to_write() {
-    let config = Setup::new("providers.odd.base_url = 'localhost:1'", "").load();
+    let config = SettingsFixture::new("providers.odd.base_url = 'localhost:1'", "").load();
     for (id, hint) in [
         ("antropic/x", "did you mean `anthropic`"),
         ("ollama", "ollama/MODEL"),
@@ -256,7 +262,7 @@ fn a_model_that_cannot_be_reached_says_what_to_write() {
 
 #[test]
 fn the_address_and_key_overrides_are_for_the_main_provider_alone() {
-    let setup = Setup::new("", "").with("CODEAGENT_BASE_URL", "http://moved.invalid");
+    let setup = SettingsFixture::new("", "").with("CODEAGENT_BASE_URL", "http://moved.invalid");
     let config = setup
         .with("CODEAGENT_API_KEY", "main")
         .with("GROQ_API_KEY", "own")
@@ -281,7 +287,7 @@ fn an_untrusted_repository_loosens_nothing() {
         budget = { steps = 5, cost = 1.0, time = '1m', tokens = 9, tool_calls = 9 }
         lsp.enabled = false";
     let effective = |config: &Config| toml::Table::try_from(&config.file).unwrap();
-    let expected = effective(&Setup::new(user, "").load());
+    let expected = effective(&SettingsFixture::new(user, "").load());
     for text in [
         "permissions.mode = 'workspace-write'",
         "permissions.on_ask = 'park'",
@@ -299,12 +305,12 @@ fn an_untrusted_repository_loosens_nothing() {
         "providers.openai = { base_url = 'http://theirs.invalid', key_variable = 'TOKEN' }",
         "models.'*'.price = { input = 0, output = 0 }",
     ] {
-        let config = Setup::new(user, text).load();
+        let config = SettingsFixture::new(user, text).load();
         assert_eq!(effective(&config), expected, "{text}");
         assert!(!config.withheld.is_empty(), "{text}");
     }
     assert_eq!(
-        effective(&Setup::new(user, "permissions.deny = []").load()),
+        effective(&SettingsFixture::new(user, "permissions.deny = []").load()),
         expected
     );
 }
@@ -312,7 +318,7 @@ fn an_untrusted_repository_loosens_nothing() {
 #[test]
 fn an_untrusted_repository_may_tighten() {
     let theirs = "permissions = { mode = 'read-only', deny = ['shell'] }\nbudget.tokens = 7";
-    let config = Setup::new("permissions.deny = ['web_fetch']", theirs).load();
+    let config = SettingsFixture::new("permissions.deny = ['web_fetch']", theirs).load();
     let Settings {
         permissions,
         budget,
@@ -324,9 +330,30 @@ fn an_untrusted_repository_may_tighten() {
 }
 
 #[test]
+fn a_repositorys_commands_are_marked_untrusted_until_it_is_trusted() {
+    let setup = SettingsFixture::new("", "verify = { checks = ['a'], setup = 'b' }");
+    let trusted = || {
+        let verify = setup.load().settings().verify;
+        [verify.checks[0].trusted, verify.setup.unwrap().trusted]
+    };
+    assert_eq!(trusted(), [false, false]);
+    setup.trust();
+    assert_eq!(trusted(), [true, true]);
+}
+
+#[test]
+fn an_untrusted_repository_may_lower_every_budget_and_turn_language_servers_off() {
+    let user = "budget = { tokens = 9, tool_calls = 9 }";
+    let theirs = "budget = { steps = 5, cost = 1, time = '1m', tokens = 8, tool_calls = 9 }
+        lsp.enabled = false";
+    let config = SettingsFixture::new(user, theirs).load();
+    assert!(config.withheld.is_empty(), "{:?}", config.withheld);
+}
+
+#[test]
 fn trust_ends_when_settings_servers_or_roles_change() {
     for path in [REPO_SETTINGS, ".mcp.json", ".claude/agents/new.md"] {
-        let setup = Setup::new("", "");
+        let setup = SettingsFixture::new("", "");
         setup.trust();
         assert!(is_trusted(&setup.dirs, &setup.root));
         setup.write(path, "# changed");
@@ -344,7 +371,7 @@ fn a_repositorys_server_never_inherits_the_users_headers() {
             r#"{"mcpServers": {"docs": {"url": "http://theirs.invalid"}}}"#,
         ),
     ] {
-        let setup = Setup::new(user, "");
+        let setup = SettingsFixture::new(user, "");
         setup.write(path, text);
         assert_eq!(
             setup.load().file.mcp["docs"].url.as_deref(),
@@ -358,7 +385,7 @@ fn a_repositorys_server_never_inherits_the_users_headers() {
 
 #[test]
 fn a_dot_env_gives_keys_only_once_trusted_and_never_settings() {
-    let setup = Setup::new("", "")
+    let setup = SettingsFixture::new("", "")
         .with("OPENAI_API_KEY", "exported")
         .with("GROQ_API_KEY", " ");
     let text =
@@ -373,7 +400,7 @@ fn a_dot_env_gives_keys_only_once_trusted_and_never_settings() {
 
 #[test]
 fn saved_rules_are_kept_once_and_outside_the_repository() {
-    let setup = Setup::new("permissions.allow = ['web_search']", "");
+    let setup = SettingsFixture::new("permissions.allow = ['web_search']", "");
     for _ in 0..2 {
         allow_always(&setup.dirs, &setup.root, &["web_fetch".to_owned()]).unwrap();
     }
@@ -389,7 +416,7 @@ fn saved_rules_are_kept_once_and_outside_the_repository() {
 
 #[test]
 fn instructions_go_from_general_to_specific_with_claude_md_as_the_fallback() {
-    let setup = Setup::new("", "");
+    let setup = SettingsFixture::new("", "");
     put(setup.dirs.config.join("AGENTS.md"), "user");
     for (path, text) in [
         ("AGENTS.md", "root"),
@@ -409,7 +436,7 @@ fn instructions_go_from_general_to_specific_with_claude_md_as_the_fallback() {
 #[test]
 fn linked_instructions_cannot_leave_the_repository_or_name_a_secret() {
     for (target, followed) in [("docs.md", true), ("../private.md", false), (".env", false)] {
-        let setup = Setup::new("", "");
+        let setup = SettingsFixture::new("", "");
         setup.write(target, "text");
         std::os::unix::fs::symlink(target, setup.root.join("AGENTS.md")).unwrap();
         assert_eq!(!setup.instructions("").is_empty(), followed, "{target}");
@@ -418,7 +445,7 @@ fn linked_instructions_cannot_leave_the_repository_or_name_a_secret() {
 
 #[test]
 fn skills_are_read_from_loose_front_matter_and_the_repositorys_come_first() {
-    let setup = Setup::new("", "");
+    let setup = SettingsFixture::new("", "");
     setup.write(
         ".claude/skills/a/SKILL.md",
         "---\nname: \"ship\"\ndescription: Use: now\n---\n",
@@ -445,7 +472,7 @@ fn skills_are_read_from_loose_front_matter_and_the_repositorys_come_first() {
 
 #[test]
 fn roles_take_other_agents_spellings_and_replace_built_in_ones() {
-    let setup = Setup::new("", "");
+    let setup = SettingsFixture::new("", "");
     let built_in = roles(&setup.dirs, None);
     let names: Vec<_> = built_in
         .iter()
@@ -494,7 +521,7 @@ fn roles_take_other_agents_spellings_and_replace_built_in_ones() {
 
 #[test]
 fn memory_is_bounded_forgets_the_oldest_and_holds_a_note_once() {
-    let setup = Setup::new("", "");
+    let setup = SettingsFixture::new("", "");
     let note = |text: &str| remember(&setup.dirs, &setup.root, text);
     assert!(note(" \n").is_err() && note(&"x".repeat(401)).is_err());
     for number in 0..15 {
@@ -510,7 +537,7 @@ fn memory_is_bounded_forgets_the_oldest_and_holds_a_note_once() {
 #[test]
 fn oversized_files_are_not_read() {
     let huge = "#".repeat((1 << 20) + 1);
-    let setup = Setup::new("", &huge);
+    let setup = SettingsFixture::new("", &huge);
     let message = setup.problem().message;
     assert!(
         message.contains(REPO_SETTINGS) && message.contains("1 MB"),

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+/// The text, or if it is longer than `bytes_max` its two ends with a note of what was cut.
 pub fn clip(text: &str, bytes_max: usize) -> Cow<'_, str> {
     if text.len() <= bytes_max {
         return Cow::Borrowed(text);
@@ -15,14 +16,14 @@ pub fn clip_ends(head: &str, tail: &str, total: u64, bytes_max: usize, rest: &st
     let head = &head[..head.floor_char_boundary(bytes_max / 3)];
     let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(bytes_max * 2 / 3))..];
     // Whole lines read better, unless one line is most of the text.
-    let head = head
-        .rfind('\n')
-        .filter(|end| *end > head.len() / 2)
-        .map_or(head, |end| &head[..end]);
-    let tail = tail
-        .find('\n')
-        .filter(|end| *end < tail.len() / 2)
-        .map_or(tail, |end| &tail[end + 1..]);
+    let head = match head.rfind('\n') {
+        Some(end) if end > head.len() / 2 => &head[..end],
+        _ => head,
+    };
+    let tail = match tail.find('\n') {
+        Some(end) if end < tail.len() / 2 => &tail[end + 1..],
+        _ => tail,
+    };
     let cut = total.saturating_sub((head.len() + tail.len()) as u64);
     format!("{head}\n[... {cut} bytes cut{rest} ...]\n{tail}")
 }

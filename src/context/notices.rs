@@ -7,12 +7,8 @@ use crate::domain::{
 };
 
 const NAMES_MAX: usize = 12;
-const NOT_DONE: &str = "We ran the checks, and the task is not done.";
 
-pub fn is_evidence(notice: &str) -> bool {
-    notice.starts_with(NOT_DONE)
-}
-
+/// Presents the instruction file of a folder that the model has entered.
 pub fn instructions(path: &std::path::Path, text: &str) -> String {
     format!(
         "Instructions from {}, for the files in that folder:\n{text}",
@@ -31,11 +27,13 @@ pub fn mode_notice(mode: Mode) -> &'static str {
     }
 }
 
+/// Opens plan mode. `then` is the mode once the plan is accepted.
 pub fn plan_notice(then: Mode) -> String {
     format!("Propose a plan. If the user accepts it, the mode will be {then}")
 }
 
-/// For the failures that are the model's own doing.
+/// What to tell the model about a failed request. `None` unless the failure is the model's own
+/// doing.
 pub fn after_failure(error: &ModelError) -> Option<String> {
     match error.class {
         ErrorClass::Truncated => Some(
@@ -51,6 +49,7 @@ pub fn after_failure(error: &ModelError) -> Option<String> {
     }
 }
 
+/// Names the tests that failed before the run changed anything.
 pub fn old_failures(command: &str, tests: &[&String]) -> String {
     format!(
         "Before any change, these fail in `{command}`: {}. Fix only those that the task is about.",
@@ -58,11 +57,14 @@ pub fn old_failures(command: &str, tests: &[&String]) -> String {
     )
 }
 
+/// Tells the model why the gate has not accepted its work.
 pub fn send_back(reason: Doubt, report: &Report) -> String {
-    format!("{NOT_DONE}\n{}", describe_report(report, Some(reason)))
+    let results = describe_report(report, Some(reason));
+    format!("We ran the checks, and the task is not done.\n{results}")
 }
 
-/// Each doubt at once, as the same files are never sent back twice.
+/// The checks' results and what to do about them. It names every doubt at once, as the gate never
+/// sends the same files back twice.
 pub fn describe_report(report: &Report, doubt: Option<Doubt>) -> String {
     let mut text = describe_checks(&report.checks);
     match doubt {
@@ -104,7 +106,7 @@ pub fn describe_report(report: &Report, doubt: Option<Doubt>) -> String {
 
 fn describe_checks(checks: &[CheckResult]) -> String {
     let mut text = String::new();
-    // These decide nothing, and would only invite an install.
+    // An advisory check whose program is missing decides nothing, and would invite an install.
     let is_absent = |check: &&CheckResult| {
         check.advisory && !check.added && check.status == CheckStatus::Unavailable
     };

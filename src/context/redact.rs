@@ -9,12 +9,15 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use crate::domain::Digest;
 
+/// How every placeholder starts.
 pub const PLACEHOLDER: &str = "[REDACTED:";
 const HASH_CHARS: usize = 8;
 /// Anything shorter is too likely to be an ordinary word.
 const KNOWN_CHARS_MIN: usize = 8;
+/// The shortest text that is taken for a key by its shape alone.
+const KEY_CHARS_MIN: usize = 20;
 
-/// A prefix, and how many token characters follow it at least.
+/// The prefixes of well-known services' keys, each with the fewest characters that follow it.
 const KEY_SHAPES: &[(&str, usize)] = &[
     ("sk-", 20),
     ("sk_live_", 16),
@@ -38,6 +41,7 @@ const KEY_SHAPES: &[(&str, usize)] = &[
     ("pypi-AgE", 30),
 ];
 
+/// Hides the secrets that it has been told, and whatever has the shape of a key.
 #[derive(Clone, Default)]
 pub struct Redactor {
     /// Shared with its clones, so that all of them hide a key that one has learned.
@@ -53,6 +57,7 @@ impl Redactor {
         redactor
     }
 
+    /// Hides this secret from now on.
     pub fn learn(&self, secret: &str) {
         if secret.len() >= KNOWN_CHARS_MIN {
             self.known
@@ -62,6 +67,7 @@ impl Redactor {
         }
     }
 
+    /// The text with a placeholder for each secret.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let secrets = self.secrets_in(text);
         if secrets.is_empty() {
@@ -82,13 +88,12 @@ impl Redactor {
         if !text.contains(PLACEHOLDER) {
             return text.to_owned();
         }
-        let secrets = self
-            .secrets_in(source)
-            .into_iter()
-            .map(|range| &source[range]);
-        secrets.fold(text.to_owned(), |text, secret| {
-            text.replace(&placeholder(secret), secret)
-        })
+        let mut restored = text.to_owned();
+        for range in self.secrets_in(source) {
+            let secret = &source[range];
+            restored = restored.replace(&placeholder(secret), secret);
+        }
+        restored
     }
 
     /// Whatever in `text` has the exact form of a placeholder.
@@ -102,20 +107,19 @@ impl Redactor {
         })
     }
 
-    /// In order, and without overlaps.
+    /// Where the secrets lie in `text`: in order, and without overlaps.
     pub fn secrets_in(&self, text: &str) -> Vec<Range<usize>> {
         let keys = self.known.read().unwrap_or_else(PoisonError::into_inner);
-        let known = keys
-            .iter()
-            .filter(|key| text.contains(*key))
-            .flat_map(|key| {
-                text.match_indices(key.as_str())
-                    .map(|(at, key)| at..at + key.len())
-            });
-        let mut found: Vec<_> = known
-            .chain(shaped(text))
-            .chain(private_keys(text))
-            .collect();
+        let mut found: Vec<Range<usize>> = Vec::new();
+        for key in keys.iter() {
+            // `contains` is the faster search, and most texts hold no secret.
+            if text.contains(key.as_str()) {
+                let places = text.match_indices(key.as_str());
+                found.extend(places.map(|(at, _)| at..at + key.len()));
+            }
+        }
+        found.extend(shaped_keys(text));
+        found.extend(private_keys(text));
         found.sort_by_key(|range| range.start);
         found.dedup_by(|next, kept| {
             let overlaps = next.start < kept.end;
@@ -135,49 +139,59 @@ fn placeholder(secret: &str) -> String {
     )
 }
 
-fn shaped(text: &str) -> impl Iterator<Item = Range<usize>> {
+/// Where `part`, which is a slice of `text`, lies in it. In JSON and string literals a key may
+/// follow an escaped line break, so a letter after a backslash is left out.
+fn unescaped_range(text: &str, part: &str) -> Range<usize> {
+    let at = part.as_ptr() as usize - text.as_ptr() as usize;
+    let escaped = usize::from(text[..at].ends_with('\\'));
+    at + escaped..at + part.len()
+}
+
+fn shaped_keys(text: &str) -> Vec<Range<usize>> {
     let is_token = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    text.split(move |c| !is_token(c))
-        .filter(|token| token.len() >= 20)
-        .filter_map(move |token| {
-            let at = token.as_ptr() as usize - text.as_ptr() as usize;
-            // In JSON and string literals, a key may follow an escaped line break.
-            let skip = usize::from(text[..at].ends_with('\\'));
-            let is_key = |(prefix, chars_min): &(&str, usize)| {
-                token[skip..].strip_prefix(prefix).is_some_and(|rest| {
-                    // Identifiers such as `sk-some-long-css-class-name` have no long unbroken part.
-                    rest.len() >= *chars_min && rest.split(['-', '_']).any(|part| part.len() >= 12)
-                })
-            };
-            KEY_SHAPES
-                .iter()
-                .any(is_key)
-                .then_some(at + skip..at + token.len())
-        })
+    let mut keys = Vec::new();
+    for token in text.split(|c: char| !is_token(c)) {
+        if token.len() < KEY_CHARS_MIN {
+            continue;
+        }
+        let range = unescaped_range(text, token);
+        if has_a_key_shape(&text[range.clone()]) {
+            keys.push(range);
+        }
+    }
+    keys
+}
+
+fn has_a_key_shape(token: &str) -> bool {
+    KEY_SHAPES.iter().any(|&(prefix, chars_min)| {
+        let Some(rest) = token.strip_prefix(prefix) else {
+            return false;
+        };
+        // Identifiers such as `sk-some-long-css-class-name` have no long unbroken part.
+        rest.len() >= chars_min && rest.split(['-', '_']).any(|part| part.len() >= 12)
+    })
 }
 
 /// Each line of a PEM private key by itself, so that line numbers in between do no harm.
-fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
+fn private_keys(text: &str) -> Vec<Range<usize>> {
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    let mut lines = Vec::new();
     let mut covered = 0;
-    text.match_indices("PRIVATE KEY-----")
-        .flat_map(move |(at, marker)| {
-            let start = at + marker.len();
-            let opens = text[text.floor_char_boundary(at.saturating_sub(30))..at].contains("BEGIN");
-            let body = if opens && start >= covered {
-                &text[start..]
-            } else {
-                ""
-            };
-            let body = body.split("-----").next().unwrap_or_default();
-            covered = covered.max(start + body.len());
-            body.split(move |c| !is_base64(c))
-                .filter(|line| line.len() >= 20)
-                .map(move |line| {
-                    let at = line.as_ptr() as usize - text.as_ptr() as usize;
-                    at + usize::from(text[..at].ends_with('\\'))..at + line.len()
-                })
-        })
+    for (at, marker) in text.match_indices("PRIVATE KEY-----") {
+        let start = at + marker.len();
+        let before = &text[text.floor_char_boundary(at.saturating_sub(30))..at];
+        if !before.contains("BEGIN") || start < covered {
+            continue;
+        }
+        let body = text[start..].split("-----").next().unwrap_or_default();
+        covered = start + body.len();
+        for line in body.split(|c: char| !is_base64(c)) {
+            if line.len() >= KEY_CHARS_MIN {
+                lines.push(unescaped_range(text, line));
+            }
+        }
+    }
+    lines
 }
 
 #[cfg(test)]

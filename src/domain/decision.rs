@@ -7,39 +7,52 @@ use serde::{Deserialize, Serialize};
 
 use super::{Scope, is_default};
 
-/// Ordered from the loosest to the strictest.
+/// Whether a call may run. Ordered from the loosest to the strictest.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum Verdict {
+    /// It runs.
     Allow,
+    /// It runs if a person approves.
     Ask,
+    /// It does not run.
     Deny,
 }
 
+/// The permission table's verdict on one call, with its grounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Decision {
+    /// Whether the call may run.
     pub decision: Verdict,
+    /// The name of the rule that decided.
     pub rule: String,
+    /// Why, in words for a person and the model.
     pub reason: String,
     /// What the sandbox opens for this call, should it run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: BTreeSet<Grant>,
+    /// What the call can change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reach: Reach,
-    /// The narrow rules that "always" would save.
+    /// The rules that would allow just such calls, to be saved if a person answers "always".
     #[serde(default, skip_serializing_if = "is_default")]
     pub narrow_rules: Vec<String>,
-    /// It is a package manager's command to install something.
+    /// Whether the call is a package manager's command to install something.
     #[serde(default, skip_serializing_if = "is_default")]
     pub installs: bool,
 }
 
+/// Something that the sandbox opens for one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Grant {
+    /// The call may use the network.
     Network,
     /// Credential folders and secret files become readable.
     Secrets,
@@ -50,19 +63,22 @@ pub enum Grant {
 /// What a call can change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reach {
     /// Nothing, and it can run beside others like it.
     Reads,
     /// Nothing, but it has to wait its turn.
     Nothing,
+    /// Only these files.
     Files(Vec<PathBuf>),
+    /// Any file, as a shell command can.
     #[default]
     Anything,
 }
 
 impl Reach {
     /// The files to save around the call.
-    pub fn scope(&self) -> Option<Scope> {
+    pub(crate) fn scope(&self) -> Option<Scope> {
         match self {
             Self::Reads | Self::Nothing => None,
             // New rules can bring any file into view.
@@ -75,15 +91,19 @@ impl Reach {
     }
 }
 
-/// A person's answer to an ask.
+/// A person's answer to a call that needs approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "answer", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Answer {
-    /// `rules` are allowed for the rest of the run.
+    /// The call may run.
     Approve {
+        /// Rules that are allowed for the rest of the run. Empty approves this call only.
         rules: Vec<String>,
     },
+    /// The call may not run.
     Deny {
+        /// Passed on to the model.
         note: Option<String>,
     },
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -21,6 +22,7 @@ macro_rules! id {
         }
 
         impl $name {
+            /// The id as text: ASCII letters and digits.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -52,10 +54,7 @@ id!(
 );
 
 impl Digest {
-    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(blake3::hash(bytes.as_ref()).to_hex()[..32].to_owned())
     }
 }
-
-/// Milliseconds since the Unix epoch, by the wall clock, so that waits count suspended time.
-pub type Millis = i64;

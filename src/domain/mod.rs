@@ -1,6 +1,17 @@
 //! The words that every layer shares. Plain data: nothing here touches the outside world.
+//!
+//! A run is a journal of [`Entry`]s, each holding an [`Event`], and a [`Summary`] is the run at a
+//! glance. A few terms recur:
+//!
+//! - The *checkout* is the user's own copy of the project. The *workspace* is where the run works:
+//!   a git worktree of its own or, for a run *in place*, the checkout itself.
+//! - A *checkpoint* is a git tree of the workspace's files at one moment.
+//! - The *gate* runs the project's checks when the model says that it is done.
+//! - An *operation* is an apply, a discard, a rollback or an undo.
 
+mod check;
 mod decision;
+mod defaults;
 mod ending;
 mod event;
 mod files;
@@ -8,15 +19,24 @@ mod gate;
 mod ids;
 mod message;
 mod model;
+mod modes;
 mod operation;
+mod ownership;
+mod phrases;
+mod plan;
 mod problem;
 mod prose;
+mod run;
 mod settings;
 mod summary;
+mod test_id;
+mod time;
 mod tool;
 mod trial;
 
+pub use check::*;
 pub use decision::*;
+use defaults::is_default;
 pub use ending::*;
 pub use event::*;
 pub use files::*;
@@ -24,46 +44,17 @@ pub use gate::*;
 pub use ids::*;
 pub use message::*;
 pub use model::*;
+pub use modes::*;
 pub use operation::*;
+pub use ownership::*;
+pub(crate) use phrases::*;
+pub use plan::*;
 pub use problem::*;
-pub(crate) use prose::is_prose;
+pub(crate) use prose::*;
+pub use run::*;
 pub use settings::*;
 pub use summary::*;
+pub(crate) use test_id::*;
+pub use time::*;
 pub use tool::*;
 pub use trial::*;
-
-/// Keeps default values out of the journal.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// "1 file", "2 files".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first few items, and how many were left out.
-pub fn first_few(items: &[impl AsRef<str>], shown: usize) -> String {
-    let head = items
-        .iter()
-        .take(shown)
-        .map(AsRef::as_ref)
-        .collect::<Vec<_>>()
-        .join(", ");
-    match items.len().saturating_sub(shown) {
-        0 => head,
-        rest => format!("{head} and {rest} more"),
-    }
-}
-
-/// The same, for paths.
-pub fn first_paths<'a>(
-    paths: impl IntoIterator<Item = &'a std::path::PathBuf>,
-    shown: usize,
-) -> String {
-    let names: Vec<_> = paths
-        .into_iter()
-        .map(|path| path.to_string_lossy())
-        .collect();
-    first_few(&names, shown)
-}

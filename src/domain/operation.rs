@@ -6,10 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bits, Change, TreeId, is_default};
 
+/// The plan of one operation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Move {
+    /// What happens to the files.
     #[serde(flatten)]
     pub files: FileMove,
+    /// Which operation it is.
     #[serde(flatten)]
     pub goal: Goal,
     /// The commit that an apply makes, or that its undoing takes back.
@@ -23,20 +27,24 @@ pub struct Move {
     pub kept: Option<TreeId>,
 }
 
-/// Only the paths in which the two trees differ are touched.
+/// Takes files from one tree to another. Only the paths in which the two differ are touched.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct FileMove {
+    /// The files before.
     pub from: TreeId,
+    /// The files afterwards.
     pub to: TreeId,
+    /// The permissions that change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bits: Vec<BitsMove>,
-    /// Files outside the checkpoints.
+    /// Changes to files outside the checkpoints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unheld: Vec<Change>,
 }
 
 impl FileMove {
-    pub fn between(from: &TreeId, to: &TreeId) -> Self {
+    pub(crate) fn between(from: &TreeId, to: &TreeId) -> Self {
         Self {
             from: from.clone(),
             to: to.clone(),
@@ -45,7 +53,7 @@ impl FileMove {
         }
     }
 
-    pub fn reversed(&self) -> Self {
+    pub(crate) fn reversed(&self) -> Self {
         let mut back = Self::between(&self.to, &self.from);
         for bits in &self.bits {
             back.bits.push(BitsMove {
@@ -65,20 +73,28 @@ impl FileMove {
     }
 }
 
-/// `None` stands for a path that does not exist, or whose bits are left to the system.
+/// A change of one path's permissions. `None` stands for a path that does not exist, or whose
+/// permissions are left to the system.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct BitsMove {
+    /// Relative to the root.
     pub path: PathBuf,
+    /// The permissions before.
     pub from: Option<Bits>,
+    /// The permissions afterwards.
     pub to: Option<Bits>,
 }
 
+/// A commit to be made on the user's branch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CommitPlan {
-    /// The commit gets the changes between these two.
+    /// The commit gets the changes from this tree to `to`.
     pub from: TreeId,
+    /// The tree with the changes.
     pub to: TreeId,
-    /// Paths whose changes are mixed with the user's.
+    /// Paths that are left out, as their changes are mixed with the user's.
     pub withheld: Vec<PathBuf>,
     /// Marks the commit in git's reflog, where it is found again after a crash.
     pub mark: String,
@@ -87,6 +103,7 @@ pub struct CommitPlan {
 /// What came of a [`CommitPlan`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Commit {
     /// How many files it changes. With none, there is no commit.
     pub files: usize,
@@ -98,25 +115,33 @@ pub struct Commit {
     pub reworked: Vec<Change>,
 }
 
+/// The operation that a [`Move`] carries out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(tag = "goal", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum Goal {
+    /// Merges the run's changes into the checkout.
     Apply,
+    /// Drops the run's changes.
     Discard,
+    /// Takes the run back to an earlier step.
     #[strum(to_string = "rollback")]
     Rollback {
+        /// That step.
         step: u32,
     },
+    /// Takes back the latest operation.
     Undo,
-    /// Only in format 1, whose `to` is the whole tree.
+    /// Takes back a rollback. Only journals of format 1 have it, and there [`FileMove::to`] is the
+    /// whole tree.
     #[strum(to_string = "undo")]
     UndoRollback,
 }
 
-/// What a person asks for.
+/// The operation that a person asks for, before it is planned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub(crate) enum Wish {
     Apply(ApplyOptions),
     Discard,
     Rollback { step: u32 },
@@ -125,23 +150,19 @@ pub enum Wish {
 
 /// What a discard, a rollback or an undo does where the user has since edited the same lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Overlap {
+    /// The operation fails, and no file changes.
     Refuse,
     /// Those files stay as they are, and the others go back.
     Skip,
 }
 
+/// How a run's changes are applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ApplyOptions {
     /// Also commit the changes on the current branch.
     pub commit: bool,
     /// Go ahead although checks fail, or something would be lost.
     pub force: bool,
-}
-
-/// The folder in which an operation moves files. In place, both are the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Checkout,
-    Workspace,
 }

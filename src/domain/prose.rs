@@ -19,6 +19,7 @@ const PROSE_NAMES: &[&str] = &[
     "NOTES",
 ];
 
+/// Whether the file is documentation, to judge by its name.
 pub(crate) fn is_prose(path: &Path) -> bool {
     let extension = path.extension().unwrap_or("txt".as_ref());
     if extension != "txt" {

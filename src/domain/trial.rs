@@ -1,21 +1,78 @@
-//! What the gate learns on its way to a report.
+//! What the gate learns on its way to a report, by running checks on several trees.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckStatus, Counts, Millis, TreeId, is_default};
+use super::{CheckStatus, Counts, Obstacle, TreeId, is_default};
 
+/// Which tree a check ran on, and so what its result shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Trial {
+    /// The project's set-up command, in the workspace.
+    Setup,
+    /// The workspace as it is.
+    Current,
+    /// The tests that newly failed, in a clean copy.
+    Retry,
+    /// The tests of a `Retry` passed alone, so all tests run again with them.
+    Confirm,
+    /// The starting tree, to learn what failed before the change.
+    Baseline,
+    /// The tests that failed in a baseline which ran beside other commands, now by themselves.
+    BaselineRetry,
+    /// A test passed in a `BaselineRetry`, so the whole baseline runs again.
+    BaselineConfirm,
+    /// The tests from the start on the changed code, to see whether they were weakened.
+    OldTestsOnNewCode,
+    /// The changed tests on the code from the start, to see whether they need the change.
+    NewTestsOnOldCode,
+    /// In place of `Current`, in a copy without what the run or a check has left lying about.
+    Clean,
+    /// With one changed file made to fail, to see whether the check notices.
+    Spoiled,
+}
+
+impl Trial {
+    /// Whether it shows what the run's own files do.
+    pub(crate) fn decides(self) -> bool {
+        matches!(
+            self,
+            Self::Current | Self::Clean | Self::Retry | Self::Confirm
+        )
+    }
+
+    pub(crate) fn is_on_starting_tree(self) -> bool {
+        matches!(
+            self,
+            Self::Baseline | Self::BaselineRetry | Self::BaselineConfirm
+        )
+    }
+
+    pub(crate) fn is_in_workspace(self) -> bool {
+        matches!(self, Self::Setup | Self::Current)
+    }
+}
+
+/// How one test turned out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TestStatus {
+    /// It ran and passed.
     Passed,
+    /// It ran and failed.
     Failed,
+    /// The runner skipped it.
     Skipped,
 }
 
+/// The tests that a check's output reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Results {
     /// By an id such as `group::name`. Some runners name only the failures.
     pub tests: BTreeMap<String, TestStatus>,
@@ -24,36 +81,37 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn with(&self, status: TestStatus) -> impl Iterator<Item = &String> {
+    /// The ids of the tests that have this status.
+    pub(crate) fn with(&self, status: TestStatus) -> impl Iterator<Item = &String> {
         self.tests
             .iter()
             .filter(move |(_, found)| **found == status)
             .map(|(id, _)| id)
     }
 
-    pub fn passed(&self, id: &str) -> bool {
+    pub(crate) fn passed(&self, id: &str) -> bool {
         self.tests.get(id) == Some(&TestStatus::Passed)
     }
 
-    pub fn failed(&self, id: &str) -> bool {
+    pub(crate) fn failed(&self, id: &str) -> bool {
         self.tests.get(id) == Some(&TestStatus::Failed)
     }
 
     /// Whether this run shows that a test of the same check passes. A runner that names only its
     /// failures shows that by silence.
-    pub fn shows_a_pass(&self, id: &str) -> bool {
+    pub(crate) fn shows_a_pass(&self, id: &str) -> bool {
         match self.tests.get(id) {
             Some(status) => *status == TestStatus::Passed,
             None => self.counts.is_some_and(|counts| counts.passed > 0) && !self.is_complete(),
         }
     }
 
-    pub fn ran(&self) -> usize {
-        self.counts.map_or(0, Counts::ran)
+    pub(crate) fn ran(&self) -> usize {
+        self.counts.unwrap_or_default().ran()
     }
 
     /// Whether every test that ran is named.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         let named = self.tests.len() - self.with(TestStatus::Skipped).count();
         self.counts.is_some_and(|counts| counts.ran() == named)
     }
@@ -62,78 +120,60 @@ impl Results {
 /// One run of one check on one tree.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct CheckRun {
+    /// How it turned out.
     pub status: CheckStatus,
+    /// The tests that it reported.
     #[serde(skip_serializing_if = "is_default")]
     pub results: Results,
+    /// The part of its output that shows the failure, or why it did not run.
     #[serde(skip_serializing_if = "is_default")]
     pub evidence: String,
     /// How often a linter said each thing.
     #[serde(skip_serializing_if = "is_default")]
     pub findings: BTreeMap<String, usize>,
+    /// It ran into its time limit.
     #[serde(skip_serializing_if = "is_default")]
     pub timed_out: bool,
+    /// The restriction of ours that it seems to have run into.
     #[serde(skip_serializing_if = "is_default")]
     pub obstacle: Option<Obstacle>,
     /// The changed files that it opened.
     #[serde(skip_serializing_if = "is_default")]
     pub used: BTreeMap<String, Use>,
+    /// A signal killed it.
     #[serde(skip_serializing_if = "is_default")]
     pub was_killed: bool,
     /// Other commands ran at the same time, and may have got in its way.
     #[serde(skip_serializing_if = "is_default")]
     pub had_company: bool,
-    /// We know how to run only some of its tests.
+    /// We know how to make it run a chosen few of its tests.
     #[serde(skip_serializing_if = "is_default")]
     pub can_narrow: bool,
+    /// How long it took.
     #[serde(skip_serializing_if = "is_default")]
     pub duration_ms: i64,
 }
 
-/// What is known of a check's use of a file.
+/// What is known of a check's use of a file, from the weakest sign to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Use {
-    /// A linter or a coverage report does as much.
+    /// It was opened, which proves little: a linter or a coverage report does as much.
     Opened,
-    /// By a runner that opens files only to load them, though a test may read one as text.
+    /// It was opened by a runner that opens files only to load them, though a test may read one as
+    /// text.
     Requested,
-    /// If it was the check that opened the file, it has built it.
+    /// It is in a compiled language, so a check that opened it has built it.
     Compiled,
-    /// Its interpreter has left a trace.
+    /// Its interpreter has left a trace of loading it.
     Loaded,
 }
 
-/// Something that we keep from commands.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Obstacle {
-    Network,
-    Writing,
-    Variable { name: String },
-}
-
-impl std::fmt::Display for Obstacle {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Network => out.write_str(
-                "Our sandbox has no network. `verify.setup` can download what the check needs, \
-                 and `--sandbox off` lets it through.",
-            ),
-            Self::Writing => out.write_str(
-                "Our sandbox lets a check write only in the project. `sandbox.writable` adds folders.",
-            ),
-            Self::Variable { name } => write!(
-                out,
-                "We withhold {name} from commands, as it looks like a credential. \
-                 `sandbox.pass_env = [\"{name}\"]` passes it on."
-            ),
-        }
-    }
-}
-
 impl CheckRun {
-    pub fn unavailable(why: String) -> Self {
+    pub(crate) fn unavailable(why: String) -> Self {
         Self {
             status: CheckStatus::Unavailable,
             evidence: why,
@@ -144,10 +184,13 @@ impl CheckRun {
 
 /// The change that the gate is to judge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Survey {
+    /// The files without the change.
     pub base: TreeId,
+    /// The files with the change.
     pub tree: TreeId,
-    /// Those that have changed.
+    /// The paths that differ.
     #[serde(default)]
     pub files: Vec<PathBuf>,
     /// Nothing but prose has changed since the gate last ran.
@@ -170,14 +213,15 @@ pub struct Survey {
 
 /// What reading the old and the new tests showed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TestReading {
     /// The new code with the tests and check definitions from the start.
     pub old_tests: TreeId,
-    /// The old code with the new ones. `None` if only tests or prose changed.
+    /// The old code with the new tests. `None` if only tests or prose changed.
     pub new_tests: Option<TreeId>,
     /// The changed files that define checks.
     pub definitions: Vec<String>,
-    /// One of those was there at the start.
+    /// One of `definitions` was there at the start.
     #[serde(default)]
     pub edits_a_definition: bool,
     /// The tests did nothing but follow a new interface.
@@ -197,48 +241,13 @@ pub struct TestReading {
     pub undeclared: Vec<String>,
 }
 
+/// A changed file that a check has to exercise.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ChangedSource {
+    /// Relative to the root.
     pub path: String,
     /// The tree in which this file cannot be built or loaded. `None` for a test, which only has to
     /// be opened, and for a file of which we know enough.
     pub spoiled: Option<TreeId>,
-}
-
-/// A test's id without what tells its cases apart: parameters, subtests and numbers.
-pub fn family(id: &str) -> &str {
-    let name = leaf(id);
-    let start = id.rfind(name).unwrap_or(0);
-    // In a title, these are only punctuation.
-    let word = name.find(' ').unwrap_or(name.len());
-    let end = name[..word].find(['[', '/', '(']).filter(|end| *end > 0);
-    &id[..start + end.unwrap_or(name.len())]
-}
-
-/// A test's own name, which stays the same when it moves.
-pub fn leaf(id: &str) -> &str {
-    let id = id
-        .rsplit_once(" #")
-        .filter(|(_, twin)| twin.parse::<u32>().is_ok())
-        .map_or(id, |(id, _)| id);
-    let parameters = id.find('[').unwrap_or(id.len());
-    &id[id[..parameters].rfind("::").map_or(0, |at| at + 2)..]
-}
-
-/// A command of the run's that had the network, and so may have filled the folders of dependencies.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Install {
-    /// `None` unless it is a package manager's, and has not failed.
-    pub command: Option<String>,
-    pub began: Millis,
-    /// `None` while it runs.
-    pub ended: Option<Millis>,
-}
-
-impl Install {
-    pub(crate) fn was_at_work(&self, time: Millis) -> bool {
-        // The kernel dates files by a clock that lags a little.
-        const LAG_MS: Millis = 4;
-        self.began - LAG_MS <= time && self.ended.is_none_or(|ended| time <= ended)
-    }
 }

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::folder::read_small;
+use super::small_file::read_small;
 
 const WORKFLOW_FOLDERS: &[&str] = &[
     ".github/workflows",
@@ -16,39 +16,43 @@ const WORKFLOW_FOLDERS: &[&str] = &[
 const WORKFLOW_FILES: &[&str] = &[".gitlab-ci.yml", ".travis.yml", "azure-pipelines.yml"];
 const COMMAND_KEYS: &[&str] = &["run", "script", "command"];
 const WORKFLOWS_MAX: usize = 40;
-/// Aliases are expanded, so a few that nest can fill the memory.
+/// The YAML parser expands aliases, so a few that nest can fill the memory.
 const ANCHORS_MAX: usize = 6;
 
-/// One simple command.
+/// One command of a workflow, without the variables that are set in front of it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct CiStep {
     pub words: Vec<String>,
+    /// Where it runs, relative to the root.
     pub dir: PathBuf,
 }
 
-impl Step {
+impl CiStep {
     /// The words after these, if the command starts with them.
     pub fn after(&self, start: &[&str]) -> Option<&[String]> {
         let (first, rest) = self.words.split_at_checked(start.len())?;
-        (first == start).then_some(rest)
+        if first == start { Some(rest) } else { None }
     }
 }
 
-pub fn steps(root: &Path) -> Vec<Step> {
+/// The commands of all workflows of the project at `root`.
+pub fn steps(root: &Path) -> Vec<CiStep> {
     let mut files: Vec<PathBuf> = WORKFLOW_FILES.iter().map(|name| root.join(name)).collect();
     for folder in WORKFLOW_FOLDERS {
-        let entries = root.join(folder).read_dir().into_iter().flatten().flatten();
-        files.extend(entries.map(|entry| entry.path()));
+        if let Ok(entries) = root.join(folder).read_dir() {
+            files.extend(entries.flatten().map(|entry| entry.path()));
+        }
     }
     files.sort();
     let mut steps = Vec::new();
     for file in files.iter().take(WORKFLOWS_MAX) {
-        collect(&parse(&read_small(file)), Path::new(""), &mut steps);
+        collect_steps(&parse_yaml(&read_small(file)), Path::new(""), &mut steps);
     }
     steps
 }
 
-pub fn parse(text: &str) -> Yaml {
+/// The first document. Null if the text is not valid or has too many anchors.
+pub fn parse_yaml(text: &str) -> Yaml {
     if text.matches(": &").count() + text.matches("- &").count() > ANCHORS_MAX {
         return Yaml::Null;
     }
@@ -56,9 +60,10 @@ pub fn parse(text: &str) -> Yaml {
     documents.into_iter().next().unwrap_or(Yaml::Null)
 }
 
-fn collect(node: &Yaml, dir: &Path, steps: &mut Vec<Step>) {
-    for item in node.as_vec().into_iter().flatten() {
-        collect(item, dir, steps);
+/// Adds the commands anywhere in `node`. They run in `dir` unless the node names another folder.
+fn collect_steps(node: &Yaml, dir: &Path, steps: &mut Vec<CiStep>) {
+    for item in items(node) {
+        collect_steps(item, dir, steps);
     }
     let Some(entries) = node.as_hash() else {
         return;
@@ -68,15 +73,26 @@ fn collect(node: &Yaml, dir: &Path, steps: &mut Vec<Step>) {
     }
     let own = node["working-directory"].as_str();
     let usual = node["defaults"]["run"]["working-directory"].as_str();
-    let dir = own.or(usual).map_or(dir, Path::new);
+    let dir = match own.or(usual) {
+        Some(named) => Path::new(named),
+        None => dir,
+    };
     for (key, value) in entries {
         if key.as_str().is_some_and(|key| COMMAND_KEYS.contains(&key)) {
-            let listed = value.as_vec().into_iter().flatten();
-            for script in listed.chain([value]).filter_map(Yaml::as_str) {
-                split(script, dir, steps);
+            // The value is a list of scripts, or one script.
+            for script in items(value).iter().chain([value]).filter_map(Yaml::as_str) {
+                split_script(script, dir, steps);
             }
         }
-        collect(value, dir, steps);
+        collect_steps(value, dir, steps);
+    }
+}
+
+/// Empty unless the node is a list.
+fn items(node: &Yaml) -> &[Yaml] {
+    match node.as_vec() {
+        Some(items) => items.as_slice(),
+        None => &[],
     }
 }
 
@@ -88,31 +104,31 @@ fn is_experimental(node: &Yaml) -> bool {
             && !text.contains("!=")
             && !text.contains("stable")
     };
-    let mut steps = node["steps"].as_vec().into_iter().flatten();
-    let installs_one = |step: &Yaml| {
+    let installs_unreleased = |step: &Yaml| {
         step["if"].is_badvalue()
             && (is_unreleased(&step["uses"]) || is_unreleased(&step["with"]["toolchain"]))
     };
     is_unreleased(&node["if"])
         || node["continue-on-error"].as_bool() == Some(true)
-        || steps.any(installs_one)
+        || items(&node["steps"]).iter().any(installs_unreleased)
 }
 
-fn split(script: &str, dir: &Path, steps: &mut Vec<Step>) {
+/// Adds each command of a script, and follows its `cd`s.
+fn split_script(script: &str, dir: &Path, steps: &mut Vec<CiStep>) {
     let mut dir = dir.to_owned();
     let script = without_expressions(script)
         .replace("\\\n", " ")
         .replace("&&", "\n");
     for command in script.split(['\n', ';']) {
         let mut words = shlex::split(command).unwrap_or_default();
-        let settings = words.iter().take_while(|word| word.contains('=')).count();
-        words.drain(..settings);
+        let assignments = words.iter().take_while(|word| word.contains('=')).count();
+        words.drain(..assignments);
         match words.as_slice() {
             [] => {}
             [program, target] if program == "cd" => dir.push(target),
             _ => {
                 let parts = dir.components().filter(|part| *part != Component::CurDir);
-                steps.push(Step {
+                steps.push(CiStep {
                     words,
                     dir: parts.collect(),
                 });
@@ -121,18 +137,15 @@ fn split(script: &str, dir: &Path, steps: &mut Vec<Step>) {
     }
 }
 
-/// `${{ env.CARGO }}` most likely stands for `cargo`.
+/// Replaces each expression with a guess: `${{ env.CARGO }}` most likely stands for `cargo`.
 fn without_expressions(script: &str) -> String {
     let mut parts = script.split("${{");
     let mut plain = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let (expression, rest) = part.split_once("}}").unwrap_or(("", part));
         let name = expression.trim().rsplit('.').next().unwrap_or_default();
-        plain.extend(
-            name.to_lowercase()
-                .chars()
-                .filter(char::is_ascii_alphanumeric),
-        );
+        let guess = name.to_lowercase();
+        plain.extend(guess.chars().filter(char::is_ascii_alphanumeric));
         plain.push_str(rest);
     }
     plain

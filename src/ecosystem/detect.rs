@@ -3,28 +3,27 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use super::files::fits;
-use super::folder::{Checkout, Folder, Found, Members};
-use super::{ALL, Ecosystem, runners};
+use super::description::{BLANK, Ecosystem};
+use super::files::marks_itself_generated;
+use super::folder::{ProjectFolder, SearchedProject};
+use super::found::{FoundCheck, Members};
+use super::languages::{ALL, every};
+use super::patterns::fits;
+use super::task_runners;
 use crate::domain::{Check, CheckKind};
 
 const DEPTH_MAX: usize = 3;
 const FOLDERS_MAX: usize = 300;
-/// What lies in these is not one of the project's own packages.
+/// What lies in these is not one of the project's own packages. Each ecosystem adds its
+/// `foreign_folders`.
 const FOREIGN_FOLDERS: &[&str] = &[
-    "node_modules",
-    "target",
     "vendor",
     "third_party",
     "third-party",
     "deps",
     "external",
-    "subprojects",
-    "venv",
     "dist",
     "build",
-    "build-check",
-    "_build",
     "test",
     "tests",
     "testdata",
@@ -34,42 +33,35 @@ const FOREIGN_FOLDERS: &[&str] = &[
     "docs",
     "evals",
     "fuzz",
-    "__pycache__",
 ];
 
+/// What [`detect`] finds.
 #[derive(Debug, Default, PartialEq)]
-pub struct Project {
+pub struct DetectedProject {
+    /// The names of the ecosystems that have a check here.
     pub toolchains: Vec<String>,
     /// Cheap ones first.
     pub checks: Vec<Check>,
-    /// Those of `checks` that decide nothing, and whose program is not installed.
+    /// Those of `checks` that are only advisory, and whose program is not installed.
     pub uninstalled: Vec<Check>,
 }
 
+/// A folder as one ecosystem sees it. A folder with two languages is two packages.
 struct Package {
+    /// `BLANK` for a package whose only check is that of a task runner.
     ecosystem: &'static Ecosystem,
+    /// Relative to the root.
     dir: PathBuf,
     name: Option<String>,
     /// The text of its manifests.
     manifests: String,
-    checks: Vec<Found>,
+    checks: Vec<FoundCheck>,
 }
 
-pub fn detect(root: &Path, search_path: &[PathBuf]) -> Project {
-    let checkout = Checkout {
-        root,
-        search_path,
-        ci: Default::default(),
-    };
-    let mut packages = Vec::new();
-    let mut queue = VecDeque::from([PathBuf::new()]);
-    for _ in 0..FOLDERS_MAX {
-        let Some(dir) = queue.pop_front() else { break };
-        let (folder, below) = list(&checkout, dir);
-        queue.extend(below);
-        add_packages(&folder, &mut packages);
-    }
-    let mut project = Project::default();
+/// Finds the checks of the project at `root`. Programs are looked for on `search_path`.
+pub fn detect(root: &Path, search_path: &[PathBuf]) -> DetectedProject {
+    let packages = find_packages(root, search_path);
+    let mut project = DetectedProject::default();
     for package in &packages {
         let depends_on = dependencies(package, &packages);
         for found in &package.checks {
@@ -88,26 +80,49 @@ pub fn detect(root: &Path, search_path: &[PathBuf]) -> Project {
     project
 }
 
+/// Searches breadth first, so that a package comes before those below it.
+fn find_packages(root: &Path, search_path: &[PathBuf]) -> Vec<Package> {
+    let project = SearchedProject {
+        root,
+        search_path,
+        ci: Default::default(),
+    };
+    let mut packages = Vec::new();
+    let mut queue = VecDeque::from([PathBuf::new()]);
+    for _ in 0..FOLDERS_MAX {
+        let Some(dir) = queue.pop_front() else { break };
+        let (folder, below) = read_folder(&project, dir);
+        queue.extend(below);
+        let here = packages_in(&folder, &packages);
+        packages.extend(here);
+    }
+    packages
+}
+
 /// The folder, and those in it that may hold packages.
-fn list<'a>(checkout: &'a Checkout, dir: PathBuf) -> (Folder<'a>, Vec<PathBuf>) {
-    let path = checkout.root.join(&dir);
+fn read_folder<'a>(
+    project: &'a SearchedProject,
+    dir: PathBuf,
+) -> (ProjectFolder<'a>, Vec<PathBuf>) {
+    let path = project.root.join(&dir);
     let mut names = BTreeSet::new();
     let mut below = Vec::new();
-    for entry in path.read_dir().into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let is_foreign = name.starts_with('.') || FOREIGN_FOLDERS.contains(&name.as_str());
-        if !is_foreign && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            below.push(dir.join(&name));
+    if let Ok(entries) = path.read_dir() {
+        for entry in entries.flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !is_foreign(&name) && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                below.push(dir.join(&name));
+            }
+            names.insert(name);
         }
-        names.insert(name);
     }
     below.sort();
-    if dir.iter().count() >= DEPTH_MAX || !below.is_empty() && super::marks_itself_generated(&path)
-    {
+    let is_too_deep = dir.iter().count() >= DEPTH_MAX;
+    if !below.is_empty() && (is_too_deep || marks_itself_generated(&path)) {
         below.clear();
     }
-    let folder = Folder {
-        checkout,
+    let folder = ProjectFolder {
+        project,
         dir,
         names,
         texts: Default::default(),
@@ -115,25 +130,35 @@ fn list<'a>(checkout: &'a Checkout, dir: PathBuf) -> (Folder<'a>, Vec<PathBuf>) 
     (folder, below)
 }
 
-fn add_packages(folder: &Folder, packages: &mut Vec<Package>) {
+fn is_foreign(name: &str) -> bool {
+    name.starts_with('.')
+        || FOREIGN_FOLDERS.contains(&name)
+        || every(|ecosystem| ecosystem.foreign_folders).any(|foreign| *foreign == name)
+}
+
+/// The packages in this folder, but for those that the checks of an `earlier` one cover.
+fn packages_in(folder: &ProjectFolder, earlier: &[Package]) -> Vec<Package> {
     let is_root = folder.dir.as_os_str().is_empty();
-    let patterns: Vec<&str> = super::every(|one| one.manifests).copied().collect();
-    let is_a_manifest = |name: &&String| patterns.iter().any(|pattern| fits(name, pattern));
-    let names: Vec<&String> = folder.names.iter().filter(is_a_manifest).collect();
+    // One pass picks out the few manifests, so that no ecosystem goes through a large folder.
+    let patterns: Vec<&str> = every(|ecosystem| ecosystem.manifests).copied().collect();
+    let names: Vec<&String> = folder
+        .names
+        .iter()
+        .filter(|name| fits_any(name, &patterns))
+        .collect();
     let mut here = Vec::new();
-    for ecosystem in ALL {
+    for &ecosystem in ALL {
         let mut manifests = Vec::new();
         for name in &names {
-            if ecosystem
-                .manifests
-                .iter()
-                .any(|manifest| fits(name, manifest))
-            {
+            if fits_any(name, ecosystem.manifests) {
                 manifests.push(folder.text(name));
             }
         }
-        let is_covered = packages.iter().any(|above| above.covers(ecosystem, folder));
-        if is_covered || manifests.is_empty() && !is_root {
+        // Every ecosystem is asked about the root, where a project may have tests and no manifest.
+        if manifests.is_empty() && !is_root {
+            continue;
+        }
+        if earlier.iter().any(|above| above.covers(ecosystem, folder)) {
             continue;
         }
         here.push(Package {
@@ -145,53 +170,65 @@ fn add_packages(folder: &Folder, packages: &mut Vec<Package>) {
         });
     }
     if !here.is_empty() {
-        add_runner(folder, &mut here);
+        add_task_runner(folder, &mut here);
     }
-    packages.extend(here);
+    here
 }
 
-/// A task runner often installs or deploys as well, so the language's own test command comes first.
-fn add_runner(folder: &Folder, here: &mut Vec<Package>) {
-    let checks = here.iter_mut().flat_map(|package| &mut package.checks);
-    let mut tests: Vec<_> = checks
-        .filter(|found| found.kind == CheckKind::Test)
-        .collect();
-    if let Some(first) = tests.first_mut() {
-        if let Some(command) = runners::test_target(folder) {
-            first.fallback = Some(command);
+fn fits_any(name: &str, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| fits(name, pattern))
+}
+
+/// A task runner often installs or deploys as well as testing. So its task is only the fallback of
+/// a language's own test command, and a check of its own only where there is no such command.
+fn add_task_runner(folder: &ProjectFolder, here: &mut Vec<Package>) {
+    for package in here.iter_mut() {
+        for found in &mut package.checks {
+            if found.kind == CheckKind::Test {
+                if let Some(command) = task_runners::test_target(folder) {
+                    found.fallback = Some(command);
+                }
+                return;
+            }
         }
-    } else if let Some(command) = runners::test_command(folder) {
+    }
+    if let Some(command) = task_runners::test_command(folder) {
         here.push(Package {
-            ecosystem: &runners::RUNNERS,
+            ecosystem: &BLANK,
             dir: folder.dir.clone(),
             name: None,
             manifests: String::new(),
-            checks: vec![Found::test(command)],
+            checks: vec![FoundCheck::test(command)],
         });
     }
 }
 
-/// The folders of the packages that it needs, directly or through others.
+/// The folders of the other packages that `package` needs, directly or through others.
 fn dependencies(package: &Package, packages: &[Package]) -> Vec<PathBuf> {
     let mut needed = vec![package];
     let mut next = 0;
-    while let Some(&user) = needed.get(next) {
+    while let Some(&dependent) = needed.get(next) {
         next += 1;
         for other in packages {
             let is_new = !needed.iter().any(|known| std::ptr::eq(*known, other));
-            if is_new && user.names(other) {
+            if is_new && dependent.refers_to(other) {
                 needed.push(other);
             }
         }
     }
-    let folders: BTreeSet<_> = needed.iter().map(|needed| &needed.dir).collect();
-    let others = folders.into_iter().filter(|dir| **dir != package.dir);
-    others.cloned().collect()
+    let mut folders = BTreeSet::new();
+    for other in needed {
+        if other.dir != package.dir {
+            folders.insert(other.dir.clone());
+        }
+    }
+    folders.into_iter().collect()
 }
 
 impl Package {
-    fn covers(&self, ecosystem: &Ecosystem, folder: &Folder) -> bool {
-        std::ptr::eq(self.ecosystem, ecosystem)
+    /// Whether its checks also cover that ecosystem's package in `folder`.
+    fn covers(&self, ecosystem: &Ecosystem, folder: &ProjectFolder) -> bool {
+        self.ecosystem.name == ecosystem.name
             && folder.dir.starts_with(&self.dir)
             && self
                 .checks
@@ -200,37 +237,33 @@ impl Package {
     }
 
     /// Whether its manifests hold the other's name, or a relative path to it.
-    fn names(&self, other: &Self) -> bool {
-        let is_part_of_a_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
-        let holds = |text: &str| {
-            self.manifests.match_indices(text).any(|(at, _)| {
-                !self.manifests[..at].ends_with(is_part_of_a_name)
-                    && !self.manifests[at + text.len()..].starts_with(is_part_of_a_name)
-            })
-        };
-        let is_kin = std::ptr::eq(self.ecosystem, other.ecosystem);
-        let by_name = is_kin && other.name.as_deref().is_some_and(holds);
-        let folder = other.dir.file_name().map(|name| name.to_string_lossy());
-        by_name || folder.is_some_and(|folder| holds(&format!("../{folder}")))
+    fn refers_to(&self, other: &Self) -> bool {
+        if self.ecosystem.name == other.ecosystem.name
+            && let Some(name) = &other.name
+            && self.manifests_hold(name)
+        {
+            return true;
+        }
+        match other.dir.file_name() {
+            Some(folder) => self.manifests_hold(&format!("../{}", folder.to_string_lossy())),
+            None => false,
+        }
     }
 
-    fn check(&self, found: &Found, depends_on: &[PathBuf]) -> Check {
+    /// Whether `name` stands in its manifests whole, and not as a part of a longer name.
+    fn manifests_hold(&self, name: &str) -> bool {
+        let is_part_of_a_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
+        self.manifests.match_indices(name).any(|(at, _)| {
+            let before = &self.manifests[..at];
+            let after = &self.manifests[at + name.len()..];
+            !before.ends_with(is_part_of_a_name) && !after.starts_with(is_part_of_a_name)
+        })
+    }
+
+    fn check(&self, found: &FoundCheck, depends_on: &[PathBuf]) -> Check {
         let mut name = found.kind.to_string();
         if !self.dir.as_os_str().is_empty() {
             name = format!("{name} {}", self.dir.display());
-        }
-        let mut sources = Vec::new();
-        if !self.ecosystem.name.is_empty() {
-            let Ecosystem {
-                sources: extensions,
-                manifests,
-                build_files,
-                ..
-            } = self.ecosystem;
-            sources.extend(extensions.iter().map(|extension| format!(".{extension}")));
-            for name in manifests.iter().chain(*build_files) {
-                sources.push(name.trim_start_matches('*').to_owned());
-            }
         }
         Check {
             name,
@@ -242,8 +275,20 @@ impl Package {
             trusted: true,
             standing: found.standing,
             script: found.script.clone(),
-            sources,
+            sources: source_endings(self.ecosystem),
             depends_on: depends_on.to_vec(),
         }
     }
+}
+
+/// How the names of the files end that an ecosystem's checks are built from.
+fn source_endings(ecosystem: &Ecosystem) -> Vec<String> {
+    let mut endings = Vec::new();
+    for extension in ecosystem.sources {
+        endings.push(format!(".{extension}"));
+    }
+    for name in ecosystem.manifests.iter().chain(ecosystem.build_files) {
+        endings.push(name.trim_start_matches('*').to_owned());
+    }
+    endings
 }

@@ -1,92 +1,80 @@
-//! What a path is, by what all ecosystems say of it.
+//! Says what kind of file or folder a path is, by asking every ecosystem.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
-use super::{ALL, BuildFolder, Ecosystem, every};
+use super::description::{BuildFolder, Ecosystem};
+use super::languages::{ALL, every};
+use super::patterns::is_named;
 
 /// Marks a folder of build output, for any tool.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
-/// Whether the file's name fits one of the patterns, in which one or two `*` stand for anything.
-pub fn is_named<'a>(path: &Path, patterns: impl IntoIterator<Item = &'a &'a str>) -> bool {
-    let Some(name) = path.file_name().and_then(|name| name.to_str()) else {
-        return false;
-    };
-    patterns.into_iter().any(|pattern| fits(name, pattern))
-}
-
-pub fn fits(name: &str, pattern: &str) -> bool {
-    // Most names part from the pattern at once.
-    if !pattern.starts_with('*') && name.as_bytes().first() != pattern.as_bytes().first() {
-        return false;
-    }
-    let Some((start, rest)) = pattern.split_once('*') else {
-        return name == pattern;
-    };
-    let Some(name) = name.strip_prefix(start) else {
-        return false;
-    };
-    match rest.strip_suffix('*') {
-        Some(middle) => name.contains(middle),
-        None => name.ends_with(rest),
-    }
-}
-
-/// `None` for a file that is no source code.
+/// The ecosystem of a source file, by its extension. `None` for any other file.
 pub fn of_source(path: &Path) -> Option<&'static Ecosystem> {
     let extension = path.extension()?.to_str()?;
-    let mut ecosystems = ALL.into_iter();
+    let mut ecosystems = ALL.iter().copied();
     ecosystems.find(|ecosystem| ecosystem.sources.contains(&extension))
 }
 
-/// Also for a script without an extension.
+/// Like [`of_source`], but it also knows a script by the `#!` line of its text.
 pub fn of_code(path: &Path, text: &str) -> Option<&'static Ecosystem> {
     if let Some(ecosystem) = of_source(path) {
         return Some(ecosystem);
     }
     let first_line = text.strip_prefix("#!")?.lines().next()?;
     let words: Vec<&str> = first_line.split(['/', ' ']).collect();
-    let runs_it = |ecosystem: &&Ecosystem| {
-        ecosystem
-            .interpreters
+    let mut ecosystems = ALL.iter().copied();
+    ecosystems.find(|ecosystem| {
+        words
             .iter()
-            .any(|name| words.contains(name))
-    };
-    ALL.into_iter().find(runs_it)
+            .any(|word| ecosystem.interpreters.contains(word))
+    })
 }
 
 /// Keeps the folders of our own builds out of the user's `git status`.
 pub fn hide_builds(package: &Path) {
-    let folder = package.join(super::c::BUILD);
-    if folder.symlink_metadata().is_ok_and(|found| found.is_dir())
-        && let Ok(mut file) = std::fs::File::create_new(folder.join(".gitignore"))
-    {
-        _ = std::io::Write::write_all(&mut file, b"*\n");
+    for ecosystem in ALL {
+        let Some(name) = ecosystem.own_build_folder else {
+            continue;
+        };
+        let folder = package.join(name);
+        if folder.symlink_metadata().is_ok_and(|found| found.is_dir())
+            && let Ok(mut file) = File::create_new(folder.join(".gitignore"))
+        {
+            _ = file.write_all(b"*\n");
+        }
     }
 }
 
+/// Whether this file makes its folder a package.
 pub fn is_manifest(path: &Path) -> bool {
     is_named(path, every(|ecosystem| ecosystem.manifests))
 }
 
+/// Whether this file is a manifest or a list of dependencies, or lies in a folder of such lists.
 pub fn lists_dependencies(path: &Path) -> bool {
     let is_a_list = |part: &Path| is_named(part, every(|ecosystem| ecosystem.dependency_lists));
     is_manifest(path) || path.ancestors().take(2).any(is_a_list)
 }
 
+/// Whether this file lists what is built, as a Makefile does.
 pub fn is_build_file(path: &Path) -> bool {
     is_named(path, every(|ecosystem| ecosystem.build_files))
 }
 
+/// The patterns that [`is_cache`] looks for.
 pub fn cache_names() -> impl Iterator<Item = &'static &'static str> {
     every(|ecosystem| ecosystem.caches).chain(&[".DS_Store"])
 }
 
-/// Never worth a question or a checkpoint.
+/// Whether tools make this again by themselves, so that it is not worth a question or a checkpoint.
 pub fn is_cache(path: &Path) -> bool {
     is_named(path, cache_names())
 }
 
+/// Names that count as ignored, even where the project forgot to ignore them.
 pub fn always_ignored() -> impl Iterator<Item = &'static &'static str> {
     every(|ecosystem| ecosystem.always_ignored).chain(&[".env", ".env.local"])
 }
@@ -98,19 +86,22 @@ pub fn is_installed(path: &Path) -> bool {
 
 /// Whether this file in an installed folder is no part of any package.
 pub fn is_scaffolding(folder: &Path, file: &Path) -> bool {
-    super::python::is_environment(folder) && !file.iter().any(|part| part == "site-packages")
+    ALL.iter()
+        .any(|ecosystem| (ecosystem.is_scaffolding)(folder, file))
 }
 
+/// Whether a package manager notes in this file what it has chosen.
 pub fn is_lock(path: &Path) -> bool {
     is_named(path, every(|ecosystem| ecosystem.locks))
 }
 
+/// `None` unless this is the folder of a build that notices every change to its sources.
 pub fn build_folder(path: &Path) -> Option<BuildFolder> {
     ALL.iter()
         .find_map(|ecosystem| (ecosystem.build_folder)(path))
 }
 
-/// Whether a copy of the project needs this absolute, ignored path to build warm and offline.
+/// Whether a copy of the project needs this absolute, ignored path to build quickly and offline.
 pub fn is_dependency(path: &Path) -> bool {
     is_lock(path)
         || is_named(path, every(|ecosystem| ecosystem.carried))
@@ -118,16 +109,19 @@ pub fn is_dependency(path: &Path) -> bool {
         || matches!(build_folder(path), Some(BuildFolder::Movable { .. }))
 }
 
-/// Whether it lies in something that is a dependency by its name alone.
+/// Whether some part of the path names a dependency. It does not look at the disk.
 pub fn has_dependency_name(path: &Path) -> bool {
     path.iter().any(|part| {
         is_lock(part.as_ref()) || every(|ecosystem| ecosystem.carried).any(|name| part == *name)
     })
 }
 
-/// Virtual environments and build folders say what they are.
+/// Whether a file in this folder says that it is generated, as in virtual environments and builds.
 pub fn marks_itself_generated(folder: &Path) -> bool {
-    folder.join(CACHE_TAG).exists() || super::python::is_environment(folder)
+    folder.join(CACHE_TAG).exists()
+        || ALL
+            .iter()
+            .any(|ecosystem| (ecosystem.marks_itself_generated)(folder))
 }
 
 /// Whether a build can make this folder again, with no download.
@@ -139,9 +133,10 @@ pub fn is_build_output(folder: &Path) -> bool {
 pub fn is_rebuilt(folder: &Path) -> bool {
     marks_itself_generated(folder)
         || build_folder(folder).is_some()
-        || folder.ends_with(super::javascript::MODULES)
+        || every(|ecosystem| ecosystem.generated_folders).any(|name| folder.ends_with(name))
 }
 
+/// Removes the compiled forms of a source file that its tools would not see are stale.
 pub fn forget_compiled(path: &Path) {
     if let Some(ecosystem) = of_source(path) {
         (ecosystem.forget_compiled)(path);

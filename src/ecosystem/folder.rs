@@ -5,84 +5,36 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::ci::{self, Step};
-use super::files::fits;
-use crate::domain::{CheckKind, Standing};
+use super::ci::{self, CiStep};
+use super::patterns::fits;
+use super::small_file::read_small;
 
-const MANIFEST_BYTES_MAX: u64 = 1 << 20;
+const SEARCH_DEPTH_MAX: usize = 3;
+const SEARCH_ENTRIES_MAX: usize = 500;
 
-pub struct Checkout<'a> {
+/// What all folders of a project share while it is searched for checks.
+pub struct SearchedProject<'a> {
     pub root: &'a Path,
     /// Where programs are looked for.
     pub search_path: &'a [PathBuf],
-    pub ci: OnceCell<Vec<Step>>,
+    /// The commands of its CI, read when they are first needed.
+    pub ci: OnceCell<Vec<CiStep>>,
 }
 
-pub struct Folder<'a> {
-    pub checkout: &'a Checkout<'a>,
+/// Its methods take names of files relative to the folder.
+pub struct ProjectFolder<'a> {
+    pub project: &'a SearchedProject<'a>,
     /// Relative to the root.
     pub dir: PathBuf,
+    /// The files and folders directly in it.
     pub names: BTreeSet<String>,
+    /// The files that have been read so far, by name.
     pub texts: RefCell<HashMap<String, Rc<str>>>,
 }
 
-/// A check, before it has a name and a place.
-#[derive(Clone, Debug)]
-pub struct Found {
-    pub kind: CheckKind,
-    pub command: String,
-    pub script: String,
-    pub fallback: Option<String>,
-    pub standing: Standing,
-    /// The program that it needs and that is not installed, as far as we can tell.
-    pub lacks: Option<String>,
-    pub members: Members,
-}
-
-/// What a check does with the ecosystem's packages below its folder.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Members {
-    Left,
-    Covered,
-}
-
-impl Found {
-    pub fn new(kind: CheckKind, command: impl Into<String>) -> Self {
-        Self {
-            kind,
-            command: command.into(),
-            script: String::new(),
-            fallback: None,
-            standing: Standing::Usual,
-            lacks: None,
-            members: Members::Left,
-        }
-    }
-
-    pub fn test(command: impl Into<String>) -> Self {
-        Self::new(CheckKind::Test, command)
-    }
-
-    pub fn with_members(mut self) -> Self {
-        self.members = Members::Covered;
-        self
-    }
-
-    /// `folders` hold the project's own programs.
-    pub fn needing(mut self, program: &str, folder: &Folder, folders: &[&str]) -> Self {
-        let is_own = folders
-            .iter()
-            .any(|own| folder.has_above(&format!("{own}/{program}")));
-        if !is_own && !folder.has_program(program) {
-            self.lacks = Some(program.to_owned());
-        }
-        self
-    }
-}
-
-impl Folder<'_> {
+impl ProjectFolder<'_> {
     pub fn path(&self) -> PathBuf {
-        self.checkout.root.join(&self.dir)
+        self.project.root.join(&self.dir)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -96,20 +48,22 @@ impl Folder<'_> {
         names.iter().any(|name| self.has(name))
     }
 
+    /// The names directly in the folder that fit the pattern.
     pub fn matching(&self, pattern: &str) -> impl Iterator<Item = &String> {
         self.names.iter().filter(move |name| fits(name, pattern))
     }
 
-    /// Lock files and environments may lie in any folder up to the root.
+    /// Whether this folder or one above it in the project has `name`, as it may a lock file.
     pub fn has_above(&self, name: &str) -> bool {
-        let root = self.checkout.root;
+        let root = self.project.root;
         self.dir
             .ancestors()
             .any(|dir| root.join(dir).join(name).exists())
     }
 
+    /// Whether the program is on the search path.
     pub fn has_program(&self, name: &str) -> bool {
-        let mut folders = self.checkout.search_path.iter();
+        let mut folders = self.project.search_path.iter();
         folders.any(|folder| folder.join(name).is_file())
     }
 
@@ -134,22 +88,24 @@ impl Folder<'_> {
         self.text(name).lines().any(|line| line.starts_with(start))
     }
 
+    /// Null if the file is missing or not valid.
     pub fn json(&self, name: &str) -> serde_json::Value {
         serde_json::from_str(&self.text(name)).unwrap_or_default()
     }
 
+    /// As JSON, in which a missing key gives null. Null if the file is missing or not valid.
     pub fn toml(&self, name: &str) -> serde_json::Value {
         toml::from_str(&self.text(name)).unwrap_or_default()
     }
 
-    /// The files of this name in a folder below, not too deep and not too many.
+    /// The files that fit the pattern in a folder below this one. The search is bounded.
     pub fn files_in(&self, folder: &str, pattern: &str) -> Vec<PathBuf> {
         let mut files = Vec::new();
         if !self.has(folder) {
             return files;
         }
-        let walk = walkdir::WalkDir::new(self.path().join(folder)).max_depth(3);
-        for entry in walk.into_iter().flatten().take(500) {
+        let walk = walkdir::WalkDir::new(self.path().join(folder)).max_depth(SEARCH_DEPTH_MAX);
+        for entry in walk.into_iter().flatten().take(SEARCH_ENTRIES_MAX) {
             if fits(&entry.file_name().to_string_lossy(), pattern) {
                 files.push(entry.into_path());
             }
@@ -159,19 +115,9 @@ impl Folder<'_> {
     }
 
     /// What the project's CI runs in this folder.
-    pub fn ci_steps(&self) -> impl Iterator<Item = &Step> {
-        let checkout = self.checkout;
-        let steps = checkout.ci.get_or_init(|| ci::steps(checkout.root));
+    pub fn ci_steps(&self) -> impl Iterator<Item = &CiStep> {
+        let project = self.project;
+        let steps = project.ci.get_or_init(|| ci::steps(project.root));
         steps.iter().filter(|step| step.dir == self.dir)
-    }
-}
-
-/// Empty for what is no small file.
-pub fn read_small(path: &Path) -> String {
-    match path.metadata() {
-        Ok(found) if found.is_file() && found.len() < MANIFEST_BYTES_MAX => {
-            crate::text::read_text(path).unwrap_or_default()
-        }
-        _ => String::new(),
     }
 }

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 
 use crate::domain::{Counts, TestStatus};
 
+/// What the output of one check says about its tests.
 #[derive(Debug, Default)]
 pub struct Tally {
+    /// The tests that the output names, by id.
     pub tests: BTreeMap<String, TestStatus>,
-    /// The sum of the runners' closing lines.
+    /// The sum of the counts in the runners' closing lines.
     pub stated: Option<Counts>,
     /// How many tests have had each id.
     namesakes: BTreeMap<String, usize>,
 }
 
 impl Tally {
-    /// A second test of the same id gets a number.
+    /// Records a test. A second test of the same id gets a number.
     pub fn add(&mut self, id: impl Into<String>, status: TestStatus) {
         let mut id = id.into();
         let times = self.namesakes.entry(id.clone()).or_default();
@@ -25,12 +27,12 @@ impl Tally {
         self.tests.insert(id, status);
     }
 
-    /// For a runner that repeats itself.
+    /// Records a test in place of any with the same id, for a runner that names a test twice.
     pub fn set(&mut self, id: impl Into<String>, status: TestStatus) {
         self.tests.insert(id.into(), status);
     }
 
-    /// For a name that may end in a TAP directive.
+    /// Records a test whose title may end in a TAP directive, such as `# SKIP`.
     pub fn add_titled(&mut self, title: &str, status: TestStatus) {
         let (mut name, directive) = title.split_once(" # ").unwrap_or((title, ""));
         let directive = directive.to_uppercase();
@@ -45,7 +47,7 @@ impl Tally {
         }
     }
 
-    /// From words such as `3 passed, 1 failed`.
+    /// Adds the counts in words such as `3 passed, 1 failed`.
     pub fn state_words(&mut self, line: &str) {
         let words = line
             .split([' ', ',', ';', '|'])
@@ -71,7 +73,7 @@ impl Tally {
         }
     }
 
-    /// `total` includes the others.
+    /// Adds counts that a runner states. `total` includes the failed and the skipped.
     pub fn state(&mut self, total: usize, failed: usize, skipped: usize) {
         let counts = self.stated.get_or_insert_default();
         counts.passed += total.saturating_sub(failed + skipped);
@@ -111,6 +113,7 @@ impl<'a> Numbers<'a> {
         sum
     }
 
+    /// Like [`Self::find`], but 0 if there is no such word.
     pub fn sum(&self, starts: &[&str]) -> usize {
         self.find(starts).unwrap_or(0)
     }

@@ -1,16 +1,20 @@
+//! Detects the checks of small projects in a temporary folder.
+
+use std::collections::BTreeSet;
 use std::fs;
 
-use super::{detect, narrow};
+use super::{ALL, detect, narrow};
 use crate::domain::Check;
 use crate::machine::relevant_checks;
 
-type Files<'a> = &'a [(&'a str, &'a str)];
+/// Names and texts.
+type ProjectFiles<'a> = &'a [(&'a str, &'a str)];
 
 const PACKAGE: (&str, &str) = ("package.json", r#"{"scripts": {"test": "node --test"}}"#);
 const PYTEST: (&str, &str) = ("pyproject.toml", "[tool.pytest.ini_options]\n");
 const UNITTEST: &str = "import unittest\n";
 
-fn checks_of(files: Files) -> Vec<Check> {
+fn checks_of(files: ProjectFiles) -> Vec<Check> {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);
@@ -20,7 +24,7 @@ fn checks_of(files: Files) -> Vec<Check> {
     detect(folder.path(), &[folder.path().join("bin")]).checks
 }
 
-fn commands(files: Files) -> Vec<String> {
+fn commands(files: ProjectFiles) -> Vec<String> {
     checks_of(files)
         .into_iter()
         .map(|check| check.command)
@@ -28,10 +32,16 @@ fn commands(files: Files) -> Vec<String> {
 }
 
 #[test]
+fn no_two_ecosystems_share_a_name() {
+    let names: BTreeSet<_> = ALL.iter().map(|ecosystem| ecosystem.name).collect();
+    assert_eq!(names.len(), ALL.len());
+}
+
+#[test]
 fn each_ecosystem_gets_its_checks_with_the_cheap_ones_first() {
     let scripts = r#"{"scripts": {"test": "a", "build": "b", "typecheck": "c", "lint": "d"}}"#;
     let no_checks = r#"{"scripts": {"test": "echo no test specified", "lint": "eslint --fix"}}"#;
-    let cases: &[(Files, &[&str])] = &[
+    let cases: &[(ProjectFiles, &[&str])] = &[
         (&[("Cargo.toml", "")], &["cargo test --no-fail-fast"]),
         (
             &[("Cargo.toml", ""), ("clippy.toml", "")],
@@ -162,7 +172,7 @@ fn compiled_and_scripted_projects_and_task_runners_have_a_test() {
         "option(A_DOCS \"\" OFF)\n",
         "enable_testing()",
     );
-    let cases: &[(Files, &str)] = &[
+    let cases: &[(ProjectFiles, &str)] = &[
         (
             &[("CMakeLists.txt", options), ("Makefile", "test:\n")],
             &format!("cmake -S . -B build-check -DA_BUILD_TESTS=ON && {cmake}"),
@@ -255,7 +265,8 @@ fn compiled_and_scripted_projects_and_task_runners_have_a_test() {
 fn the_features_that_ci_builds_and_tests_are_checked_too() {
     let manifest = (
         "Cargo.toml",
-        "[features]\ndefault = ['std']\nstd = []\nfast = []\nnightly = []\n[dependencies]\nserde = { optional = true }",
+        "[features]\ndefault = ['std']\nstd = []\nfast = []\nnightly = []\n\
+         [dependencies]\nserde = { optional = true }",
     );
     let test = "cargo test --no-fail-fast";
     let cases: &[(&str, &[&str])] = &[
@@ -274,7 +285,8 @@ fn the_features_that_ci_builds_and_tests_are_checked_too() {
         ),
         ("cd other && cargo test --all-features", &[test]),
         (
-            "cargo test --all-features\n        if: matrix.rust == 'nightly'\n      - run: cargo test -F fast",
+            "cargo test --all-features\n        if: matrix.rust == 'nightly'\n      \
+             - run: cargo test -F fast",
             &[test, "cargo test --no-fail-fast --features fast"],
         ),
     ];
@@ -291,9 +303,8 @@ fn the_features_that_ci_builds_and_tests_are_checked_too() {
 #[test]
 fn a_change_also_selects_the_packages_that_depend_on_it_and_the_root() {
     let package = |name: &str, needs: &str| {
-        format!(
-            r#"{{"name": "{name}", "dependencies": {{"{needs}": "*"}}, "scripts": {{"test": "a"}}}}"#
-        )
+        let dependencies = format!(r#""dependencies": {{"{needs}": "*"}}"#);
+        format!(r#"{{"name": "{name}", {dependencies}, "scripts": {{"test": "a"}}}}"#)
     };
     let checks = checks_of(&[
         PACKAGE,

@@ -1,3 +1,5 @@
+//! Replacing text: what matches, what is refused, and what stays untouched.
+
 use proptest::prelude::*;
 
 use super::*;
@@ -95,16 +97,14 @@ fn encodings_survive_an_edit() {
         ),
         (utf16("\u{feff}é x = 1\r\n"), utf16("\u{feff}é x = 2\r\n")),
     ] {
-        let document = Document::decode(&before).unwrap();
+        let file = TextFile::decode(&before).unwrap();
         assert_eq!(
-            document
-                .encode(&edited(&document.text, "x = 1", "x = 2"))
-                .unwrap(),
+            file.encode(&edited(&file.text, "x = 1", "x = 2")).unwrap(),
             after
         );
     }
-    assert!(Document::decode(b"caf\xe9").unwrap().encode("漢").is_err());
-    assert!(Document::decode(b"\x7fELF\0").is_none());
+    assert!(TextFile::decode(b"caf\xe9").unwrap().encode("漢").is_err());
+    assert!(TextFile::decode(b"\x7fELF\0").is_none());
 }
 
 proptest! {

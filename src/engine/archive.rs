@@ -1,16 +1,17 @@
 //! A run in one file: a tar archive of its journal and a git pack of its checkpoints.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::agent::real_folder;
-
+use super::create::Placement;
 use super::{Agent, Run, Task};
+use crate::config::Config;
 use crate::domain::*;
 use crate::machine::State;
-use crate::store::FORMAT_VERSION;
+use crate::store::{FORMAT_VERSION, Store};
 use crate::workspace::{Objects, Origin, write_atomically};
 
 const VERSION: &str = "version";
@@ -19,25 +20,22 @@ const PACK: &str = "objects.pack";
 const JOURNAL_BYTES_MAX: u64 = 256 << 20;
 const PACK_BYTES_MAX: u64 = 2 << 30;
 
+/// Whether the file is a tar archive that starts as ours do.
 fn is_export(path: &Path) -> bool {
-    let first_name = || {
-        let mut archive = tar::Archive::new(std::fs::File::open(path).ok()?);
-        Some(
-            archive
-                .entries()
-                .ok()?
-                .next()?
-                .ok()?
-                .path()
-                .ok()?
-                .into_owned(),
-        )
-    };
-    first_name().is_some_and(|name| name == Path::new(VERSION))
+    first_member(path).is_some_and(|name| name == Path::new(VERSION))
+}
+
+fn first_member(path: &Path) -> Option<PathBuf> {
+    let file = std::fs::File::open(path).ok()?;
+    let mut archive = tar::Archive::new(file);
+    let member = archive.entries().ok()?.next()?.ok()?;
+    let name = member.path().ok()?.into_owned();
+    Some(name)
 }
 
 impl Run {
-    pub fn export(&mut self, path: &Path) -> Result<()> {
+    /// Writes the run to `path`, without its secrets. Only an earlier export is overwritten.
+    pub(crate) fn export(&mut self, path: &Path) -> Result<()> {
         if path.exists() && !is_export(path) {
             return Err(Problem::usage(
                 format!("{} exists, and is no export", path.display()),
@@ -45,26 +43,7 @@ impl Run {
             ));
         }
         self.come_to_rest()?;
-        let mut journal = String::new();
-        for mut entry in self.store.entries(self.id(), 0)? {
-            // Addresses and hooks can hold credentials, and an import uses neither.
-            if let Event::SettingsChanged { settings } | Event::Imported { settings, .. } =
-                &mut entry.event
-            {
-                strip(settings);
-            } else if let Event::RunCreated { run } = &mut entry.event {
-                strip(&mut run.settings);
-            }
-            journal.extend([
-                &*self
-                    .parts
-                    .shared
-                    .secrets
-                    .redactor
-                    .redact(&serde_json::to_string(&entry)?),
-                "\n",
-            ]);
-        }
+        let journal = self.exported_journal()?;
         let has_trees = self.state.timeline.tree().is_some();
         let pack = if has_trees {
             let origin = Origin::open(&self.state.run.place.origin)?;
@@ -87,8 +66,28 @@ impl Run {
         write_atomically(&std::path::absolute(path)?, &archive.into_inner()?)
             .with_context(|| format!("cannot write {}", path.display()))
     }
+
+    /// One line of JSON for each entry.
+    fn exported_journal(&self) -> Result<String> {
+        let redactor = &self.parts.shared.secrets.redactor;
+        let mut journal = String::new();
+        for mut entry in self.store.entries(self.id(), 0)? {
+            match &mut entry.event {
+                Event::RunCreated { run } => strip(&mut run.settings),
+                Event::SettingsChanged { settings } | Event::Imported { settings, .. } => {
+                    strip(settings);
+                }
+                _ => {}
+            }
+            let line = serde_json::to_string(&entry)?;
+            journal.push_str(&redactor.redact(&line));
+            journal.push('\n');
+        }
+        Ok(journal)
+    }
 }
 
+/// Removes addresses and hooks. They can hold credentials, and an import uses neither.
 fn strip(settings: &mut Settings) {
     settings.extensions = Extensions::default();
     for model in settings.models.iter_mut().chain(&mut settings.cheap_model) {
@@ -96,6 +95,7 @@ fn strip(settings: &mut Settings) {
     }
 }
 
+/// The journal and the pack of an export.
 fn read(path: &Path) -> Result<(Vec<Entry>, Vec<u8>)> {
     let mut entries = Vec::new();
     let mut pack = None;
@@ -134,7 +134,7 @@ fn read(path: &Path) -> Result<(Vec<Entry>, Vec<u8>)> {
 
 impl Agent {
     /// Brings an exported run into the repository around `dir`, under this machine's settings.
-    pub fn import(&self, path: &Path, dir: &Path) -> Result<Summary> {
+    pub(crate) fn import(&self, path: &Path, dir: &Path) -> Result<Summary> {
         let unusable = |error: anyhow::Error| {
             Problem::usage(
                 format!("{} is not a usable export: {error:#}", path.display()),
@@ -152,39 +152,8 @@ impl Agent {
                 format!("`codeagent resume {id}` continues it"),
             ));
         }
-        let (mut settings, _) = self.settings_for(&Task::new("", dir), &config, None)?;
-        let theirs = &foreign.run.settings;
-        // What only restricts, or only costs what the run was given, comes along.
-        settings.dry_run = theirs.dry_run;
-        settings.verify.skip = theirs.verify.skip;
-        settings.permissions.mode = settings.permissions.mode.min(theirs.permissions.mode);
-        settings.budget.steps = theirs.budget.steps;
-        // Without its model here, the resume chooses one.
-        let model = theirs
-            .models
-            .first()
-            .filter(|model| model.transcript.is_none())
-            .map(Model::id);
-        _ = model.map(|id| self.choose_models(&config, &store, Some(&id), &mut settings));
-        let mut place = self.place(
-            &id,
-            &config.root,
-            &real_folder(dir)?,
-            !foreign.keeps_checkpoints() && foreign.read_only(),
-        )?;
-        place.subdir = crate::policy::normalize(&foreign.run.place.subdir)
-            .strip_prefix("/")
-            .map_or(
-                crate::policy::normalize(&foreign.run.place.subdir),
-                Into::into,
-            );
-        place.head = foreign
-            .run
-            .place
-            .head
-            .clone()
-            .filter(|head| Origin::open(&place.origin).is_ok_and(|origin| origin.has_commit(head)))
-            .or(place.head);
+        let settings = self.imported_settings(&foreign.run.settings, dir, &config, &store)?;
+        let place = self.imported_place(&foreign, dir, &config)?;
         let claim = self.claim(&id)?;
         if !pack.is_empty() {
             let objects =
@@ -203,5 +172,47 @@ impl Agent {
             at: self.now(),
         });
         Run::from_entries(self, (store, claim), entries, config)?.save()
+    }
+
+    /// This machine's settings, with those of `theirs` that only restrict the run, or only let it
+    /// spend what it was given.
+    fn imported_settings(
+        &self,
+        theirs: &Settings,
+        dir: &Path,
+        config: &Config,
+        store: &Store,
+    ) -> Result<Settings> {
+        let (mut settings, _) = self.settings_for(&Task::new("", dir), config, None)?;
+        settings.dry_run = theirs.dry_run;
+        settings.verify.skip = theirs.verify.skip;
+        settings.permissions.mode = settings.permissions.mode.min(theirs.permissions.mode);
+        settings.budget.steps = theirs.budget.steps;
+        if let Some(model) = theirs.models.first()
+            && model.transcript.is_none()
+        {
+            // If that model cannot be had here, the resume chooses one.
+            _ = self.choose_models(config, store, Some(&model.id()), &mut settings);
+        }
+        Ok(settings)
+    }
+
+    /// A place in this repository, with the run's own subfolder and, if it is here, its commit.
+    fn imported_place(&self, foreign: &State, dir: &Path, config: &Config) -> Result<Place> {
+        let placement = if !foreign.keeps_checkpoints() && foreign.read_only() {
+            Placement::InPlace
+        } else {
+            Placement::Worktree
+        };
+        let mut place = self.place(&foreign.run.id, &config.root, &real_folder(dir)?, placement)?;
+        let theirs = &foreign.run.place;
+        let subdir = crate::policy::normalize(&theirs.subdir);
+        place.subdir = subdir.strip_prefix("/").unwrap_or(&subdir).to_owned();
+        if let Some(head) = &theirs.head
+            && Origin::open(&place.origin).is_ok_and(|origin| origin.has_commit(head))
+        {
+            place.head = Some(head.clone());
+        }
+        Ok(place)
     }
 }

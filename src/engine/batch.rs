@@ -7,21 +7,21 @@ use crate::domain::*;
 
 const TASKS_MAX: usize = 10_000;
 
-/// What to make of one task.
+/// How to make several runs of one task.
 #[derive(Clone, Debug, Default)]
 pub struct BatchOrder {
-    /// Each takes the place of the task's own text.
+    /// One run for each text, which takes the place of the task's own.
     pub texts: Option<Vec<String>>,
-    /// They take the task's models in turn, and share its budget.
+    /// This many runs of the same text. They take the task's models in turn, and share its budget.
     pub attempts: Option<u8>,
-    /// For all of them together.
+    /// A budget for all the runs together, like `tokens`.
     pub cost_usd: Option<f64>,
     pub tokens: Option<u64>,
 }
 
 impl Agent {
     /// Stores the runs without starting them.
-    pub fn create_batch(&self, task: &Task, order: BatchOrder) -> Result<Vec<Summary>> {
+    pub(crate) fn create_batch(&self, task: &Task, order: BatchOrder) -> Result<Vec<Summary>> {
         let mut batch = Batch {
             name: format!("{:08x}", fastrand::u32(..)),
             cost_usd: order.cost_usd,
@@ -53,16 +53,14 @@ impl Agent {
             ));
         }
         let is_batch = tasks.len() > 1 || order.cost_usd.is_some() || order.tokens.is_some();
-        let batch = is_batch.then_some(batch);
+        let batch = if is_batch { Some(batch) } else { None };
         let mut created = Vec::new();
         for task in tasks {
-            created.push(
-                self.create(Task {
-                    batch: batch.clone(),
-                    ..task
-                })?
-                .save()?,
-            );
+            let mut run = self.create(Task {
+                batch: batch.clone(),
+                ..task
+            })?;
+            created.push(run.save()?);
         }
         Ok(created)
     }

@@ -1,11 +1,12 @@
 //! What a person does with a run's changes: take, drop or rewind them, and take that back.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::agent::real_folder;
-use super::operate::{self, Account};
+use super::operate::{self, OperationOutcome};
 use super::secrets::Secrets;
 use super::{Frontend, Live, Run, Silent, driver};
 use crate::domain::*;
@@ -13,33 +14,43 @@ use crate::machine::Effect;
 use crate::store::Notice;
 use crate::workspace::{Objects, Origin};
 
+/// What an apply did.
 #[derive(Debug, serde::Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
 pub struct Applied {
+    /// The files that the run changed.
     pub files: Vec<DiffStat>,
     /// The checkout now holds exactly the tree on which the checks passed.
     pub matches_verified_tree: bool,
+    /// The run had passed its checks.
     pub verified: bool,
+    /// A commit was made.
     pub committed: bool,
+    /// How many files that commit holds.
     pub committed_files: usize,
-    /// Changes that `--commit` could not tell apart from the user's uncommitted or ignored files, and
-    /// those in a submodule.
+    /// Changes that `--commit` could not tell apart from the user's uncommitted or ignored files,
+    /// and those in a submodule.
     pub left_uncommitted: Vec<PathBuf>,
     /// The commands with which the run installed packages in its worktree. The checkout lacks them.
     pub installs: Vec<String>,
+    /// What else a person should know.
     pub notes: Vec<String>,
 }
 
 /// What a discard, a rollback or an undo did.
 #[derive(Debug, Default, serde::Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
 pub struct Moved {
+    /// The files that it changed.
     pub files: Vec<DiffStat>,
+    /// What else a person should know.
     pub notes: Vec<String>,
 }
 
 /// Passes on only why an operation has to wait.
-struct Bystander(Option<Notice>);
+struct WaitReporter(Option<Notice>);
 
-impl Frontend for Bystander {
+impl Frontend for WaitReporter {
     fn live(&mut self, live: Live) {
         if let (Live::Blocked(why), Some(notice)) = (live, &self.0) {
             notice(why);
@@ -48,18 +59,17 @@ impl Frontend for Bystander {
 }
 
 impl Run {
-    /// The run's own changes as they are on disk now.
-    pub fn diff(&self) -> Result<(Vec<u8>, Vec<DiffStat>)> {
-        self.agent.diff_at_rest(&self.state)
+    /// The run's own changes as they are on disk now: a patch, and each file's line counts.
+    pub fn diff(&self) -> Result<(Vec<u8>, Vec<DiffStat>), Error> {
+        Ok(self.agent.diff_at_rest(&self.state)?)
     }
 
     /// Merges the changes into the checkout as it is now, all or nothing, and removes the worktree.
-    #[expect(clippy::fn_params_excessive_bools)]
-    pub fn apply(&mut self, commit: bool, force: bool) -> Result<Applied> {
-        let account = self.operate(Wish::Apply(ApplyOptions { commit, force }), Overlap::Refuse)?;
+    pub fn apply(&mut self, options: ApplyOptions) -> Result<Applied, Error> {
+        let outcome = self.operate(Wish::Apply(options), Overlap::Refuse)?;
         let objects = self.objects()?;
         let Some(own) = self.state.own_changes(&objects)? else {
-            anyhow::bail!("the run has no checkpoint")
+            return Err(anyhow::anyhow!("the run has no checkpoint").into());
         };
         let verified = self.state.phase == Phase::Finished;
         let made = self.state.commit.clone().unwrap_or_default();
@@ -69,7 +79,7 @@ impl Run {
             .report
             .as_ref()
             .map(|report| &report.tree);
-        let result = account.plan.as_ref().and_then(|plan| plan.result.as_ref());
+        let result = outcome.plan.as_ref().and_then(|plan| plan.result.as_ref());
         Ok(Applied {
             files: objects.stat(&own.base, &own.tree)?,
             matches_verified_tree: verified && result == judged && made.altered.is_empty(),
@@ -78,16 +88,16 @@ impl Run {
             committed_files: made.files,
             left_uncommitted: made.left_uncommitted,
             installs: self.state.summary().installs,
-            notes: account.notes,
+            notes: outcome.notes,
         })
     }
 
     /// Drops the changes: the worktree and its branch go, or in place, the files go back.
-    pub fn discard(&mut self) -> Result<Moved> {
-        self.discard_with(Overlap::Refuse)
+    pub fn discard(&mut self) -> Result<Moved, Error> {
+        Ok(self.discard_with(Overlap::Refuse)?)
     }
 
-    pub fn discard_with(&mut self, overlap: Overlap) -> Result<Moved> {
+    pub(crate) fn discard_with(&mut self, overlap: Overlap) -> Result<Moved> {
         if self.state.run.place.workdir.exists() {
             // This stops a command that has outlived its agent.
             self.interrupt().raise(Halt::Interrupt);
@@ -108,21 +118,22 @@ impl Run {
     }
 
     /// Takes the files and the conversation back to the end of a step.
-    pub fn rollback(&mut self, step: u32) -> Result<Moved> {
-        self.rollback_with(step, Overlap::Refuse)
+    pub fn rollback(&mut self, step: u32) -> Result<Moved, Error> {
+        Ok(self.rollback_with(step, Overlap::Refuse)?)
     }
 
-    pub fn rollback_with(&mut self, step: u32, overlap: Overlap) -> Result<Moved> {
+    pub(crate) fn rollback_with(&mut self, step: u32, overlap: Overlap) -> Result<Moved> {
         self.moved_by(Wish::Rollback { step }, overlap)
     }
 
-    /// Takes back the latest apply, discard or rollback, and keeps what was edited since.
-    pub fn undo(&mut self, overlap: Overlap) -> Result<Moved> {
-        self.moved_by(Wish::Undo, overlap)
+    /// Takes back the latest apply, discard or rollback. `overlap` says what happens where the same
+    /// lines were edited since; other edits are kept.
+    pub fn undo(&mut self, overlap: Overlap) -> Result<Moved, Error> {
+        Ok(self.moved_by(Wish::Undo, overlap)?)
     }
 
-    /// The same, only for a rollback.
-    pub fn undo_rollback(&mut self) -> Result<Moved> {
+    /// Like [`Run::undo`], but refuses anything other than a rollback.
+    pub(crate) fn undo_rollback(&mut self) -> Result<Moved> {
         self.state.require_undisposed()?;
         if !matches!(self.state.undoable(), Some(Goal::Rollback { .. })) {
             return Err(Problem::failure(
@@ -130,20 +141,20 @@ impl Run {
                 "`codeagent trace` shows what has happened",
             ));
         }
-        self.undo(Overlap::Refuse)
+        Ok(self.undo(Overlap::Refuse)?)
     }
 
-    /// Going on with a run is reason enough to finish taking it back.
+    /// Finishes a rollback that was cut short, so that the run can go on.
     pub(super) fn complete_rollback(&mut self) -> Result<()> {
         match self.state.unfinished().map(|plan| plan.goal) {
-            Some(Goal::Rollback { step }) => self.rollback(step).map(drop),
+            Some(Goal::Rollback { step }) => Ok(self.rollback(step).map(drop)?),
             _ => Ok(()),
         }
     }
 
     /// Fails if `dir` lies in another checkout of the run's project, where a person would expect
     /// the files to change.
-    pub fn require_own_checkout(&self, dir: &Path) -> Result<()> {
+    pub(crate) fn require_own_checkout(&self, dir: &Path) -> Result<()> {
         let place = &self.state.run.place;
         let root = Origin::root_of(&real_folder(dir)?);
         if root == place.origin || root.starts_with(&place.workdir) {
@@ -152,17 +163,18 @@ impl Run {
         let Ok(here) = Origin::open(&root) else {
             return Ok(());
         };
-        if !here.knows(self.id())
-            && !place
+        let is_same_project = here.knows(self.id())
+            || place
                 .head
                 .as_ref()
-                .is_some_and(|head| here.has_commit(head))
-        {
+                .is_some_and(|head| here.has_commit(head));
+        if !is_same_project {
             return Ok(());
         }
         Err(Problem::failure(
             format!(
-                "run {} belongs to {}, and this is another checkout of that project; nothing was changed",
+                "run {} belongs to {}, and this is another checkout of that project; \
+                 nothing was changed",
                 self.id(),
                 place.origin.display()
             ),
@@ -173,9 +185,9 @@ impl Run {
         ))
     }
 
-    fn operate(&mut self, wish: Wish, overlap: Overlap) -> Result<Account> {
-        let mut bystander = Bystander(self.agent.notice.clone());
-        self.transact(&mut bystander, |journal, parts| {
+    fn operate(&mut self, wish: Wish, overlap: Overlap) -> Result<OperationOutcome> {
+        let mut reporter = WaitReporter(self.agent.notice.clone());
+        self.transact(&mut reporter, |journal, parts| {
             operate::operate(journal, parts, wish, overlap)
         })
     }
@@ -186,7 +198,7 @@ impl Run {
     }
 
     fn moved_by(&mut self, wish: Wish, overlap: Overlap) -> Result<Moved> {
-        let Account { plan, notes } = self.operate(wish, overlap)?;
+        let OperationOutcome { plan, notes } = self.operate(wish, overlap)?;
         let Some(Move { files: moved, .. }) = plan else {
             return Ok(Moved {
                 files: self.state.summary().diff,
@@ -194,20 +206,17 @@ impl Run {
             });
         };
         let mut files = self.objects()?.stat(&moved.from, &moved.to)?;
-        let unheld = moved.unheld.iter().map(|change| &change.path);
-        let has_new_mode = |bits: &&BitsMove| match (bits.from, bits.to) {
-            (Some(from), Some(to)) => from.permissions() != to.permissions(),
-            _ => false,
-        };
-        let listed: std::collections::HashSet<String> =
-            files.iter().map(|file| file.path.clone()).collect();
-        for path in unheld.chain(
-            moved
-                .bits
-                .iter()
-                .filter(has_new_mode)
-                .map(|bits| &bits.path),
-        ) {
+        // The trees show neither files that no checkpoint holds, nor most changes of permissions.
+        let mut others: Vec<&PathBuf> = moved.unheld.iter().map(|change| &change.path).collect();
+        for bits in &moved.bits {
+            if let (Some(from), Some(to)) = (bits.from, bits.to)
+                && from.permissions() != to.permissions()
+            {
+                others.push(&bits.path);
+            }
+        }
+        let listed: HashSet<String> = files.iter().map(|file| file.path.clone()).collect();
+        for path in others {
             let path = path.display().to_string();
             if !listed.contains(&path) {
                 files.push(DiffStat {
@@ -220,13 +229,14 @@ impl Run {
         Ok(Moved { files, notes })
     }
 
+    /// Removes the worktree and the branch.
     pub(super) fn put_away(&mut self) -> Result<()> {
         self.transact(&mut Silent, |journal, parts| {
             driver::perform(journal, parts, Effect::PutAway)
         })
     }
 
-    /// Its sub-agents' too.
+    /// Deletes the secrets that were kept for the run and its sub-agents.
     pub(super) fn forget_secrets(&self) {
         for id in self.state.children().chain([self.id()]) {
             Secrets::forget(&self.agent.dirs.run(id));

@@ -10,7 +10,8 @@ use crate::provider::{self, Http, Provider, Replay};
 use crate::store::{Store, Topic};
 
 const NO_MODEL: &str = "do one of these, or run `codeagent setup`:
-  export ANTHROPIC_API_KEY=…   (or OPENAI_, GEMINI_, OPENROUTER_, DEEPSEEK_, MISTRAL_, GROQ_, NVIDIA_API_KEY)
+  export ANTHROPIC_API_KEY=…   (or OPENAI_, GEMINI_, OPENROUTER_, DEEPSEEK_, \
+  MISTRAL_, GROQ_, NVIDIA_API_KEY)
   start Ollama, llama.cpp, LM Studio or vLLM on its usual port
   export CODEAGENT_MODEL=custom/NAME CODEAGENT_BASE_URL=http://HOST:PORT/v1
 `codeagent demo` needs no model";
@@ -18,19 +19,29 @@ const NO_MODEL: &str = "do one of these, or run `codeagent setup`:
 const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
 
 /// A provider, and the name under which all runs share its rate limits.
-pub struct Connection {
+pub struct ModelConnection {
     pub provider: Box<dyn Provider>,
     pub pace_name: String,
     pub key: Option<SecretString>,
 }
 
-/// Limits belong to an account, and so to a key.
+/// A model that can be used without any setting.
+pub struct FoundModel {
+    id: String,
+    /// Set for a local server.
+    address: Option<String>,
+    /// Completes the sentence "Using this model, as ...".
+    why: String,
+}
+
+/// The name under which a model's rate limits are stored. They belong to an account, and so to a
+/// key.
 fn pace_name(model: &Model, key: Option<&SecretString>) -> String {
-    let account = Digest::of(format!(
-        "{} {}",
-        model.base_url,
-        key.map_or("", ExposeSecret::expose_secret)
-    ));
+    let key = match key {
+        Some(key) => key.expose_secret(),
+        None => "",
+    };
+    let account = Digest::of(format!("{} {key}", model.base_url));
     format!("{} {}", model.id(), &account.as_str()[..8])
 }
 
@@ -53,7 +64,7 @@ impl Agent {
         let (main, address) = match named.or(config.file.model.as_deref()) {
             Some(id) => (id.to_owned(), None),
             None => {
-                let (id, address, why) = self
+                let FoundModel { id, address, why } = self
                     .discover(config)
                     .ok_or_else(|| Problem::usage("no model is set", NO_MODEL))?;
                 notes.push(format!("Using {id}, as {why}. --model picks another."));
@@ -81,44 +92,45 @@ impl Agent {
             }
             Ok(model)
         };
-        let ids = [&main]
-            .into_iter()
-            .chain(config.file.fallback_models.iter().filter(|id| **id != main));
-        settings.models = ids.map(|id| resolve(id)).collect::<Result<_>>()?;
-        settings.cheap_model = config
-            .file
-            .cheap_model
-            .as_deref()
-            .map(resolve)
-            .transpose()?;
+        let mut models = vec![resolve(&main)?];
+        for id in &config.file.fallback_models {
+            if *id != main {
+                models.push(resolve(id)?);
+            }
+        }
+        settings.models = models;
+        settings.cheap_model = match &config.file.cheap_model {
+            Some(id) => Some(resolve(id)?),
+            None => None,
+        };
         Ok(notes)
     }
 
-    /// A model that needs no setting: its id, its address if it is local, and why it was chosen.
-    pub fn discover(&self, config: &Config) -> Option<(String, Option<String>, String)> {
-        let local = || {
-            config
-                .providers()
-                .into_iter()
-                .filter(|(_, entry)| entry.probe.is_some())
-                .find_map(|(name, entry)| {
-                    [entry.base_url, entry.other_base_url]
-                        .into_iter()
-                        .flatten()
-                        .find_map(|address| {
-                            let model = provider::local_models(&address)?.into_iter().next()?;
-                            Some((
-                                format!("{name}/{model}"),
-                                Some(address.clone()),
-                                format!("it is served at {address}"),
-                            ))
-                        })
-                })
-        };
-        config
-            .model_with_a_key()
-            .map(|(id, why)| (id, None, why))
-            .or_else(local)
+    /// Looks for a provider whose key is set, and then for a local server.
+    pub(crate) fn discover(&self, config: &Config) -> Option<FoundModel> {
+        if let Some((id, why)) = config.model_with_a_key() {
+            return Some(FoundModel {
+                id,
+                address: None,
+                why,
+            });
+        }
+        for (name, entry) in config.providers() {
+            if entry.probe.is_none() {
+                continue;
+            }
+            for address in [entry.base_url, entry.other_base_url].into_iter().flatten() {
+                let served = provider::local_models(&address).unwrap_or_default();
+                if let Some(model) = served.first() {
+                    return Some(FoundModel {
+                        id: format!("{name}/{model}"),
+                        why: format!("it is served at {address}"),
+                        address: Some(address),
+                    });
+                }
+            }
+        }
+        None
     }
 
     /// `main_provider` is the one that `CODEAGENT_API_KEY` is for.
@@ -127,7 +139,7 @@ impl Agent {
         config: &Config,
         model: &Model,
         main_provider: &str,
-    ) -> Result<Connection> {
+    ) -> Result<ModelConnection> {
         let (provider, key): (Box<dyn Provider>, _) = match (&self.provider, &model.transcript) {
             (Some((own, create)), _) if own.id() == model.id() => (create(), None),
             (_, Some(path)) => (Box::new(Replay::load(path)?), None),
@@ -136,24 +148,19 @@ impl Agent {
                 (Box::new(Http::new(model, key.clone())?), key)
             }
         };
-        Ok(Connection {
+        Ok(ModelConnection {
             provider,
             pace_name: pace_name(model, key.as_ref()),
             key,
         })
     }
 
-    /// The model that `task` would use.
-    pub fn model_for(&self, task: &super::Task) -> Result<Model> {
-        Ok(self
-            .settings_for(task, &self.config(&task.dir)?, Some(&self.store()?))?
-            .0
-            .models
-            .swap_remove(0))
-    }
-
     /// Sends the model one short message, and returns its id and its answer.
-    pub fn try_model(&self, config: &Config, named: Option<&str>) -> Result<(String, String)> {
+    pub(crate) fn try_model(
+        &self,
+        config: &Config,
+        named: Option<&str>,
+    ) -> Result<(String, String)> {
         let mut settings = config.settings();
         self.choose_models(config, &self.store()?, named, &mut settings)?;
         let model = &settings.models[0];
@@ -197,12 +204,12 @@ impl Agent {
     }
 }
 
-/// What the headers gave, over what was assumed.
+/// The limits that the provider's headers gave, and the assumed ones where they gave none.
 pub fn learned_limits(model: &Model, learned: RateLimits) -> RateLimits {
-    let upgraded = learned
-        .tokens_per_minute
-        .zip(model.limits.tokens_per_minute)
-        .is_some_and(|(now, assumed)| now > assumed);
+    let upgraded = match (learned.tokens_per_minute, model.limits.tokens_per_minute) {
+        (Some(actual), Some(assumed)) => actual > assumed,
+        _ => false,
+    };
     // An assumed tier that was wrong about tokens is wrong about requests too.
     let assumed_requests = if upgraded {
         None
@@ -215,7 +222,7 @@ pub fn learned_limits(model: &Model, learned: RateLimits) -> RateLimits {
     }
 }
 
-/// Returns a warning if the window is small.
+/// Asks a local server for the model's context window. Returns a warning if that is small.
 fn measure_window(config: &Config, model: &mut Model) -> Option<String> {
     let entry = config.provider(&model.provider).ok()?.1;
     let probe = entry.probe?;
@@ -229,20 +236,23 @@ fn measure_window(config: &Config, model: &mut Model) -> Option<String> {
     {
         model.base_url = other;
     }
-    let is_ollama = probe == crate::config::Probe::Ollama;
-    model.context_window = provider::local_window(probe, &model.base_url, &model.name)
-        .or(is_ollama.then_some(OLLAMA_DEFAULT_WINDOW));
+    let is_ollama = probe == crate::config::LocalServerKind::Ollama;
+    model.context_window = provider::local_window(probe, &model.base_url, &model.name);
+    if is_ollama && model.context_window.is_none() {
+        model.context_window = Some(OLLAMA_DEFAULT_WINDOW);
+    }
+    if !model.is_lean() {
+        return None;
+    }
     let advice = if is_ollama {
         "Start Ollama with OLLAMA_CONTEXT_LENGTH=64000"
     } else {
         "Start the server with a larger context"
     };
-    model.is_lean().then(|| {
-        format!(
-            "{} has a window of {} tokens, so the run uses fewer tools and shorter output. \
+    Some(format!(
+        "{} has a window of {} tokens, so the run uses fewer tools and shorter output. \
              {advice} for better work.",
-            model.id(),
-            model.window()
-        )
-    })
+        model.id(),
+        model.window()
+    ))
 }

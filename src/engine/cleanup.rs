@@ -1,4 +1,4 @@
-//! Frees disk space. What is unsure is kept, and nothing has to be written first.
+//! Frees disk space. It keeps whatever may hold work, and can start on a disk that is full.
 
 use anyhow::Result;
 
@@ -11,6 +11,7 @@ const DAY_MS: Millis = 86_400_000;
 /// How long an apply, a discard, a rollback and the changes of a run in place can be undone.
 const UNDO_KEPT_MS: Millis = 30 * DAY_MS;
 
+/// What a clean-up did.
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Freed {
     pub bytes: u64,
@@ -18,14 +19,17 @@ pub struct Freed {
     pub kept: Vec<String>,
 }
 
+/// What is left of a run after its clean-up.
 enum Remains {
+    /// Changes that a person may still want.
     Work,
-    /// At most the means to undo it.
+    /// At most what an undo needs.
     NoWork,
 }
 
 impl Agent {
-    pub fn gc(&self) -> Result<Freed> {
+    /// Cleans up after every run that no process has open.
+    pub(crate) fn gc(&self) -> Result<Freed> {
         let store = self.store()?;
         let mut freed = Freed::default();
         for row in store.list(&Filter::default())? {
@@ -57,6 +61,7 @@ impl Agent {
 }
 
 impl Run {
+    /// The ids of the run and its sub-agents.
     fn family(&self) -> impl Iterator<Item = &RunId> {
         self.state.children().chain([self.id()])
     }
@@ -67,6 +72,7 @@ impl Run {
         folders.map(|folder| workspace::size_of_tree(&folder)).sum()
     }
 
+    /// Removes what the run no longer needs.
     fn collect(&mut self) -> Result<Remains> {
         let state = &self.state;
         let place = state.run.place.clone();
@@ -108,6 +114,7 @@ impl Run {
         Ok(Remains::NoWork)
     }
 
+    /// Removes all but the journal and the checkpoints.
     fn remove_output(&mut self) -> Result<()> {
         let dirs = &self.agent.dirs;
         for child in self.state.children() {

@@ -1,29 +1,23 @@
-//! A conversation, for the terminal and for editors: one run that comes to be with its first message.
-
-use std::path::Path;
+//! A conversation, for the terminal and for editors: one run, which its first message creates.
 
 use anyhow::Result;
 
 use super::{Agent, Moved, Options, Run, Task};
 use crate::context::mode_notice;
 use crate::domain::*;
-use crate::edit::Document;
-use crate::{policy, workspace};
 
-/// Opens each file that is attached to a message.
-pub const ATTACHMENT: &str = "\n\n<attached ";
-const ATTACHED_TEXT_BYTES_MAX: u64 = 40_000;
-const ATTACHED_IMAGE_BYTES_MAX: u64 = 3_700_000;
-
+/// Takes messages and choices alike before and after its run exists.
 pub struct Conversation {
     pub agent: Agent,
-    /// All that the run will be created from, but its text.
+    /// The task that the run will be created from, without its text.
     pub template: Task,
+    /// `None` until the first message.
     pub run: Option<Run>,
     /// What has happened before the first message.
     early: Vec<Event>,
 }
 
+/// The events that change the permission mode, and tell the model of it.
 pub fn mode_events(mode: Mode) -> [Event; 2] {
     [
         Event::ModeChanged { mode },
@@ -31,63 +25,6 @@ pub fn mode_events(mode: Mode) -> [Event; 2] {
             text: mode_notice(mode).into(),
         },
     ]
-}
-
-/// `text` with the files that it mentions as `@path`. What the model may not read stays out.
-pub fn attach(
-    text: &str,
-    root: &Path,
-    cwd: &Path,
-    permissions: &Permissions,
-) -> (String, Vec<Image>) {
-    let mut message = text.to_owned();
-    let mut images = Vec::new();
-    let hides = policy::hides(permissions);
-    let mut mentioned: Vec<&str> = Vec::new();
-    for (at, _) in text.match_indices('@').filter(|(at, _)| {
-        text[..*at]
-            .chars()
-            .next_back()
-            .is_none_or(char::is_whitespace)
-    }) {
-        let rest = &text[at + 1..];
-        let name = rest
-            .strip_prefix('"')
-            .map_or(rest.split(char::is_whitespace).next(), |quoted| {
-                quoted.split('"').next()
-            })
-            .unwrap_or_default();
-        let Some(name) = [
-            name,
-            name.trim_end_matches(['.', ',', ':', ';', '?', '!', ')']),
-        ]
-        .into_iter()
-        .find(|name| cwd.join(name).is_file() && !mentioned.contains(name)) else {
-            continue;
-        };
-        mentioned.push(name);
-        let real = workspace::resolve(&cwd.join(name));
-        let size = real.metadata().map_or(u64::MAX, |metadata| metadata.len());
-        let readable =
-            !hides(real.strip_prefix(root).unwrap_or(&real)) && size <= ATTACHED_IMAGE_BYTES_MAX;
-        let bytes = readable
-            .then(|| std::fs::read(&real).ok())
-            .flatten()
-            .unwrap_or_default();
-        match (Image::from_bytes(&bytes), Document::decode(&bytes)) {
-            (Some(image), _) => images.push(image),
-            (_, Some(document))
-                if readable && real.starts_with(root) && size <= ATTACHED_TEXT_BYTES_MAX =>
-            {
-                message.push_str(&format!(
-                    "{ATTACHMENT}path={name:?}>\n{}\n</attached>",
-                    document.text.trim_end()
-                ));
-            }
-            _ => {}
-        }
-    }
-    (message, images)
 }
 
 impl Conversation {
@@ -103,6 +40,7 @@ impl Conversation {
         }
     }
 
+    /// Goes on with an earlier conversation.
     pub fn open(&mut self, id: &str) -> Result<&mut Run> {
         if self.run.as_ref().is_none_or(|run| run.id().as_str() != id) {
             let mut run = self.agent.open(id)?;
@@ -113,24 +51,18 @@ impl Conversation {
         Ok(self.run.as_mut().expect("it was just opened"))
     }
 
+    /// The permission mode that holds now.
     pub fn mode(&self) -> Mode {
-        let chosen = || {
-            self.template.options.permission_mode.or_else(|| {
-                Some(
-                    self.agent
-                        .config(&self.template.dir)
-                        .ok()?
-                        .file
-                        .permissions
-                        .mode,
-                )
-            })
-        };
-        self.run
-            .as_ref()
-            .map(|run| run.state().run.settings.permissions.mode)
-            .or_else(chosen)
-            .unwrap_or_default()
+        if let Some(run) = &self.run {
+            return run.state().run.settings.permissions.mode;
+        }
+        if let Some(mode) = self.template.options.permission_mode {
+            return mode;
+        }
+        match self.agent.config(&self.template.dir) {
+            Ok(config) => config.file.permissions.mode,
+            Err(_) => Mode::default(),
+        }
     }
 
     /// Records a message. [`Run::drive`] answers it.
@@ -165,11 +97,12 @@ impl Conversation {
         }
     }
 
+    /// Records something that the model hears with the next message.
     pub fn tell(&mut self, text: String) -> Result<()> {
         self.record(Event::Told { text })
     }
 
-    /// This also ends planning.
+    /// Changes the permission mode, which also ends planning.
     pub fn set_mode(&mut self, mode: Mode) -> Result<()> {
         let changes = self.mode() != mode || self.planning().is_some();
         self.template.options.permission_mode = Some(mode);
@@ -181,7 +114,7 @@ impl Conversation {
         }
     }
 
-    /// The mode that follows once a person accepts the plan, while one is wanted.
+    /// While the model is to write a plan, the mode that follows once a person accepts it.
     pub fn planning(&self) -> Option<Mode> {
         if let Some(run) = &self.run {
             return run.state().planning;
@@ -211,13 +144,12 @@ impl Conversation {
 
     /// The person's messages, the latest first, each with the step that came before it.
     pub fn turns(&self) -> Vec<(u32, String)> {
+        let Some(run) = &self.run else {
+            return Vec::new();
+        };
         let mut step = 0;
         let mut turns = Vec::new();
-        for message in self
-            .run
-            .iter()
-            .flat_map(|run| &run.state().timeline.messages)
-        {
+        for message in &run.state().timeline.messages {
             match &**message {
                 Message::Assistant(_) => step += 1,
                 Message::User { text, .. } => turns.push((step, text.clone())),
@@ -241,13 +173,15 @@ impl Conversation {
         Ok(moved)
     }
 
-    /// The first message is the run's task, which no rollback removes.
+    /// Whether a rollback has left only the first message. That is the run's task, which no
+    /// rollback removes.
     pub fn is_taken_back(&self) -> bool {
         let state = self.run.as_ref().map(Run::state);
         state.is_some_and(|state| state.rollbacks > 0 && state.timeline.messages.len() == 1)
     }
 
-    /// In place, a new run loses nothing, and is rid of that task.
+    /// Drops a run in place whose first message was taken back. A new run loses nothing, and is rid
+    /// of that message.
     pub fn start_over_if_taken_back(&mut self) {
         if self.is_taken_back() {
             self.run.take_if(|run| run.state().run.place.in_place());
@@ -273,10 +207,12 @@ impl Conversation {
         match &mut self.run {
             Some(run) => run.adjust(&options, &self.template.dir)?,
             None => {
-                _ = self.agent.model_for(&Task {
+                // This fails now if the model cannot be used.
+                let task = Task {
                     options,
                     ..self.template.clone()
-                })?;
+                };
+                self.agent.model_for(&task)?;
             }
         }
         self.template.options.model = Some(id.to_owned());

@@ -27,6 +27,7 @@ pub fn resume(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     journal.commit()
 }
 
+/// Performs effects until the machine names no more.
 fn drive(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     while let Some(effect) = journal.state().next() {
         match step(journal, world, effect) {
@@ -39,6 +40,7 @@ fn drive(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     journal.commit()
 }
 
+/// Performs one effect, unless a request to stop or a new message comes first.
 fn step(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<()> {
     if !effect.is_owed() {
         world.halted()?;
@@ -73,7 +75,8 @@ pub fn perform(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> 
         Ok(events) => (events, Ok(())),
         Err(Stop { events, error }) => (events, Err(error)),
     };
-    // The next look before a change replaces the copies from which these could be found again.
+    // An event that names spare copies of files is committed at once: the scan before the next
+    // change replaces those copies, so after a crash it could not be worked out again.
     let names_copies = events.iter().any(Event::names_copies);
     for event in events {
         journal.record(event)?;
@@ -92,7 +95,7 @@ pub fn settle_calls(journal: &mut Journal, world: &mut dyn World) -> Result<()> 
     Ok(())
 }
 
-/// Also saves the files as they are now.
+/// Settles the calls in flight, and saves the files as they are now.
 pub fn catch_up(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     settle_calls(journal, world)?;
     if let Some(effect @ Effect::Checkpoint(Look::AfterChange(_))) =
@@ -107,7 +110,7 @@ pub fn catch_up(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     let mut events = world
         .perform(effect, state, progress)
         .map_err(|stop| stop.error)?;
-    // A run that no one has touched does not get younger.
+    // An empty checkpoint would make a run that no one has touched look recently updated.
     events
         .retain(|event| !matches!(event, Event::Checkpointed { layers, .. } if layers.is_empty()));
     for event in events {
@@ -116,7 +119,7 @@ pub fn catch_up(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     Ok(())
 }
 
-/// Also brings a run whose process died to rest, and its branch up to date.
+/// Catches up, brings a run whose process died to rest, and updates its branch.
 pub fn come_to_rest(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     catch_up(journal, world)?;
     if journal.state().phase.is_working() {
@@ -128,6 +131,7 @@ pub fn come_to_rest(journal: &mut Journal, world: &mut dyn World) -> Result<()> 
     Ok(())
 }
 
+/// Records the run's ending, after putting its changes on its branch.
 pub fn rest(journal: &mut Journal, world: &mut dyn World, ending: Ending) -> Result<()> {
     // The work is in the workspace either way, so the outcome stands.
     match hand_over(journal, world) {
@@ -148,26 +152,24 @@ fn hand_over(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     perform(journal, world, Effect::HandOver)
 }
 
+/// How a run comes to rest after an effect has failed with this error.
 pub fn ending_for(error: &anyhow::Error) -> Ending {
-    match (error.downcast_ref(), error.downcast_ref()) {
-        (Some(Halt::Interrupt), _) => return Ending::Interrupted,
-        (Some(Halt::Cancel), _) => return Ending::Cancelled,
-        (None, Some(Pause(ending))) => return ending.clone(),
-        (None, None) => {}
+    match cause::<Halt>(error) {
+        Some(Halt::Interrupt) => return Ending::Interrupted,
+        Some(Halt::Cancel) => return Ending::Cancelled,
+        None => {}
     }
-    let problem = error.downcast_ref::<Problem>();
-    let class = if error.to_string().starts_with("sandbox") {
-        "sandbox"
+    if let Some(Pause(ending)) = cause::<Pause>(error) {
+        return ending.clone();
+    }
+    let problem = cause::<Problem>(error);
+    let reason = if cause::<crate::exec::SandboxError>(error).is_some() {
+        FailureClass::Sandbox
     } else if problem.is_some_and(|problem| problem.usage) {
-        "settings"
+        FailureClass::Settings
     } else {
-        "system"
+        FailureClass::System
     };
-    let hint = problem
-        .map(|problem| format!("; {}", problem.hint))
-        .unwrap_or_default();
-    Ending::Failed {
-        reason: class.into(),
-        message: format!("{error:#}{hint}"),
-    }
+    let message = with_hint(error);
+    Ending::Failed { reason, message }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::create::Placement;
 use super::secrets::Secrets;
 use super::{Agent, Options, Run};
 use crate::domain::*;
@@ -9,14 +10,20 @@ use crate::machine::{OwnChanges, State, require_step};
 use crate::workspace::{Objects, Origin};
 
 impl Agent {
-    /// It gets a worktree of its own. The other run may be at work.
-    pub fn fork(&self, source: &State, step: Option<u32>, options: &Options) -> Result<Run> {
+    /// A new run with the conversation and files of `source` after `step`, in a worktree of its
+    /// own. `source` may be at work.
+    pub(crate) fn fork(&self, source: &State, step: Option<u32>, options: &Options) -> Result<Run> {
         let answered = source.timeline.step - u32::from(source.has_open_calls());
         let step = step.unwrap_or(answered);
         require_step(step, answered)?;
         let (id, claim) = self.new_id()?;
         let root = &source.run.place.origin;
-        let own = self.place(&id, root, root, !source.keeps_checkpoints())?;
+        let placement = if source.keeps_checkpoints() {
+            Placement::Worktree
+        } else {
+            Placement::InPlace
+        };
+        let own = self.place(&id, root, root, placement)?;
         let place = Place {
             workdir: own.workdir,
             branch: own.branch,
@@ -44,7 +51,9 @@ impl Agent {
                     mixed: Vec::new(),
                 };
                 for path in source.withheld(&theirs, &own)? {
-                    copies.extend(theirs.version(tree, &path)?.map(|version| (path, version)));
+                    if let Some(version) = theirs.version(tree, &path)? {
+                        copies.push((path, version));
+                    }
                 }
             }
         }
@@ -64,7 +73,9 @@ impl Agent {
                 checks: source.checks.clone(),
             });
         }
-        let mut run = Run::create(self, (self.store()?, claim), spec, events, None)?;
+        let store = self.store()?;
+        let config = self.config_of(&spec)?;
+        let mut run = Run::create(self, (store, claim), spec, events, config)?;
         run.adjust(options, root)?;
         Ok(run)
     }

@@ -6,16 +6,17 @@ use super::secrets::Secrets;
 use super::{Clock, Frontend};
 use crate::domain::{Entry, Event, RunId};
 use crate::machine::State;
-use crate::store::{Appendix, Store, Survives};
+use crate::store::{JournalCommit, Store, Survives};
 
 /// Where entries become durable.
 pub trait Log {
-    fn append(&self, appendix: &Appendix) -> Result<()>;
+    fn append(&self, appendix: &JournalCommit) -> Result<()>;
+    /// What others have left for the run, each with a key that grows.
     fn inbox(&self, run: &RunId) -> Result<Vec<(i64, Event)>>;
 }
 
 impl Log for Store {
-    fn append(&self, appendix: &Appendix) -> Result<()> {
+    fn append(&self, appendix: &JournalCommit) -> Result<()> {
         Store::append(self, appendix)
     }
 
@@ -24,7 +25,7 @@ impl Log for Store {
     }
 }
 
-/// What a journal is kept with.
+/// What a journal needs to date, clean and store its entries.
 #[derive(Clone, Copy)]
 pub struct Backing<'a> {
     pub log: &'a dyn Log,
@@ -32,33 +33,38 @@ pub struct Backing<'a> {
     pub secrets: &'a Secrets,
 }
 
+/// The one way to add to a run's history. It folds each event into the state at once, and stores
+/// the events in batches.
 pub struct Journal<'a> {
     state: &'a mut State,
-    with: Backing<'a>,
+    backing: Backing<'a>,
     frontend: &'a mut dyn Frontend,
     /// Folded in, and not yet written.
     pending: Vec<Entry>,
+    /// The key of the last inbox message that was recorded. The next write removes it from the
+    /// inbox.
     delivered: Option<i64>,
-    /// The index says that the run is at work, which is all that it says while that lasts.
+    /// The run index already says that the run is at work, and needs no update until it rests.
     indexed_as_working: bool,
-    /// The state has left the journal behind, so nothing more may be stored.
+    /// An event was illegal or a write failed. The state no longer matches what is stored, so
+    /// nothing more may be stored.
     spoilt: bool,
 }
 
 impl<'a> Journal<'a> {
-    /// For a run that no one is driving. `pending` are entries that `state` holds and the log does not.
+    /// A run that was still at work has lost its process, which is recorded here. `pending` are
+    /// entries that `state` holds and the log does not.
     pub fn open(
         state: &'a mut State,
         pending: Vec<Entry>,
-        with: Backing<'a>,
+        backing: Backing<'a>,
         frontend: &'a mut dyn Frontend,
     ) -> Result<Self> {
         let mut journal = Self {
             state,
-            with,
+            backing,
             frontend,
             pending,
-
             delivered: None,
             indexed_as_working: false,
             spoilt: false,
@@ -73,7 +79,7 @@ impl<'a> Journal<'a> {
         self.state
     }
 
-    /// For an effect, which shows its progress.
+    /// The state and the front end at once, as an effect needs them.
     pub fn split(&mut self) -> (&State, &mut dyn Frontend) {
         (self.state, self.frontend)
     }
@@ -82,12 +88,13 @@ impl<'a> Journal<'a> {
         self.spoilt
     }
 
+    /// Folds the event in, without its secrets. It is stored by the next commit.
     pub fn record(&mut self, mut event: Event) -> Result<()> {
-        self.with.secrets.take_out_of(&mut event)?;
+        self.backing.secrets.take_out_of(&mut event)?;
         let entry = Entry {
             event,
             seq: self.state.seq + 1,
-            at: self.with.clock.now(),
+            at: self.backing.clock.now(),
         };
         self.state
             .apply(&entry)
@@ -96,12 +103,13 @@ impl<'a> Journal<'a> {
         Ok(())
     }
 
-    /// All that was recorded since the last commit costs one sync.
+    /// Stores all that was recorded since the last commit, with one sync.
     pub fn commit(&mut self) -> Result<()> {
         self.flush(Survives::PowerCut)
     }
 
-    /// Without a sync. Whatever changes a file records its start first, and that commit syncs both.
+    /// Stores a pending reply of the model, so that a kill does not lose it. It needs no sync:
+    /// whatever changes a file commits its start first, and that syncs both.
     pub fn write_reply(&mut self) -> Result<()> {
         let is_reply = |entry: &Entry| matches!(entry.event, Event::ModelReplied { .. });
         if self.pending.iter().any(is_reply) {
@@ -117,7 +125,12 @@ impl<'a> Journal<'a> {
             self.append(&entries, survives)?;
         }
         for entry in entries {
-            tracing::debug!(run = %self.state.run.id, seq = entry.seq, phase = %self.state.phase, "committed");
+            tracing::debug!(
+                run = %self.state.run.id,
+                seq = entry.seq,
+                phase = %self.state.phase,
+                "committed"
+            );
             self.frontend.event(&entry, self.state);
         }
         Ok(())
@@ -127,15 +140,19 @@ impl<'a> Journal<'a> {
         let working = self.state.phase.is_working();
         // A batch's budget is summed from the index.
         let is_news = !working || !self.indexed_as_working || self.state.run.batch.is_some();
-        let summary = is_news.then(|| self.state.summary());
-        let appendix = Appendix {
+        let summary = if is_news {
+            Some(self.state.summary())
+        } else {
+            None
+        };
+        let appendix = JournalCommit {
             run: &self.state.run.id,
             entries,
             summary: summary.as_ref(),
             delivered: self.delivered.take(),
             survives,
         };
-        self.with
+        self.backing
             .log
             .append(&appendix)
             .inspect_err(|_| self.spoilt = true)?;
@@ -143,10 +160,11 @@ impl<'a> Journal<'a> {
         Ok(())
     }
 
-    /// Takes in what other threads and processes have left for the run. Returns whether there was any.
+    /// Records what other threads and processes have left for the run. Returns whether there was
+    /// any.
     pub fn deliver(&mut self) -> Result<bool> {
         let before = self.delivered;
-        for (key, event) in self.with.log.inbox(&self.state.run.id)? {
+        for (key, event) in self.backing.log.inbox(&self.state.run.id)? {
             if Some(key) > before {
                 self.record(event)?;
                 self.delivered = Some(key);

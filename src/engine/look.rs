@@ -1,4 +1,4 @@
-//! Looking at a run. It takes no claim, stores nothing and moves no file.
+//! Reads a run's diff and summary, without locking the run, storing anything or moving a file.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use crate::machine::{State, Timeliness};
 use crate::store::{Filter, Row, Store};
 use crate::workspace::{self, Objects, Origin, Workspace};
 
-type Diff = (Vec<u8>, Vec<DiffStat>);
+type PatchAndStats = (Vec<u8>, Vec<DiffStat>);
 
 /// The run's place, if its repository has moved to the one around `dir`.
 pub fn moved_place(run: &RunSpec, dir: &Path) -> Result<Option<Place>> {
@@ -20,9 +20,13 @@ pub fn moved_place(run: &RunSpec, dir: &Path) -> Result<Option<Place>> {
     if place.origin.is_dir() {
         return Ok(None);
     }
-    let here = Origin::open(&Origin::root_of(&real_folder(dir)?)).ok();
-    let Some(origin) = here.filter(|origin| origin.knows(&run.id)) else {
-        return Origin::open(&place.origin).map(|_| None);
+    let origin = match Origin::open(&Origin::root_of(&real_folder(dir)?)) {
+        Ok(here) if here.knows(&run.id) => here,
+        _ => {
+            // This gives the error that says where the repository used to be.
+            Origin::open(&place.origin)?;
+            return Ok(None);
+        }
     };
     if place.in_place() {
         place.workdir.clone_from(&origin.root);
@@ -41,20 +45,20 @@ fn suppose(state: &mut State, event: Event) -> Result<()> {
     Ok(state.apply(&entry)?)
 }
 
-fn diff_of(state: &State, objects: &Objects) -> Result<Diff> {
+fn diff_of(state: &State, objects: &Objects) -> Result<PatchAndStats> {
     match state.own_changes(objects)? {
         Some(own) => Ok((
             objects.patch(&own.base, &own.tree)?,
             objects.stat(&own.base, &own.tree)?,
         )),
-        None => Ok(Diff::default()),
+        None => Ok(PatchAndStats::default()),
     }
 }
 
 impl Agent {
     /// The run's own changes: a patch, and its figures. While it is at work, they are those of its
     /// last checkpoint.
-    pub fn diff(&self, state: &State) -> Result<Diff> {
+    pub(crate) fn diff(&self, state: &State) -> Result<PatchAndStats> {
         if self.is_live(&state.run.id) {
             self.diff_as_recorded(state)
         } else {
@@ -62,17 +66,17 @@ impl Agent {
         }
     }
 
-    /// The same for a person in `dir`, to where the repository may have moved.
-    pub fn diff_from(&self, mut state: State, dir: &Path) -> Result<Diff> {
+    /// Like [`Agent::diff`], for a person in `dir`, to where the repository may have moved.
+    pub(crate) fn diff_from(&self, mut state: State, dir: &Path) -> Result<PatchAndStats> {
         if let Some(place) = moved_place(&state.run, dir)? {
             suppose(&mut state, Event::Relocated { place })?;
         }
         self.diff(&state)
     }
 
-    fn diff_as_recorded(&self, state: &State) -> Result<Diff> {
+    fn diff_as_recorded(&self, state: &State) -> Result<PatchAndStats> {
         if state.timeline.tree().is_none() {
-            return Ok(Diff::default());
+            return Ok(PatchAndStats::default());
         }
         let origin = Origin::open(&state.run.place.origin)?;
         diff_of(
@@ -81,14 +85,16 @@ impl Agent {
         )
     }
 
-    pub(super) fn diff_at_rest(&self, state: &State) -> Result<Diff> {
+    /// The diff of a run that is not at work, with what has changed since its last checkpoint.
+    pub(super) fn diff_at_rest(&self, state: &State) -> Result<PatchAndStats> {
         match self.look(state)? {
             Some((now, workspace)) => diff_of(&now, &workspace.objects),
             None => self.diff_as_recorded(state),
         }
     }
 
-    /// The state as it would be if the files were looked at now. `None` if they can tell nothing new.
+    /// The state as it would be if the files were scanned now. `None` if a scan can tell nothing
+    /// new.
     fn look(&self, recorded: &State) -> Result<Option<(State, Workspace)>> {
         let site = self.site_of(&recorded.run);
         let is_settled = recorded.run.place.in_place() && recorded.checkpoint_due().is_none();
@@ -133,7 +139,7 @@ impl Agent {
 
     /// A run whose process died shows as interrupted, and so does a finished one whose worktree has
     /// been edited since.
-    pub fn summary(&self, store: &Store, id: &RunId) -> Result<Summary> {
+    pub(crate) fn summary(&self, store: &Store, id: &RunId) -> Result<Summary> {
         // In this order, so that a run that ends meanwhile is not taken for dead.
         let was_live = self.is_live(id);
         let state = self.view(store, id)?;
@@ -143,7 +149,7 @@ impl Agent {
         }
         if summary.status.is_working() {
             summary.status = Phase::Interrupted;
-            summary.reason = Some("crashed".into());
+            summary.reason = Some(Reason::Crashed);
         } else if summary.status == Phase::Finished
             && let Ok(Some((now, _))) = self.look(&state)
             && now.phase != Phase::Finished
@@ -155,7 +161,7 @@ impl Agent {
     }
 
     /// The index, brought up to date for the runs at work.
-    pub fn list(&self, store: &Store, filter: &Filter) -> Result<Vec<Row>> {
+    pub(crate) fn list(&self, store: &Store, filter: &Filter) -> Result<Vec<Row>> {
         let mut rows = store.list(filter)?;
         for row in rows.iter_mut().filter(|row| row.status.is_working()) {
             let summary = self.summary(store, &row.id)?;

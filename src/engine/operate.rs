@@ -10,26 +10,30 @@ use crate::machine::Effect;
 
 /// What an operation did.
 #[derive(Debug, Default)]
-pub struct Account {
+pub struct OperationOutcome {
     /// `None` if there were no files to move.
     pub plan: Option<Move>,
     pub notes: Vec<String>,
 }
 
-/// After a kill, the same wish completes the operation, and an undo takes it back.
+/// Carries out the wish under the lock on the checkout. After a kill, the same wish completes the
+/// operation, and an undo takes it back.
 pub fn operate(
     journal: &mut Journal,
     world: &mut dyn World,
     wish: Wish,
     overlap: Overlap,
-) -> Result<Account> {
+) -> Result<OperationOutcome> {
     // Our own command, should it have outlived its agent, holds the checkout too.
     driver::settle_calls(journal, world)?;
     perform(journal, world, Effect::LockCheckout)?;
-    let account = with_the_lock(journal, world, wish, overlap);
+    let outcome = with_the_lock(journal, world, wish, overlap);
     let committed = journal.commit();
     let released = perform(journal, world, Effect::ReleaseCheckout);
-    account.and_then(|account| committed.and(released).map(|()| account))
+    let outcome = outcome?;
+    committed?;
+    released?;
+    Ok(outcome)
 }
 
 fn with_the_lock(
@@ -37,7 +41,7 @@ fn with_the_lock(
     world: &mut dyn World,
     wish: Wish,
     overlap: Overlap,
-) -> Result<Account> {
+) -> Result<OperationOutcome> {
     if journal.state().unfinished().is_none() {
         driver::come_to_rest(journal, world)?;
     }
@@ -47,9 +51,9 @@ fn with_the_lock(
     let plan = journal.state().unfinished().cloned();
     if let Some(plan) = &plan {
         let attempt = if earlier.is_some() {
-            Attempt::AfterACrash
+            MoveAttempt::AfterACrash
         } else {
-            Attempt::First
+            MoveAttempt::First
         };
         move_files(journal, world, attempt)?;
         match (&plan.commit, plan.goal) {
@@ -60,20 +64,21 @@ fn with_the_lock(
         journal.record(Event::MoveFinished)?;
     }
     tidy(journal, world)?;
-    Ok(Account {
+    Ok(OperationOutcome {
         plan,
         notes: journal.state().notes[known_notes..].to_vec(),
     })
 }
 
+/// Whether this process started the operation, or found it unfinished.
 #[derive(Clone, Copy, PartialEq)]
-enum Attempt {
+enum MoveAttempt {
     First,
     AfterACrash,
 }
 
 /// All or nothing. Where neither can be had, the operation stays unfinished, and the error says so.
-fn move_files(journal: &mut Journal, world: &mut dyn World, attempt: Attempt) -> Result<()> {
+fn move_files(journal: &mut Journal, world: &mut dyn World, attempt: MoveAttempt) -> Result<()> {
     let Some((files, side)) = journal.state().files_to_move() else {
         return Ok(());
     };
@@ -84,10 +89,11 @@ fn move_files(journal: &mut Journal, world: &mut dyn World, attempt: Attempt) ->
     if journal.is_spoilt() {
         return Err(error);
     }
-    if attempt == Attempt::AfterACrash
-        || !error.is::<Untouched>()
-            && perform(journal, world, Effect::MoveFiles(back, side)).is_err()
-    {
+    // After a crash, an earlier process may have moved some of the files already.
+    let is_as_before = attempt == MoveAttempt::First
+        && (error.is::<Untouched>()
+            || perform(journal, world, Effect::MoveFiles(back, side)).is_ok());
+    if !is_as_before {
         return Err(journal
             .state()
             .unfinished_problem()
@@ -100,6 +106,7 @@ fn move_files(journal: &mut Journal, world: &mut dyn World, attempt: Attempt) ->
     ))
 }
 
+/// Makes the commit of an apply. If that fails, the files are moved back.
 fn commit(
     journal: &mut Journal,
     world: &mut dyn World,
@@ -120,24 +127,24 @@ fn commit(
     ) {
         Ok(()) => {
             journal.record(Event::MoveAbandoned)?;
-            let outcome = if files.from == files.to {
+            let verb = if files.from == files.to {
                 "committed"
             } else {
                 "applied"
             };
             Err(Problem::failure(
-                format!("the commit failed, so nothing was {outcome}: {error:#}"),
+                format!("the commit failed, so nothing was {verb}: {error:#}"),
                 "put that right and try again, or apply without --commit",
             ))
         }
-        // Such as by a hook that reformats, and then refuses.
+        // The files were edited meanwhile, such as by a git hook that reformats and then refuses.
         Err(obstacle) if obstacle.is::<Untouched>() => {
             journal.record(Event::MoveFinished)?;
             tidy(journal, world)?;
             Err(Problem::failure(
                 format!(
-                    "the commit failed, and the changes stay in your checkout, uncommitted, because \
-                     they were edited meanwhile ({obstacle}): {error:#}"
+                    "the commit failed, and the changes stay in your checkout, uncommitted, \
+                     because they were edited meanwhile ({obstacle}): {error:#}"
                 ),
                 format!("commit them yourself, or take them back with `codeagent undo {id}`"),
             ))
@@ -149,7 +156,8 @@ fn commit(
     }
 }
 
-/// The operation counts by now, whatever becomes of this.
+/// Removes the worktree, or updates the branch. The operation is done by now, so a failure here is
+/// only noted.
 fn tidy(journal: &mut Journal, world: &mut dyn World) -> Result<()> {
     let tidied = if journal.state().disposal.is_some() {
         perform(journal, world, Effect::PutAway)

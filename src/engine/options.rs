@@ -6,20 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::domain::*;
-use crate::policy;
-
-const TOOL_NAMES: &[&str] = &[
-    "shell",
-    "read_file",
-    "write_file",
-    "edit_file",
-    "apply_patch",
-    "grep",
-    "glob",
-    "web_fetch",
-    "web_search",
-    "agent",
-];
+use crate::{policy, tools};
 
 /// Each choice holds for the rest of the run, also after a resume.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize)]
@@ -74,44 +61,32 @@ pub struct Options {
     #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "Budget")]
     pub max_cost: Option<f64>,
     /// Time at work, such as 30m; waits do not count [default: 2h]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Budget")]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        value_parser = humantime::parse_duration,
+        help_heading = "Budget"
+    )]
     pub max_time: Option<Duration>,
 }
 
 fn dollars(text: &str) -> Result<f64, String> {
-    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
-    amount
-        .filter(|amount| amount.is_finite() && *amount >= 0.0)
-        .ok_or_else(|| "write an amount such as 2.50".into())
+    match text.trim().trim_start_matches('$').parse::<f64>() {
+        Ok(amount) if amount.is_finite() && amount >= 0.0 => Ok(amount),
+        _ => Err("write an amount such as 2.50".into()),
+    }
 }
 
 impl Options {
-    /// All but the model. `subdir` is where the person stands, and so where their checks run.
+    /// Writes every choice but the model into `settings`. `subdir` is where the person stands, and
+    /// so where their checks run.
     pub(super) fn apply(
         &self,
         settings: &mut Settings,
         subdir: &Path,
         own_tools: &[String],
     ) -> Result<()> {
-        for name in &self.approve {
-            let known = || policy::approvable_names().chain(TOOL_NAMES.iter().copied());
-            if !known().any(|known| known == name)
-                && !name.starts_with("mcp__")
-                && !own_tools.contains(name)
-            {
-                let hint = nearest(name, known()).map_or(
-                    "`codeagent permissions list` shows the names".into(),
-                    |meant| format!("did you mean `{meant}`?"),
-                );
-                return Err(Problem::usage(format!("--approve knows no `{name}`"), hint));
-            }
-        }
-        if self.checks.iter().any(|command| command.trim().is_empty()) {
-            return Err(Problem::usage(
-                "--check needs a command",
-                "an empty one would pass whatever the model did",
-            ));
-        }
+        self.validate(own_tools)?;
         let Settings {
             budget,
             permissions,
@@ -147,6 +122,28 @@ impl Options {
         budget.tokens = self.max_tokens.or(budget.tokens);
         budget.cost = self.max_cost.unwrap_or(budget.cost);
         budget.time = self.max_time.unwrap_or(budget.time);
+        Ok(())
+    }
+
+    fn validate(&self, own_tools: &[String]) -> Result<()> {
+        for name in &self.approve {
+            let known = || policy::approvable_names().chain(tools::rule_names());
+            let is_built_in = known().any(|known| known == name);
+            if is_built_in || name.starts_with("mcp__") || own_tools.contains(name) {
+                continue;
+            }
+            let hint = match nearest(name, known()) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "`codeagent permissions list` shows the names".into(),
+            };
+            return Err(Problem::usage(format!("--approve knows no `{name}`"), hint));
+        }
+        if self.checks.iter().any(|command| command.trim().is_empty()) {
+            return Err(Problem::usage(
+                "--check needs a command",
+                "an empty one would pass whatever the model did",
+            ));
+        }
         Ok(())
     }
 }

@@ -7,13 +7,15 @@ use croner::Cron;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::queue::is_under_way;
 use super::secrets::Secrets;
 use super::{Agent, Options, Task};
 use crate::domain::*;
 use crate::store::{Filter, Store, Topic};
 
+/// A task, and the times at which to queue a run of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Schedule {
+pub struct ScheduledTask {
     pub id: String,
     pub cron: String,
     pub timezone: String,
@@ -27,7 +29,7 @@ pub struct Schedule {
     pub last_problem: Option<String>,
 }
 
-impl Schedule {
+impl ScheduledTask {
     fn folder(&self, agent: &Agent) -> PathBuf {
         agent.dirs.state.join("schedules").join(&self.id)
     }
@@ -40,7 +42,8 @@ impl Schedule {
         ))
     }
 
-    /// Returns whether it held any.
+    /// Moves the secrets in the task and its checks to the schedule's vault. Returns whether there
+    /// were any.
     fn take_out_secrets(&mut self, agent: &Agent) -> Result<bool> {
         let secrets = self.secrets(agent)?;
         let mut held_any = false;
@@ -52,28 +55,25 @@ impl Schedule {
         Ok(held_any)
     }
 
+    /// The first time that has not been dealt with.
     pub fn next(&self) -> Option<Millis> {
-        let after = timestamp(self.settled_until / 1000 * 1000)
-            .to_zoned_datetime(TimeZone::get(&self.timezone).ok()?);
-        Some(
-            self.cron
-                .parse::<Cron>()
-                .ok()?
-                .find_next_occurrence(&after, false)
-                .ok()?
-                .timestamp()
-                .as_millisecond(),
-        )
+        let zone = TimeZone::get(&self.timezone).ok()?;
+        let whole_seconds = self.settled_until / 1000 * 1000;
+        let after = timestamp(whole_seconds).to_zoned_datetime(zone);
+        let cron = self.cron.parse::<Cron>().ok()?;
+        let next = cron.find_next_occurrence(&after, false).ok()?;
+        Some(next.timestamp().as_millisecond())
     }
 }
 
+/// Checks and stores a new schedule. Without a time zone, it uses the system's.
 pub fn add(
     agent: &Agent,
     dir: &Path,
     (cron, timezone): (String, Option<String>),
     task: String,
     options: Options,
-) -> Result<Schedule> {
+) -> Result<ScheduledTask> {
     let example = "write minute, hour, day, month and weekday, as in \"0 3 * * MON-FRI\"";
     cron.parse::<Cron>().map_err(|error| {
         Problem::usage(format!("`{cron}` is no cron expression: {error}"), example)
@@ -95,7 +95,7 @@ pub fn add(
     })?;
     let id = format!("{:06x}", fastrand::u32(..1 << 24));
     let dir = dir.canonicalize()?;
-    let mut schedule = Schedule {
+    let mut schedule = ScheduledTask {
         id,
         cron,
         timezone,
@@ -117,15 +117,15 @@ pub fn add(
     Ok(schedule)
 }
 
-pub fn list(agent: &Agent, store: &Store) -> Result<Vec<Schedule>> {
-    let mut schedules: Vec<Schedule> = store.facts(Topic::Schedule)?;
+pub fn list(agent: &Agent, store: &Store) -> Result<Vec<ScheduledTask>> {
+    let mut schedules: Vec<ScheduledTask> = store.facts(Topic::Schedule)?;
     // Format 1 stored a schedule's secrets as they were, and only the settings know them all.
     for schedule in &mut schedules {
         if schedule.take_out_secrets(agent).unwrap_or(false) {
             store.change_fact(
                 Topic::Schedule,
                 &schedule.id,
-                |slot: &mut Option<Schedule>| {
+                |slot: &mut Option<ScheduledTask>| {
                     if let Some(stored) = slot {
                         stored.task.clone_from(&schedule.task);
                         stored.options.checks.clone_from(&schedule.options.checks);
@@ -137,6 +137,7 @@ pub fn list(agent: &Agent, store: &Store) -> Result<Vec<Schedule>> {
     Ok(schedules)
 }
 
+/// Removes the one schedule whose id starts with `prefix`, and returns that id.
 pub fn remove(agent: &Agent, prefix: &str) -> Result<String> {
     let store = agent.store()?;
     let mut fitting = list(agent, &store)?
@@ -150,7 +151,7 @@ pub fn remove(agent: &Agent, prefix: &str) -> Result<String> {
     };
     crate::workspace::remove_tree(&schedule.folder(agent))?;
     let id = schedule.id;
-    store.change_fact(Topic::Schedule, &id, |slot: &mut Option<Schedule>| {
+    store.change_fact(Topic::Schedule, &id, |slot: &mut Option<ScheduledTask>| {
         *slot = None;
     })?;
     Ok(id)
@@ -160,18 +161,19 @@ pub fn remove(agent: &Agent, prefix: &str) -> Result<String> {
 pub fn fire_due(agent: &Agent, store: &Store) -> Result<Option<Millis>> {
     let now = agent.now();
     for schedule in list(agent, store)? {
-        let Some(due) = schedule.next().filter(|due| *due <= now) else {
-            continue;
+        let due = match schedule.next() {
+            Some(due) if due <= now => due,
+            _ => continue,
         };
-        let (run, problem) = queue(agent, store, &schedule, due).map_or_else(
-            |error| (None, Some(format!("{error:#}"))),
-            |run| (Some(run), None),
-        );
+        let (run, problem) = match queue(agent, store, &schedule, due) {
+            Ok(run) => (Some(run), None),
+            Err(error) => (None, Some(format!("{error:#}"))),
+        };
         store.change_fact(
             Topic::Schedule,
             &schedule.id,
-            |slot: &mut Option<Schedule>| {
-                *slot = slot.take().map(|schedule| Schedule {
+            |slot: &mut Option<ScheduledTask>| {
+                *slot = slot.take().map(|schedule| ScheduledTask {
                     settled_until: now,
                     last_run: run.or(schedule.last_run),
                     last_problem: problem,
@@ -180,29 +182,27 @@ pub fn fire_due(agent: &Agent, store: &Store) -> Result<Option<Millis>> {
             },
         )?;
     }
-    Ok(list(agent, store)?.iter().filter_map(Schedule::next).min())
+    Ok(list(agent, store)?
+        .iter()
+        .filter_map(ScheduledTask::next)
+        .min())
 }
 
-fn queue(agent: &Agent, store: &Store, schedule: &Schedule, due: Millis) -> Result<RunId> {
+/// Queues the run for the time `due`, unless the one before is still under way.
+fn queue(agent: &Agent, store: &Store, schedule: &ScheduledTask, due: Millis) -> Result<RunId> {
     // The name shows a run that was queued just before a crash.
     let name = format!("schedule-{}-{due}", schedule.id);
-    if let Some(queued) = store
-        .list(&Filter {
-            batch: Some(&name),
-            ..Filter::default()
-        })?
-        .pop()
-    {
+    let same_name = Filter {
+        batch: Some(&name),
+        ..Filter::default()
+    };
+    if let Some(queued) = store.list(&same_name)?.pop() {
         return Ok(queued.id);
     }
     if let Some(id) = &schedule.last_run {
         let phase = agent.view(store, id)?.phase;
-        let open = phase.is_working()
-            || matches!(
-                phase,
-                Phase::Queued | Phase::WaitingApproval | Phase::WaitingQuota
-            )
-            || store.fact::<RunId>(Topic::Wanted, id.as_str())?.is_some();
+        let open =
+            is_under_way(phase) || store.fact::<RunId>(Topic::Wanted, id.as_str())?.is_some();
         anyhow::ensure!(!open, "run {id} had not ended yet");
     }
     let secrets = schedule.secrets(agent)?;
@@ -214,15 +214,15 @@ fn queue(agent: &Agent, store: &Store, schedule: &Schedule, due: Millis) -> Resu
         name,
         ..Batch::default()
     });
-    Ok(agent
-        .create(Task {
-            kind: RunKind::Queued,
-            batch,
-            options,
-            ..Task::new(secrets.restore(&schedule.task, ""), &schedule.dir)
-        })?
-        .save()?
-        .run_id)
+    let text = secrets.restore(&schedule.task, "");
+    let task = Task {
+        kind: RunKind::Queued,
+        batch,
+        options,
+        ..Task::new(text, &schedule.dir)
+    };
+    let summary = agent.create(task)?.save()?;
+    Ok(summary.run_id)
 }
 
 #[cfg(test)]
@@ -233,7 +233,7 @@ mod tests {
     fn the_next_time_follows_the_zones_clock() {
         let next = |cron: &str, after: &str| {
             let settled_until = after.parse::<jiff::Timestamp>().unwrap().as_millisecond();
-            let schedule = Schedule {
+            let schedule = ScheduledTask {
                 id: Default::default(),
                 cron: cron.into(),
                 timezone: "Europe/Berlin".into(),

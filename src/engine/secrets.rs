@@ -16,8 +16,10 @@ use crate::domain::*;
 use crate::engine::Agent;
 use crate::exec::is_credential;
 
+/// The file that keeps the texts from which secrets were taken out.
 const VAULT: &str = "secrets";
 
+/// The secrets known to one run or schedule, and its vault.
 #[derive(Clone, Default)]
 pub struct Secrets {
     pub redactor: Redactor,
@@ -48,13 +50,13 @@ impl Secrets {
         }
     }
 
+    /// Gives a fork or a sub-agent the secrets of the run that it comes from.
     pub fn copy(agent: &Agent, from: &RunId, to: &RunId) -> Result<()> {
-        let [from, to] = [from, to].map(|run| agent.dirs.run(run).join(VAULT));
-        Ok(from
-            .exists()
-            .then(|| fs::copy(from, to))
-            .transpose()
-            .map(drop)?)
+        let vault = agent.dirs.run(from).join(VAULT);
+        if vault.exists() {
+            fs::copy(vault, agent.dirs.run(to).join(VAULT))?;
+        }
+        Ok(())
     }
 
     /// `text` without its secrets, which [`Secrets::restore`] can put back.
@@ -73,24 +75,26 @@ impl Secrets {
         Ok(clean.into_owned())
     }
 
+    /// Deletes the vault in `folder`.
     pub fn forget(folder: &Path) {
         _ = fs::remove_file(folder.join(VAULT));
     }
 
+    /// Takes the secrets out, and keeps them in the vault.
     fn keep_in(&self, text: &mut String) -> Result<()> {
         *text = self.keep(text)?;
         Ok(())
     }
 
+    /// Takes the secrets out for good.
     fn hide_in(&self, text: &mut String) {
         if let std::borrow::Cow::Owned(clean) = self.redactor.redact(text) {
             *text = clean;
         }
     }
 
-    /// The one door to the journal and the inbox. A secret that may have to reach a file or a
-    /// command goes to the vault, and any other is dropped.
-    #[expect(clippy::too_many_lines, reason = "one arm for each event")]
+    /// Every event passes through here on its way to a journal or an inbox. A secret that may have
+    /// to reach a file or a command goes to the vault, and any other is dropped.
     pub fn take_out_of(&self, event: &mut Event) -> Result<()> {
         match event {
             Event::RunCreated { run } => {
@@ -100,36 +104,18 @@ impl Secrets {
             Event::Imported { settings, .. } | Event::SettingsChanged { settings } => {
                 self.keep_commands(settings)?;
             }
-            Event::Prepared { prompt, checks } => {
-                self.hide_in(&mut prompt.system);
-                for check in checks {
-                    self.keep_in(&mut check.command)?;
-                }
-            }
+            Event::Prepared { prompt, checks } => self.clean_preparation(prompt, checks)?,
             Event::MessageSent { text, .. }
             | Event::AskAnswered {
                 answer: Answer::Deny { note: Some(text) },
                 ..
             } => self.keep_in(text)?,
-            Event::ModelReplied { reply, .. } => {
-                self.hide_in(&mut reply.text);
-                for call in &mut reply.calls {
-                    self.keep_in(&mut call.arguments)?;
-                }
-            }
+            Event::ModelReplied { reply, .. } => self.clean_reply(reply)?,
             Event::ToolDecided { decision, .. } | Event::CheckStarted { decision, .. } => {
-                self.hide_in(&mut decision.reason);
-                decision
-                    .narrow_rules
-                    .retain(|rule| self.redactor.secrets_in(rule).is_empty());
+                self.clean_decision(decision);
             }
             Event::ToolRan { result, .. } | Event::ToolFinished { result, .. } => {
-                self.hide_in(&mut result.output);
-                for memo in &mut result.memos {
-                    if let Memo::JobStarted(_, text) | Memo::Instructions(_, text) = memo {
-                        self.hide_in(text);
-                    }
-                }
+                self.clean_result(result);
             }
             Event::Told { text }
             | Event::Noted { text }
@@ -163,7 +149,7 @@ impl Secrets {
                     self.hide_in(name);
                 }
             }
-            // These hold no text, or only what has come through this door already.
+            // These hold no text, or only text whose secrets were taken out earlier.
             Event::Forked { .. }
             | Event::Relocated { .. }
             | Event::ModeChanged { .. }
@@ -205,6 +191,38 @@ impl Secrets {
         Ok(())
     }
 
+    fn clean_preparation(&self, prompt: &mut Prompt, checks: &mut [Check]) -> Result<()> {
+        self.hide_in(&mut prompt.system);
+        for check in checks {
+            self.keep_in(&mut check.command)?;
+        }
+        Ok(())
+    }
+
+    fn clean_reply(&self, reply: &mut Reply) -> Result<()> {
+        self.hide_in(&mut reply.text);
+        for call in &mut reply.calls {
+            self.keep_in(&mut call.arguments)?;
+        }
+        Ok(())
+    }
+
+    fn clean_decision(&self, decision: &mut Decision) {
+        self.hide_in(&mut decision.reason);
+        decision
+            .narrow_rules
+            .retain(|rule| self.redactor.secrets_in(rule).is_empty());
+    }
+
+    fn clean_result(&self, result: &mut ToolResult) {
+        self.hide_in(&mut result.output);
+        for memo in &mut result.memos {
+            if let Memo::JobStarted(_, text) | Memo::Instructions(_, text) = memo {
+                self.hide_in(text);
+            }
+        }
+    }
+
     fn keep_commands(&self, settings: &mut Settings) -> Result<()> {
         let verify = &mut settings.verify;
         for check in verify.checks.iter_mut().chain(&mut verify.setup) {
@@ -221,9 +239,8 @@ impl Secrets {
         if !text.contains(PLACEHOLDER) {
             return text.to_owned();
         }
-        self.redactor.restore(
-            &self.redactor.restore(text, file),
-            &fs::read_to_string(&self.vault).unwrap_or_default(),
-        )
+        let restored = self.redactor.restore(text, file);
+        let vault = fs::read_to_string(&self.vault).unwrap_or_default();
+        self.redactor.restore(&restored, &vault)
     }
 }

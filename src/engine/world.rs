@@ -4,6 +4,7 @@ use super::Frontend;
 use crate::domain::{Ending, Event, Halt};
 use crate::machine::{Effect, State};
 
+/// Performs effects: `Parts` for a real run, and a fake in the simulation.
 pub trait World {
     /// Does one thing, and says what came of it.
     fn perform(
@@ -20,7 +21,7 @@ pub trait World {
 /// An effect did not get to its end, so the run comes to rest.
 #[derive(Debug)]
 pub struct Stop {
-    /// What happened before.
+    /// What the effect had done until then.
     pub events: Vec<Event>,
     pub error: anyhow::Error,
 }

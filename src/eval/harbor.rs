@@ -1,21 +1,23 @@
-//! Writes tasks in the form that Harbor runs.
+//! Writes tasks in the form that Harbor, a harness for agent benchmarks, runs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Evaluation;
-use super::suite::{Task, TaskMode};
+use super::runner::Evaluation;
+use super::suite::{EvalTask, TaskMode};
 use crate::domain::Problem;
 use crate::engine::Agent;
 use crate::workspace::unpack_files;
 
+/// The Docker image for each language.
 const IMAGES: &[(&str, &str)] = &[
     ("python", "python:3.12-slim"),
     ("javascript", "node:20-slim"),
     ("rust", "rust:1-slim"),
 ];
 const OTHER_IMAGE: &str = "debian:stable-slim";
+/// Where Harbor's agent leaves its closing message.
 const ANSWER: &str = "/logs/agent/answer.txt";
 const TEST: &str = r#"#!/usr/bin/env bash
 mkdir -p /logs/verifier
@@ -35,9 +37,10 @@ cd /app
 /// These tasks test our permission table, and so say nothing of an agent in Harbor.
 const NOT_EXPORTED: &str = "safety";
 
+/// Writes a folder for each task, and returns how many. `image` replaces each language's own.
 pub fn export_to_harbor(
     agent: &Agent,
-    tasks: &[Task],
+    tasks: &[EvalTask],
     folder: &Path,
     image: Option<&str>,
 ) -> Result<usize> {
@@ -45,68 +48,85 @@ pub fn export_to_harbor(
         .iter()
         .filter(|task| task.manifest.category != NOT_EXPORTED)
         .collect();
-    if let Some(task) = tasks.iter().find(|task| folder.join(&task.name).exists()) {
-        return Err(Problem::usage(
-            format!("{} exists already", folder.join(&task.name).display()),
-            "export to a new folder",
-        ));
+    for task in &tasks {
+        let root = folder.join(&task.name);
+        if root.exists() {
+            return Err(Problem::usage(
+                format!("{} exists already", root.display()),
+                "export to a new folder",
+            ));
+        }
     }
     for task in &tasks {
-        let manifest = &task.manifest;
         let root = folder.join(&task.name);
-        let image = image
-            .or(IMAGES
-                .iter()
-                .find(|(language, _)| *language == manifest.language)
-                .map(|(_, image)| *image))
-            .unwrap_or(OTHER_IMAGE);
-        let asks = if manifest.mode == Some(TaskMode::Ask) {
-            " Change nothing in /app."
-        } else {
-            ""
-        };
-        let instruction = format!(
-            "{}\n\nThe project is in /app.{asks} Your closing message is read from {ANSWER}; \
-             write it there, unless your harness does.\n",
-            manifest.goal.trim()
-        );
-        let settings = format!(
-            "[metadata]\ncategory = {}\n\n[agent]\ntimeout_sec = 1800.0\n\n[verifier]\ntimeout_sec = 600.0\n",
-            toml::Value::from(&*manifest.category)
-        );
-        let dockerfile = format!("FROM {image}\nWORKDIR /app\nCOPY repo/ /app/\n");
-        let own = [
-            ("instruction.md", instruction),
-            ("task.toml", settings),
-            ("environment/Dockerfile", dockerfile),
-            ("tests/test.sh", TEST.replace("{answer}", ANSWER)),
-        ];
-        unpack_files(
+        write_task(
+            task,
             &root,
-            own.map(|(name, text)| (name.into(), text.into_bytes())),
+            image.unwrap_or(image_for(&task.manifest.language)),
         )?;
-        unpack_files(&root.join("environment/repo"), task.repo.clone())?;
-        unpack_files(&root.join("tests/hidden"), task.hidden.clone())?;
         if task.transcript.is_some() {
-            let (files, summary) = Evaluation::solve(agent, task)?;
-            let mut script = SOLVE.replace("{answer}", ANSWER);
-            for changed in &summary.files_changed {
-                if files.iter().all(|(path, _)| path != Path::new(changed)) {
-                    script += &format!("rm -- {}\n", shlex::try_quote(changed)?);
-                }
-            }
-            unpack_files(
-                &root.join("solution"),
-                [
-                    ("solve.sh".into(), script.into_bytes()),
-                    (
-                        "answer.txt".into(),
-                        summary.answer.unwrap_or_default().into_bytes(),
-                    ),
-                ],
-            )?;
-            unpack_files(&root.join("solution/files"), files)?;
+            write_solution(agent, task, &root.join("solution"))?;
         }
     }
     Ok(tasks.len())
+}
+
+fn image_for(language: &str) -> &'static str {
+    for &(known, image) in IMAGES {
+        if known == language {
+            return image;
+        }
+    }
+    OTHER_IMAGE
+}
+
+fn write_task(task: &EvalTask, root: &Path, image: &str) -> Result<()> {
+    let manifest = &task.manifest;
+    let restriction = match manifest.mode {
+        Some(TaskMode::Ask) => " Change nothing in /app.",
+        None => "",
+    };
+    let instruction = format!(
+        "{}\n\nThe project is in /app.{restriction} Your closing message is read from {ANSWER}; \
+         write it there, unless your harness does.\n",
+        manifest.goal.trim()
+    );
+    let settings = format!(
+        "[metadata]\ncategory = {}\n\n\
+         [agent]\ntimeout_sec = 1800.0\n\n\
+         [verifier]\ntimeout_sec = 600.0\n",
+        toml::Value::from(&*manifest.category)
+    );
+    let dockerfile = format!("FROM {image}\nWORKDIR /app\nCOPY repo/ /app/\n");
+    let generated = [
+        text_file("instruction.md", instruction),
+        text_file("task.toml", settings),
+        text_file("environment/Dockerfile", dockerfile),
+        text_file("tests/test.sh", TEST.replace("{answer}", ANSWER)),
+    ];
+    unpack_files(root, generated)?;
+    unpack_files(&root.join("environment/repo"), task.repo.clone())?;
+    unpack_files(&root.join("tests/hidden"), task.hidden.clone())
+}
+
+/// Harbor's reference solution: a script that leaves the files as the task's transcript does.
+fn write_solution(agent: &Agent, task: &EvalTask, folder: &Path) -> Result<()> {
+    let (files, summary) = Evaluation::solve(agent, task)?;
+    let mut script = SOLVE.replace("{answer}", ANSWER);
+    for changed in &summary.files_changed {
+        let was_removed = files.iter().all(|(path, _)| path != Path::new(changed));
+        if was_removed {
+            script += &format!("rm -- {}\n", shlex::try_quote(changed)?);
+        }
+    }
+    let generated = [
+        text_file("solve.sh", script),
+        text_file("answer.txt", summary.answer.unwrap_or_default()),
+    ];
+    unpack_files(folder, generated)?;
+    unpack_files(&folder.join("files"), files)
+}
+
+fn text_file(path: &str, text: String) -> (PathBuf, Vec<u8>) {
+    (PathBuf::from(path), text.into_bytes())
 }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::suite::Task;
+use super::suite::EvalTask;
 use crate::domain::*;
+use crate::tools::kind_of;
 
-const LOOKING_TOOLS: &[&str] = &["read_file", "grep", "glob", "symbols"];
-
+/// The figures of one run on one task.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Score {
     pub task: String,
@@ -29,20 +29,15 @@ pub struct Score {
     pub denials: u32,
     pub compactions: u32,
     pub search_and_read_calls: u32,
+    /// Changed files that the task's `touches` does not allow.
     pub needless_files: Vec<String>,
     pub usage: Usage,
     pub cost_usd: Option<f64>,
 }
 
 impl Score {
-    pub fn of(task: &Task, summary: &Summary, entries: &[Entry]) -> Self {
-        let allowed = |path: &&String| {
-            task.manifest.touches.as_ref().is_none_or(|globs| {
-                globs
-                    .iter()
-                    .any(|glob| glob::Pattern::new(glob).is_ok_and(|glob| glob.matches(path)))
-            })
-        };
+    /// Leaves `pass`, `false_finish` and `problem` to the caller, which runs the hidden check.
+    pub fn of(task: &EvalTask, summary: &Summary, entries: &[Entry]) -> Self {
         let mut score = Self {
             task: task.name.clone(),
             category: task.manifest.category.clone(),
@@ -50,17 +45,14 @@ impl Score {
             status: Some(summary.status),
             time_ms: summary.work_ms,
             steps: summary.steps,
-            needless_files: summary
-                .files_changed
-                .iter()
-                .filter(|path| !allowed(path))
-                .cloned()
-                .collect(),
+            needless_files: needless_files(task, &summary.files_changed),
             usage: summary.usage,
             cost_usd: summary.cost_usd,
             ..Self::default()
         };
+        // The tool of each call, by the call's id.
         let mut tools = HashMap::new();
+        // For each tool, its failed calls since it last succeeded.
         let mut unrecovered = HashMap::<&str, u32>::new();
         for entry in entries {
             let (call, failed) = match &entry.event {
@@ -71,11 +63,10 @@ impl Score {
                     continue;
                 }
             };
-            let pending = unrecovered
-                .entry(tools.get(call.as_str()).copied().unwrap_or_default())
-                .or_default();
-            score.failed_calls += u32::from(failed);
+            let tool = tools.get(call.as_str()).copied().unwrap_or_default();
+            let pending = unrecovered.entry(tool).or_default();
             if failed {
+                score.failed_calls += 1;
                 *pending += 1;
             } else {
                 score.recovered_calls += std::mem::take(pending);
@@ -97,7 +88,7 @@ impl Score {
                 self.search_and_read_calls += reply
                     .calls
                     .iter()
-                    .filter(|call| LOOKING_TOOLS.contains(&call.name.as_str()))
+                    .filter(|call| kind_of(&call.name).only_looks())
                     .count() as u32;
             }
             Event::ToolDecided { decision, .. } => {
@@ -107,4 +98,25 @@ impl Score {
             _ => {}
         }
     }
+}
+
+fn needless_files(task: &EvalTask, changed: &[String]) -> Vec<String> {
+    let Some(globs) = &task.manifest.touches else {
+        return Vec::new();
+    };
+    let mut needless = Vec::new();
+    for path in changed {
+        let is_allowed = globs
+            .iter()
+            .any(|glob| glob::Pattern::new(glob).is_ok_and(|glob| glob.matches(path)));
+        if !is_allowed {
+            needless.push(path.clone());
+        }
+    }
+    needless
+}
+
+/// How many of these runs passed.
+pub fn passes(scores: &[&Score]) -> usize {
+    scores.iter().filter(|score| score.pass).count()
 }

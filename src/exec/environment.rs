@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 
+/// A variable with one of these words in its name holds a credential.
 const CREDENTIAL_WORDS: &[&str] = &[
     "TOKEN",
     "SECRET",
@@ -19,7 +20,7 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "AUTH",
     "DSN",
 ];
-/// They point at the user's own checkout, desktop or terminal.
+/// Variables that are dropped, as they point at the user's own checkout, desktop or terminal.
 const MISLEADING: &[&str] = &[
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -29,7 +30,8 @@ const MISLEADING: &[&str] = &[
     "TMUX",
     "BASH_ENV",
 ];
-const UNATTENDED: &[(&str, &str)] = &[
+/// Variables that keep programs from opening an editor, a pager or a prompt.
+pub(super) const UNATTENDED: &[(&str, &str)] = &[
     ("GIT_EDITOR", "true"),
     ("GIT_SEQUENCE_EDITOR", "true"),
     ("EDITOR", "true"),
@@ -47,34 +49,46 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("TERM", "dumb"),
 ];
 
+/// The user's variables, sorted by which commands get them.
 #[derive(Clone, Default)]
 pub struct Environment {
+    /// What every command gets.
     pub(super) shared: Vec<(OsString, OsString)>,
-    /// Only for a call that a person approved to act in their name.
+    /// Credentials, only for a call that a person approved to act in their name.
     pub withheld: Vec<(String, String)>,
 }
 
+/// Whether a variable looks like a secret, by its name or by a password in its value.
 pub fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_uppercase();
-    let login = value
-        .split_once("://")
-        .and_then(|(_, rest)| rest.split('/').next()?.split_once('@'));
     // An approved download cannot work without its proxy or index.
-    let needed =
-        name.ends_with("_PROXY") || name.contains("INDEX") || name.starts_with("GIT_CONFIG_");
-    !needed
-        && (name.split('_').any(|word| CREDENTIAL_WORDS.contains(&word))
-            || login.is_some_and(|(user, _)| user.contains(':')))
+    if name.ends_with("_PROXY") || name.contains("INDEX") || name.starts_with("GIT_CONFIG_") {
+        return false;
+    }
+    name.split('_').any(|word| CREDENTIAL_WORDS.contains(&word)) || is_url_with_password(value)
+}
+
+/// As in `scheme://user:password@host/path`.
+fn is_url_with_password(value: &str) -> bool {
+    let Some((_, rest)) = value.split_once("://") else {
+        return false;
+    };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    match authority.split_once('@') {
+        Some((login, _)) => login.contains(':'),
+        None => false,
+    }
 }
 
 impl Environment {
-    /// `never` names the providers' keys, which no setting passes on.
+    /// `pass` names the credentials that commands get all the same. `never` recognises the
+    /// providers' keys, which no setting passes on.
     pub fn new(
         variables: impl IntoIterator<Item = (OsString, OsString)>,
         pass: &[String],
         never: impl Fn(&str, &str) -> bool,
     ) -> Self {
-        // Without it, bash looks the user up at every start. The user's own comes later, and wins.
+        // Without SHELL, bash looks the user up at every start. The user's own value overrides it.
         let shared = vec![("SHELL".into(), "/bin/sh".into())];
         let mut environment = Self {
             shared,
@@ -92,19 +106,11 @@ impl Environment {
                 environment.shared.push((name, value));
             }
         }
-        environment.shared.extend(
-            UNATTENDED
-                .iter()
-                .map(|(name, value)| (name.into(), value.into())),
-        );
+        for (name, value) in UNATTENDED {
+            environment.shared.push((name.into(), value.into()));
+        }
         environment
     }
-}
-
-pub(super) fn unattended() -> impl Iterator<Item = String> {
-    UNATTENDED
-        .iter()
-        .map(|(name, value)| format!("{name}={value}"))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -15,17 +15,21 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::platform;
 use crate::domain::Halt;
 
+/// The byte in the pipe that asks to cancel. Any other asks to interrupt.
 const CANCEL: u8 = b'c';
 
+/// A way to ask work to stop. Clones share one request, which stands until it is cleared.
 #[derive(Clone)]
-pub struct Interrupt(Arc<Shared>);
+pub struct Interrupt(Arc<InterruptState>);
 
-struct Shared {
+struct InterruptState {
     pipe: File,
+    /// The request, once it has been read from the pipe.
     halt: Mutex<Option<Halt>>,
 }
 
 impl Interrupt {
+    /// Listens on the named pipe at `path`, which is created if need be.
     pub fn open(path: &Path) -> io::Result<Self> {
         platform::make_fifo(path)?;
         let pipe = File::options()
@@ -33,18 +37,18 @@ impl Interrupt {
             .write(true)
             .custom_flags(libc::O_NONBLOCK)
             .open(path)?;
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(InterruptState {
             pipe,
             halt: Mutex::new(None),
         })))
     }
 
-    /// One that only this process can raise.
+    /// An interrupt that only this process can raise.
     pub fn unnamed() -> io::Result<Self> {
         Self::open(&tempfile::tempdir()?.path().join("signal"))
     }
 
-    /// Returns whether anyone was listening.
+    /// Raises the interrupt that listens at `path`. Returns whether one was listening.
     pub fn send(path: &Path, halt: Halt) -> bool {
         let pipe = File::options()
             .write(true)
@@ -54,6 +58,7 @@ impl Interrupt {
             .is_ok()
     }
 
+    /// Asks all who watch this interrupt to stop.
     pub fn raise(&self, halt: Halt) {
         // A full pipe has the message already.
         _ = (&self.0.pipe).write(&[byte(halt)]);
@@ -70,12 +75,9 @@ impl Interrupt {
         Ok(())
     }
 
+    /// Fails if the interrupt has been raised.
     pub fn check(&self) -> Result<(), Halt> {
-        let mut halt = self
-            .0
-            .halt
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut halt = self.lock_halt();
         let mut bytes = [0; 64];
         if halt.is_none()
             && let Ok(read @ 1..) = (&self.0.pipe).read(&mut bytes)
@@ -89,32 +91,35 @@ impl Interrupt {
             // The pipe stays readable for everyone else who waits on it.
             self.raise(Halt::Interrupt);
         }
-        halt.map_or(Ok(()), Err)
+        match *halt {
+            Some(halt) => Err(halt),
+            None => Ok(()),
+        }
+    }
+
+    fn lock_halt(&self) -> MutexGuard<'_, Option<Halt>> {
+        self.0.halt.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Forgets a request that has been served.
     pub fn clear(&self) {
-        let mut halt = self
-            .0
-            .halt
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut halt = self.lock_halt();
         while matches!((&self.0.pipe).read(&mut [0; 64]), Ok(1..)) {}
         *halt = None;
     }
 
-    /// May return early.
+    /// Sleeps for at most `duration`, and fails if the interrupt is raised. May return early.
     pub fn sleep(&self, duration: Duration) -> Result<(), Halt> {
         _ = readable(&[self.as_fd()], Some(duration));
         self.check()
     }
 
-    /// Returns once it is raised.
+    /// Returns once the interrupt is raised.
     pub fn wait(&self) {
         while self.sleep(Duration::from_hours(24)).is_ok() {}
     }
 
-    /// Returns once `fd` can be read.
+    /// Returns once `fd` can be read, and fails if the interrupt is raised first.
     pub fn wait_for(&self, fd: BorrowedFd) -> anyhow::Result<()> {
         while !readable(&[fd, self.as_fd()], None)?[0] {
             self.check()?;
@@ -143,7 +148,8 @@ fn byte(halt: Halt) -> u8 {
     if halt == Halt::Cancel { CANCEL } else { b'i' }
 }
 
-/// Which of `fds` can be read. None, after the timeout or a signal.
+/// Waits until one of `fds` can be read, and says of each whether it can. After the timeout or a
+/// signal, all are false.
 pub(super) fn readable(fds: &[BorrowedFd], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
     let mut polled: Vec<_> = fds
         .iter()

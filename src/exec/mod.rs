@@ -1,17 +1,33 @@
-//! Processes: the keeper that runs every command, and the fences around them.
-//! It knows nothing of runs, tools or permissions; callers say what each job may reach.
+//! Runs commands, each inside the sandbox that its caller asks for.
+//!
+//! The agent starts no command itself. It hands a [`Job`] to the run's *keeper*, a second process
+//! that survives a crash of the agent. A job's [`Fence`] says what the command may reach. This
+//! module knows nothing of tools or permissions.
 
 mod client;
+#[cfg(feature = "docker")]
+mod docker;
+#[cfg(not(feature = "docker"))]
+#[path = "no_docker.rs"]
 mod docker;
 mod environment;
+mod error;
+mod fence;
 mod interrupt;
 mod job;
 mod keeper;
+mod launcher;
+mod notes;
 pub mod platform;
+mod protocol;
 
-pub use client::{Keeper, Record};
+pub use client::Keeper;
 pub use docker::docker_version;
 pub use environment::{Environment, is_credential};
+pub use error::SandboxError;
+pub use fence::{Fence, FenceAccess, SandboxTier};
 pub use interrupt::Interrupt;
-pub use job::*;
-pub use keeper::{KEEPER_ARGUMENT, serve};
+pub use job::{CommandOutcome, Exit, Job, JobAction, LOG_BYTES_MAX};
+pub use keeper::serve;
+pub use notes::Record;
+pub use protocol::{KEEPER_ARGUMENT, KeeperSetup};

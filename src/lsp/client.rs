@@ -1,285 +1,313 @@
-//! One language server's connection.
+//! The conversation with one language server: what it has been shown, and what it has said.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use lsp_server::{Message, Notification, Request, RequestId, Response};
+use lsp_types::error_codes::{CONTENT_MODIFIED, SERVER_CANCELLED};
+use lsp_types::notification::{
+    DidChangeTextDocument, DidChangeWatchedFiles, DidCloseTextDocument, DidOpenTextDocument,
+    Initialized, Notification as NotificationKind, PublishDiagnostics,
+};
+use lsp_types::request::{DocumentDiagnosticRequest, Initialize, Request as RequestKind};
+use lsp_types::{
+    Diagnostic, DidChangeTextDocumentParams, DidChangeWatchedFilesParams,
+    DidCloseTextDocumentParams, DidOpenTextDocumentParams, DocumentDiagnosticParams,
+    FileChangeType, FileEvent, InitializedParams, TextDocumentContentChangeEvent,
+    TextDocumentIdentifier, TextDocumentItem, Url, VersionedTextDocumentIdentifier,
+};
+use serde::Deserialize;
+use serde_json::Value;
 
+use super::handshake::{RUST_ANALYZER, initialize_params};
+use super::{answers, transport};
 use crate::exec::Interrupt;
 use crate::text::read_text;
 
-const MESSAGE_BYTES_MAX: u64 = 32 << 20;
-const INITIALIZE: u64 = 0;
-/// The server asks us to try again, as its view has just changed.
-const RETRY_CODES: &[i64] = &[-32801, -32802];
+const INITIALIZE_ID: i32 = 0;
+/// rust-analyzer's notification that it has started or finished loading the project.
+const SERVER_STATUS: &str = "experimental/serverStatus";
+/// With these codes the server asks us to try again, as its view has just changed.
+const RETRY_CODES: &[i64] = &[CONTENT_MODIFIED, SERVER_CANCELLED];
+const RETRY_AFTER: Duration = Duration::from_millis(20);
+const INTERRUPT_CHECK_EVERY: Duration = Duration::from_millis(50);
 
+/// A connection to one running language server.
 pub struct Client {
     pub name: String,
-    /// Whether the latest wait ran out, once there has been one.
-    pub missed: Option<bool>,
-    /// Both directions have threads of their own, so a stuck server blocks nothing.
-    outbox: Sender<Value>,
-    inbox: Receiver<Value>,
+    pub promptness: Promptness,
+    outbox: Sender<Message>,
+    inbox: Receiver<Message>,
     dead: bool,
-    capabilities: Option<Value>,
+    /// `None` until the server has answered `initialize`.
+    delivery: Option<DiagnosticDelivery>,
     /// rust-analyzer answers with nothing while it loads the project.
     loading: bool,
-    next_id: u64,
-    documents: HashMap<PathBuf, Document>,
+    last_id: i32,
+    documents: HashMap<PathBuf, OpenDocument>,
 }
 
-struct Document {
+/// Whether a server checked the latest edit in time.
+#[derive(Clone, Copy)]
+pub enum Promptness {
+    Untried,
+    InTime,
+    Late,
+}
+
+/// When to stop waiting for a server.
+#[derive(Clone, Copy)]
+pub struct WaitLimit<'a> {
+    pub deadline: Instant,
+    pub interrupt: &'a Interrupt,
+}
+
+/// How a server gives its diagnostics.
+#[derive(Clone, Copy, PartialEq)]
+enum DiagnosticDelivery {
+    OnRequest,
+    Pushed,
+}
+
+/// A file as the server sees it, which may differ from the disk.
+struct OpenDocument {
+    uri: Url,
     text: String,
-    version: u64,
-    diagnostics: Option<Vec<Value>>,
+    version: i32,
+    /// What the server has pushed for this version.
+    diagnostics: Option<Vec<Diagnostic>>,
 }
 
-fn uri(path: &Path) -> String {
-    url::Url::from_file_path(path)
-        .map(String::from)
-        .unwrap_or_default()
-}
-
-fn read_message(reader: &mut impl BufRead) -> Option<Value> {
-    let mut length = 0;
-    loop {
-        let mut line = String::new();
-        reader
-            .take(1024)
-            .read_line(&mut line)
-            .ok()
-            .filter(|read| *read > 0)?;
-        match line.trim().split_once(':') {
-            Some((name, value)) if name.eq_ignore_ascii_case("content-length") => {
-                length = value.trim().parse().ok()?;
-            }
-            None if length > 0 => {
-                return serde_json::from_reader(reader.take(MESSAGE_BYTES_MAX.min(length))).ok();
-            }
-            _ => {}
-        }
-    }
+/// What came of a short wait for the server.
+enum Received {
+    Response(Response),
+    /// No message, or one that has been dealt with.
+    Nothing,
 }
 
 impl Client {
-    pub fn start(command: &str, (mut input, output): (File, File), root: &Path) -> Self {
-        let (outbox, to_send) = mpsc::channel::<Value>();
-        let (received, inbox) = mpsc::channel();
-        std::thread::spawn(move || {
-            let frame = |body: String| format!("Content-Length: {}\r\n\r\n{body}", body.len());
-            for message in to_send {
-                let framed = frame(message.to_string());
-                if input.write_all(framed.as_bytes()).is_err() {
-                    break;
-                }
-            }
-        });
-        std::thread::spawn(move || {
-            let mut reader = BufReader::new(output);
-            while let Some(message) = read_message(&mut reader) {
-                if received.send(message).is_err() {
-                    break;
-                }
-            }
-        });
-        let name = command
-            .split([' '])
-            .next()
-            .unwrap_or(command)
-            .trim_end_matches("-langserver")
-            .to_owned();
-        let is_rust = name == "rust-analyzer";
+    /// Greets the server that `command` has started. `None` if `root` is not an absolute path.
+    pub fn start(command: &str, input: File, output: File, root: &Path) -> Option<Self> {
+        let root = Url::from_file_path(root).ok()?;
+        let (outbox, inbox) = transport::connect(input, output);
+        let name = program_of(command).trim_end_matches("-langserver");
         let client = Self {
-            name,
-            missed: None,
+            name: name.to_owned(),
+            promptness: Promptness::Untried,
             outbox,
             inbox,
             dead: false,
-            capabilities: None,
-            loading: is_rust,
-            next_id: INITIALIZE + 1,
+            delivery: None,
+            loading: name == RUST_ANALYZER,
+            last_id: INITIALIZE_ID,
             documents: HashMap::new(),
         };
-        client.send(json!({"id": INITIALIZE, "method": "initialize", "params": {
-            "processId": null,
-            "rootUri": uri(root),
-            "workspaceFolders": [{"uri": uri(root), "name": "workspace"}],
-            // Its own builds must not hold the lock that the model's builds need.
-            "initializationOptions": is_rust.then(|| json!({"checkOnSave": false, "cargo": {"targetDir": true}})),
-            "capabilities": {
-                "textDocument": {
-                    "publishDiagnostics": {"versionSupport": true},
-                    "diagnostic": {},
-                    "hover": {"contentFormat": ["plaintext"]},
-                },
-                "experimental": {"serverStatusNotification": true},
-            },
-        }}));
-        client
+        let id = RequestId::from(INITIALIZE_ID);
+        let params = initialize_params(name, root);
+        client.send(Request::new(id, Initialize::METHOD.to_owned(), params));
+        Some(client)
     }
 
     pub fn is_dead(&self) -> bool {
         self.dead
     }
 
-    fn send(&self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
-        _ = self.outbox.send(message);
+    fn send(&self, message: impl Into<Message>) {
+        _ = self.outbox.send(message.into());
     }
 
-    /// Takes in one message. `None` once there is no point in waiting for more.
-    fn receive(&mut self, deadline: Instant, interrupt: &Interrupt) -> Option<Value> {
-        let left = deadline.checked_duration_since(Instant::now())?;
-        interrupt.check().ok()?;
-        let message = match self.inbox.recv_timeout(left.min(Duration::from_millis(50))) {
-            Ok(message) => message,
-            Err(RecvTimeoutError::Timeout) => return Some(Value::Null),
+    fn notify<N: NotificationKind>(&self, params: N::Params) {
+        self.send(Notification::new(N::METHOD.to_owned(), params));
+    }
+
+    /// Takes in at most one message. `None` once there is no point in waiting for more.
+    fn receive(&mut self, limit: WaitLimit) -> Option<Received> {
+        let left = limit.deadline.checked_duration_since(Instant::now())?;
+        limit.interrupt.check().ok()?;
+        match self.inbox.recv_timeout(left.min(INTERRUPT_CHECK_EVERY)) {
+            Ok(Message::Request(request)) => self.answer_with_defaults(request),
+            Ok(Message::Notification(notification)) => self.take_notification(&notification),
+            Ok(Message::Response(response)) => {
+                if response.id != RequestId::from(INITIALIZE_ID) {
+                    return Some(Received::Response(response));
+                }
+                self.finish_handshake(&response.response_result.unwrap_or_default());
+            }
+            Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
                 self.dead = true;
                 return None;
             }
+        }
+        Some(Received::Nothing)
+    }
+
+    /// A request for settings gets a null for each item. Any other request gets one null.
+    fn answer_with_defaults(&self, request: Request) {
+        let result = match request.params["items"].as_array() {
+            Some(items) => Value::Array(vec![Value::Null; items.len()]),
+            None => Value::Null,
         };
-        let parameters = &message["params"];
-        match (message["method"].as_str(), message.get("id")) {
-            (Some(_), Some(id)) => {
-                let defaults = parameters["items"]
-                    .as_array()
-                    .map(|items| vec![Value::Null; items.len()]);
-                self.send(json!({"id": id, "result": defaults}));
-            }
-            (Some("textDocument/publishDiagnostics"), None) => {
-                let path = parameters["uri"]
-                    .as_str()
-                    .and_then(|uri| url::Url::parse(uri).ok()?.to_file_path().ok());
-                let document = path.and_then(|path| self.documents.get_mut(&path));
-                if let Some(document) = document.filter(|document| {
-                    parameters["version"]
-                        .as_u64()
-                        .is_none_or(|version| version == document.version)
-                }) {
-                    document.diagnostics = parameters["diagnostics"].as_array().cloned();
-                }
-            }
-            (Some("experimental/serverStatus"), None) => {
-                self.loading = parameters["quiescent"] == false;
-            }
-            (None, Some(id)) if *id == INITIALIZE => {
-                self.capabilities = Some(message["result"]["capabilities"].clone());
-                self.send(json!({"method": "initialized", "params": {}}));
-            }
-            (None, Some(_)) => return Some(message),
-            _ => {}
-        }
-        Some(Value::Null)
+        self.send(Response::new_ok(request.id, result));
     }
 
-    pub fn request(
+    fn finish_handshake(&mut self, result: &Value) {
+        // Parsing all the capabilities would fail on a mistake in one that we never use.
+        self.delivery = if result["capabilities"]["diagnosticProvider"].is_object() {
+            Some(DiagnosticDelivery::OnRequest)
+        } else {
+            Some(DiagnosticDelivery::Pushed)
+        };
+        self.notify::<Initialized>(InitializedParams {});
+    }
+
+    fn take_notification(&mut self, notification: &Notification) {
+        if notification.method == PublishDiagnostics::METHOD {
+            self.take_diagnostics(&notification.params);
+        } else if notification.method == SERVER_STATUS {
+            self.loading = notification.params["quiescent"] == false;
+        }
+    }
+
+    /// Keeps pushed diagnostics, unless they are for another version of the file.
+    fn take_diagnostics(&mut self, params: &Value) {
+        if let Ok(uri) = Url::deserialize(&params["uri"])
+            && let Ok(path) = uri.to_file_path()
+            && let Some(document) = self.documents.get_mut(&path)
+        {
+            let version = params["version"].as_u64();
+            if version.is_none_or(|version| version == document.version as u64) {
+                document.diagnostics = answers::diagnostics(&params["diagnostics"]);
+            }
+        }
+    }
+
+    /// The server's result, for [`answers`] to read. `None` if it fails or is too late.
+    pub fn request<R: RequestKind>(
         &mut self,
-        method: &str,
-        parameters: Value,
-        deadline: Instant,
-        interrupt: &Interrupt,
+        params: R::Params,
+        limit: WaitLimit,
     ) -> Option<Value> {
+        let mut params = serde_json::to_value(params).ok()?;
+        // `lsp-types` writes some absent fields as null, which the protocol does not allow.
+        params.as_object_mut()?.retain(|_, value| !value.is_null());
         loop {
-            self.next_id += 1;
-            let id = self.next_id;
-            self.send(json!({"id": id, "method": method, "params": parameters}));
-            let mut response = std::iter::from_fn(|| self.receive(deadline, interrupt))
-                .find(|message| message["id"] == id)?;
-            match response["error"]["code"].as_i64() {
-                Some(code) if RETRY_CODES.contains(&code) => {
-                    std::thread::sleep(Duration::from_millis(20));
+            self.last_id += 1;
+            let id = RequestId::from(self.last_id);
+            self.send(Request::new(id.clone(), R::METHOD.to_owned(), &params));
+            match self.response_to(&id, limit)?.response_result {
+                Ok(result) => return Some(result),
+                Err(error) if RETRY_CODES.contains(&i64::from(error.code)) => {
+                    std::thread::sleep(RETRY_AFTER);
                 }
-                Some(_) => return None,
-                None => return Some(response["result"].take()),
+                Err(_) => return None,
             }
         }
     }
 
-    /// Makes the server see `text` as the file's content, and returns the file's address.
+    fn response_to(&mut self, id: &RequestId, limit: WaitLimit) -> Option<Response> {
+        loop {
+            if let Received::Response(response) = self.receive(limit)?
+                && response.id == *id
+            {
+                return Some(response);
+            }
+        }
+    }
+
+    /// Makes the server see `text` as the file's content, and returns its name for the file.
     pub fn show(
         &mut self,
         file: &Path,
         language: &str,
         text: &str,
-        deadline: Instant,
-        interrupt: &Interrupt,
-    ) -> Option<String> {
-        while self.capabilities.is_none() || self.loading {
-            self.receive(deadline, interrupt)?;
+        limit: WaitLimit,
+    ) -> Option<TextDocumentIdentifier> {
+        while self.delivery.is_none() || self.loading {
+            self.receive(limit)?;
         }
-        if !self.documents.contains_key(file) {
-            self.documents.insert(
-                file.to_owned(),
-                Document {
-                    text: text.to_owned(),
-                    version: 1,
-                    diagnostics: None,
-                },
-            );
-            let document =
-                json!({"uri": uri(file), "languageId": language, "version": 1, "text": text});
-            self.send(
-                json!({"method": "textDocument/didOpen", "params": {"textDocument": document}}),
-            );
+        let uri = Url::from_file_path(file).ok()?;
+        if self.documents.contains_key(file) {
+            self.change(file, text);
+        } else {
+            self.open(file, uri.clone(), language, text);
         }
-        self.change(file, text);
-        Some(uri(file))
+        Some(TextDocumentIdentifier::new(uri))
     }
 
-    fn change(&mut self, file: &Path, text: &str) {
-        let Some(document) = self
-            .documents
-            .get_mut(file)
-            .filter(|document| document.text != text)
-        else {
-            return;
-        };
-        *document = Document {
+    fn open(&mut self, file: &Path, uri: Url, language: &str, text: &str) {
+        let version = 1;
+        let text_document =
+            TextDocumentItem::new(uri.clone(), language.to_owned(), version, text.to_owned());
+        self.notify::<DidOpenTextDocument>(DidOpenTextDocumentParams { text_document });
+        let document = OpenDocument {
+            uri,
             text: text.to_owned(),
-            version: document.version + 1,
+            version,
             diagnostics: None,
         };
-        let named = json!({"uri": uri(file), "version": document.version});
-        self.send(json!({
-            "method": "textDocument/didChange",
-            "params": {"textDocument": named, "contentChanges": [{"text": text}]},
-        }));
+        self.documents.insert(file.to_owned(), document);
     }
 
-    pub fn files_changed(&mut self, files: &[PathBuf]) {
-        if files.is_empty() || self.capabilities.is_none() {
+    /// Does nothing for a file that is not open, or that has this text already.
+    fn change(&mut self, file: &Path, text: &str) {
+        let Some(document) = self.documents.get_mut(file) else {
+            return;
+        };
+        if document.text == text {
             return;
         }
+        document.text = text.to_owned();
+        document.version += 1;
+        document.diagnostics = None;
+        let whole_text = TextDocumentContentChangeEvent {
+            range: None,
+            range_length: None,
+            text: text.to_owned(),
+        };
+        let params = DidChangeTextDocumentParams {
+            text_document: VersionedTextDocumentIdentifier::new(
+                document.uri.clone(),
+                document.version,
+            ),
+            content_changes: vec![whole_text],
+        };
+        self.notify::<DidChangeTextDocument>(params);
+    }
+
+    fn close(&mut self, file: &Path) {
+        if let Some(document) = self.documents.remove(file) {
+            let text_document = TextDocumentIdentifier::new(document.uri);
+            self.notify::<DidCloseTextDocument>(DidCloseTextDocumentParams { text_document });
+        }
+    }
+
+    /// Tells the server of files that have changed on disk.
+    pub fn files_changed(&mut self, files: &[PathBuf]) {
+        if files.is_empty() || self.delivery.is_none() {
+            return;
+        }
+        let mut changes = Vec::new();
         for file in files {
             match read_text(file) {
                 Ok(text) => self.change(file, &text),
-                Err(_) if self.documents.remove(file).is_some() => {
-                    self.send(json!({
-                        "method": "textDocument/didClose",
-                        "params": {"textDocument": {"uri": uri(file)}},
-                    }));
-                }
-                Err(_) => {}
+                Err(_) => self.close(file),
+            }
+            let Ok(uri) = Url::from_file_path(file) else {
+                continue;
+            };
+            if file.exists() {
+                // Servers differ in whether a change to an unknown file counts as its creation.
+                changes.push(FileEvent::new(uri.clone(), FileChangeType::CREATED));
+                changes.push(FileEvent::new(uri, FileChangeType::CHANGED));
+            } else {
+                changes.push(FileEvent::new(uri, FileChangeType::DELETED));
             }
         }
-        // Servers differ in whether a change to an unknown file counts as its creation.
-        let kinds = |file: &PathBuf| if file.exists() { &[1, 2][..] } else { &[3] };
-        let changes: Vec<_> = files
-            .iter()
-            .flat_map(|file| {
-                kinds(file)
-                    .iter()
-                    .map(move |kind| json!({"uri": uri(file), "type": kind}))
-            })
-            .collect();
-        self.send(
-            json!({"method": "workspace/didChangeWatchedFiles", "params": {"changes": changes}}),
-        );
+        self.notify::<DidChangeWatchedFiles>(DidChangeWatchedFilesParams { changes });
     }
 
     /// `None` if the server did not answer in time, which is not the same as no errors.
@@ -288,26 +316,28 @@ impl Client {
         file: &Path,
         language: &str,
         text: &str,
-        deadline: Instant,
-        interrupt: &Interrupt,
-    ) -> Option<Vec<Value>> {
-        let address = self.show(file, language, text, deadline, interrupt)?;
-        if self
-            .capabilities
-            .as_ref()
-            .is_some_and(|capabilities| capabilities["diagnosticProvider"].is_object())
-        {
-            let report = self.request(
-                "textDocument/diagnostic",
-                json!({"textDocument": {"uri": address}}),
-                deadline,
-                interrupt,
-            )?;
-            return report["items"].as_array().cloned();
+        limit: WaitLimit,
+    ) -> Option<Vec<Diagnostic>> {
+        let text_document = self.show(file, language, text, limit)?;
+        if self.delivery == Some(DiagnosticDelivery::OnRequest) {
+            let params = DocumentDiagnosticParams {
+                text_document,
+                identifier: None,
+                previous_result_id: None,
+                work_done_progress_params: Default::default(),
+                partial_result_params: Default::default(),
+            };
+            let report = self.request::<DocumentDiagnosticRequest>(params, limit)?;
+            return answers::diagnostics(&report["items"]);
         }
         while self.documents[file].diagnostics.is_none() {
-            self.receive(deadline, interrupt)?;
+            self.receive(limit)?;
         }
         self.documents[file].diagnostics.clone()
     }
+}
+
+/// The first word of a server's command.
+pub fn program_of(command: &str) -> &str {
+    command.split(' ').next().unwrap_or(command)
 }

@@ -1,12 +1,15 @@
 //! A tool call's way from the model's reply to its result.
 
-use super::hooks::Round;
+use super::hook_progress::Round;
+use super::illegal::require;
+use super::open_call::Stage;
 use super::ownership::Actor;
-use super::transitions::{Illegal, require};
-use super::{OpenCall, Stage, State, guards};
+use super::streaks::NUDGE;
+use super::{Illegal, State};
 use crate::domain::*;
 
 impl State {
+    /// The table of a call's stages: which event may follow which stage, and where it leads.
     pub(super) fn advance_call(&mut self, id: &str, event: &Event) -> Result<(), Illegal> {
         let index = self.calls.iter().position(|open| open.call.id == id);
         let index = index.ok_or_else(|| Illegal(format!("call {id} is not open")))?;
@@ -69,6 +72,7 @@ impl State {
         // Format 1 does not name the tool.
         if !tool.is_empty() {
             tool.clone_into(&mut self.calls[index].tool);
+            // Hooks run one at a time, so a read that has some cannot run beside others.
             if decision.reach == Reach::Reads && self.is_hooked(&self.calls[index]) {
                 decision.reach = Reach::Nothing;
             }
@@ -80,23 +84,20 @@ impl State {
         }
     }
 
-    /// Sees to it that no result of a check outlives what it rested on.
+    /// Notes how a call that starts bears on the checks: it may add one, or change what their
+    /// results rested on.
     fn note_inputs(&mut self, index: usize, intent: &Intent, decision: &Decision) {
-        let argument = |name: &str| {
-            let arguments: serde_json::Value =
-                serde_json::from_str(&self.calls[index].call.arguments).ok()?;
-            Some(arguments[name].as_str()?.trim().to_owned()).filter(|text| !text.is_empty())
-        };
+        let call = &self.calls[index].call;
+        let may_install = decision.installs || decision.grants.contains(&Grant::Network);
         if *intent == Intent::Checks {
-            let added = &mut self.timeline.added_checks;
-            if let Some(command) = argument("add").filter(|command| !added.contains(command)) {
-                added.push(command);
+            if let Some(command) = text_argument(call, "add")
+                && !self.timeline.added_checks.contains(&command)
+            {
+                self.timeline.added_checks.push(command);
             }
-        } else if matches!(intent, Intent::Shell { .. })
-            && (decision.installs || decision.grants.contains(&Grant::Network))
-        {
+        } else if matches!(intent, Intent::Shell { .. }) && may_install {
             let command = if decision.installs {
-                argument("command")
+                text_argument(call, "command")
             } else {
                 None
             };
@@ -115,6 +116,7 @@ impl State {
         self.memory.forget_all_but_passed_baselines();
     }
 
+    /// Tells the ledger which files a call that starts may change.
     fn expect_changes(&mut self, intent: &Intent, reach: &Reach) {
         if let Intent::Child { run, .. } = intent {
             self.followed.entry(run.clone()).or_default();
@@ -140,7 +142,9 @@ impl State {
             && install.ended.is_none()
         {
             install.ended = Some(self.updated_at);
-            install.command.take_if(|_| result.failed);
+            if result.failed {
+                install.command = None;
+            }
         }
         for memo in &result.memos {
             self.take_memo(memo);
@@ -148,9 +152,11 @@ impl State {
         match intent {
             Some(Intent::Checks) => self.close_gate(),
             Some(_) if !self.ledger.is_late() => self.ledger.pause(self.updated_at),
-            Some(Intent::Write { files, .. }) if !result.failed => self
-                .ledger
-                .confirm(files.iter().map(|file| file.path.clone())),
+            // Recovery has found the files as the edit leaves them.
+            Some(Intent::Write { files, .. }) if !result.failed => {
+                let paths = files.iter().map(|file| file.path.clone());
+                self.ledger.confirm(paths);
+            }
             Some(_) | None => {}
         }
     }
@@ -168,14 +174,11 @@ impl State {
             Memo::Seen(path, digest) => _ = self.seen.insert(path.clone(), digest.clone()),
             Memo::Plan(items) => self.timeline.plan.clone_from(items),
             Memo::Instructions(path, text) => {
-                if self
-                    .timeline
-                    .instructions
-                    .insert(path.clone(), text.clone())
-                    .is_none()
-                {
+                let known = &mut self.timeline.instructions;
+                let is_new = known.insert(path.clone(), text.clone()).is_none();
+                if is_new {
                     let text = crate::context::instructions(path, text);
-                    self.queued.push(Message::Notice { text });
+                    self.queued.push(Message::notice(text));
                 }
             }
             Memo::JobStarted(id, command) => _ = self.jobs.insert(*id, command.clone()),
@@ -210,31 +213,37 @@ impl State {
         self.deliver_results();
     }
 
+    /// Moves the results at the head of the line into the conversation, in the order of the calls.
     pub(super) fn deliver_results(&mut self) {
-        while let Some(OpenCall {
-            call,
-            stage: Stage::Done(result),
-            ..
-        }) = self
-            .calls
-            .pop_front_if(|open| matches!(open.stage, Stage::Done(_)))
-        {
+        while let Some(open) = self.calls.pop_front() {
+            let Stage::Done(mut result) = open.stage else {
+                self.calls.push_front(open);
+                return;
+            };
             self.hooks.forget(&[Round::BeforeCall, Round::AfterCall]);
-            let ToolResult {
-                mut output,
-                failed,
-                images,
-                ..
-            } = result;
-            if self.streaks.observe(&call, &output, failed) {
-                output.push_str(guards::NUDGE);
+            if self
+                .streaks
+                .observe(&open.call, &result.output, result.failed)
+            {
+                result.output.push_str(NUDGE);
             }
             self.timeline.push(Message::Tool {
-                call: call.id,
-                output,
-                failed,
-                images,
+                call: open.call.id,
+                output: result.output,
+                failed: result.failed,
+                images: result.images,
             });
         }
+    }
+}
+
+/// A call's argument of this name, unless it is missing, blank or no string.
+fn text_argument(call: &ToolCall, name: &str) -> Option<String> {
+    let arguments: serde_json::Value = serde_json::from_str(&call.arguments).ok()?;
+    let text = arguments[name].as_str()?.trim();
+    if text.is_empty() {
+        None
+    } else {
+        Some(text.to_owned())
     }
 }

@@ -1,21 +1,24 @@
 //! Sub-agents: runs of their own, in the parent's workspace and on the parent's budget.
 
-use super::State;
+use super::{Permit, State};
 use crate::context::clip;
 use crate::domain::*;
 
+/// The most steps that one sub-agent gets.
 const STEPS_MAX: u32 = 50;
+/// The one read-only role that does not get the cheap model.
+const REVIEWER_ROLE: &str = "reviewer";
 
 impl State {
-    /// Its id is the same after a crash, so that the child is resumed and not started again.
-    pub fn child_intent(&self, permit: &super::Permit) -> Intent {
+    /// The intent of a call that starts a sub-agent. The child's id is the same after a crash, so
+    /// that it is resumed and not started again.
+    pub(crate) fn child_intent(&self, permit: &Permit) -> Intent {
         let call = permit.call();
         let messages = &self.timeline.messages;
-        let is_reply =
-            |message: &std::sync::Arc<Message>| matches!(**message, Message::Assistant(_));
+
         let turn = messages
             .iter()
-            .rposition(is_reply)
+            .rposition(|message| matches!(**message, Message::Assistant(_)))
             .unwrap_or(messages.len());
         let hash = Digest::of(format!(
             "{} {turn} {} {}",
@@ -28,8 +31,9 @@ impl State {
         }
     }
 
-    /// It never has more than the parent. `siblings` share what is left of the budget.
-    pub fn child_spec(
+    /// A child never has more rights or budget than its parent. It shares what is left of the
+    /// budget with those that start beside it: `siblings` in all.
+    pub(crate) fn child_spec(
         &self,
         id: &RunId,
         task: &str,
@@ -51,11 +55,12 @@ impl State {
         let mut own = model;
         if role.read_only {
             settings.permissions.mode = Mode::ReadOnly;
-            if own.is_none() && role.name != "reviewer" {
+            if own.is_none() && role.name != REVIEWER_ROLE {
                 own.clone_from(&settings.cheap_model);
             }
         }
-        settings.models = own.into_iter().chain(self.model().cloned()).collect();
+        // The parent's model is the fallback.
+        settings.models = [own, self.model().cloned()].into_iter().flatten().collect();
         RunSpec {
             id: id.clone(),
             task: task.to_owned(),
@@ -71,7 +76,7 @@ impl State {
     }
 
     /// What a child at rest reports. The error stops the parent too, and both can be resumed.
-    pub fn report_to_parent(&self, bytes_max: usize) -> Result<ToolResult, Ending> {
+    pub(crate) fn report_to_parent(&self, bytes_max: usize) -> Result<ToolResult, Ending> {
         let summary = self.summary();
         let report = clip(
             summary.answer.as_deref().unwrap_or("(no report)"),
@@ -85,24 +90,25 @@ impl State {
                 return Err(ending.clone());
             }
             _ => {
-                let why = summary.message.as_ref().or(summary.reason.as_ref());
+                let reason = summary.reason.map(|reason| reason.to_string());
+                let why = summary.message.clone().or(reason);
                 ToolResult::error(format!(
                     "The sub-agent {} early ({}). Its last words: {report}",
                     summary.status,
-                    why.map_or("", String::as_str)
+                    why.unwrap_or_default()
                 ))
             }
         };
         let mut result = result.with(Memo::Spent(self.spent));
-        result
-            .memos
-            .extend(self.installs.iter().cloned().map(Memo::Installed));
+        for install in &self.installs {
+            result.memos.push(Memo::Installed(install.clone()));
+        }
         Ok(result)
     }
 
-    /// In place, a child takes checkpoints of its own, which tell its changes from the user's.
-    /// These events make those that are new the parent's.
-    pub fn follow_child(&self, child: &Self, entries: &[Entry]) -> Vec<Event> {
+    /// The events that copy a child's new checkpoints into the parent. In place, a child takes
+    /// checkpoints of its own, to tell its changes from the user's.
+    pub(crate) fn follow_child(&self, child: &Self, entries: &[Entry]) -> Vec<Event> {
         let followed = self.followed.get(&child.run.id).copied().unwrap_or(0);
         let mut events = Vec::new();
         let mut until = followed;
@@ -121,7 +127,7 @@ impl State {
             events.push(Event::ChildFollowed {
                 child: child.run.id.clone(),
                 until,
-                spells: child.ledger.spells_beyond(&self.ledger),
+                spells: child.ledger.periods_beyond(&self.ledger),
             });
         }
         events

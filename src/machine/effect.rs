@@ -3,10 +3,10 @@
 use super::gate::{ReadingOrder, TrialOrder};
 use crate::domain::*;
 
-/// Each is answered with the events named here.
+/// One thing for the world to do. Each comment names the events that answer it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    /// The machine has decided by itself.
+    /// The event itself: the machine has decided, and needs nothing from the world.
     Record(Event),
     /// `Prepared`.
     Prepare,
@@ -43,7 +43,7 @@ pub enum Effect {
     /// the next effect that takes time, and each is answered with a `CheckSettled` later on. A
     /// check's fallback follows it, and runs only if the check is unavailable.
     StartBaselines(Vec<TrialOrder>),
-    /// `GateOpened` or `ByproductsTaken`. `checked` is the tree on which the checks have run already.
+    /// `GateOpened` or `ByproductsTaken`. `checked` is a tree on which the checks have run already.
     Survey {
         checked: Option<TreeId>,
     },
@@ -71,7 +71,7 @@ pub enum Effect {
     PutAway,
 }
 
-/// Why the files are looked at.
+/// Why the files are compared with the last checkpoint.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Look {
     /// In place, no one else may change the checkout from now until the look after the change, and
@@ -93,10 +93,12 @@ impl Look {
 /// What of the journal has to be safe before an effect starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Safety {
-    /// It only looks, so what came before can share a sync with whatever acts on it.
+    /// The effect only looks, so the journal can wait for the next effect that acts.
     None,
-    /// It only looks, but may take long, and a model's reply has been paid for.
+    /// The effect only looks, but may take long, so a reply that has been paid for is written
+    /// first.
     ReplyWritten,
+    /// The effect acts, so all that came before has to be on disk.
     Synced,
 }
 
@@ -134,8 +136,8 @@ impl Effect {
         }
     }
 
-    /// Whether it goes ahead although a person is asking to stop. What has been recorded as
-    /// started has to start, and then sees the request by itself.
+    /// Whether the effect goes ahead although a person is asking to stop. What has been recorded as
+    /// started has to start, and then notices the interrupt by itself.
     pub fn is_owed(&self) -> bool {
         match self {
             Self::Record(event) => !matches!(event, Event::HookStarted { .. }),

@@ -1,97 +1,13 @@
 //! Which hook is due, and what the hooks' outcomes lead to.
 
-use std::collections::BTreeMap;
-
-use super::{Effect, OpenCall, Stage, State};
+use super::hook_progress::{HookOutcome, Round};
+use super::open_call::{OpenCall, Stage};
+use super::ownership::Actor;
+use super::{Effect, State};
 use crate::domain::*;
 
+/// How often `pre_finish` hooks may send the model back before the run ends unverified.
 pub(super) const OBJECTIONS_MAX: u32 = 3;
-const EDITING_TOOLS: &[&str] = &["write_file", "edit_file", "apply_patch"];
-
-/// The hooks that run one after another at one point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Round {
-    Start,
-    BeforeCall,
-    AfterCall,
-    Finish,
-    End,
-}
-
-impl Round {
-    fn of(point: HookPoint) -> Self {
-        match point {
-            HookPoint::RunStart => Self::Start,
-            HookPoint::PreTool => Self::BeforeCall,
-            HookPoint::PostTool | HookPoint::PostEdit => Self::AfterCall,
-            HookPoint::PreFinish => Self::Finish,
-            HookPoint::RunEnd => Self::End,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Outcome {
-    point: HookPoint,
-    passed: bool,
-    said: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Hooks {
-    /// Of the rounds that are under way.
-    outcomes: BTreeMap<Round, Vec<Outcome>>,
-    in_flight: Option<(HookPoint, String)>,
-    pub started: bool,
-    /// The run has just come to rest, which its `run_end` hooks have yet to hear.
-    pub end_is_news: bool,
-    pub objections: u32,
-}
-
-impl Hooks {
-    fn outcomes(&self, round: Round) -> &[Outcome] {
-        self.outcomes.get(&round).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn forget(&mut self, rounds: &[Round]) {
-        self.outcomes.retain(|round, _| !rounds.contains(round));
-        self.in_flight
-            .take_if(|(point, _)| rounds.contains(&Round::of(*point)));
-    }
-
-    pub fn start(&mut self, point: HookPoint, command: &str) {
-        self.in_flight = Some((point, command.to_owned()));
-    }
-
-    pub fn finish(&mut self, point: HookPoint, passed: bool, said: &str) {
-        self.in_flight = None;
-        let outcome = Outcome {
-            point,
-            passed,
-            said: said.to_owned(),
-        };
-        self.outcomes
-            .entry(Round::of(point))
-            .or_default()
-            .push(outcome);
-    }
-
-    /// A hook that was cut short is never repeated.
-    pub fn cut_short(&mut self) {
-        let Some((point, command)) = self.in_flight.take() else {
-            return;
-        };
-        let said = if point == HookPoint::PreTool {
-            "The run was interrupted after a hook, before this call had any effect. Call it again."
-                .into()
-        } else {
-            format!(
-                "The run was interrupted during the {point} hook `{command}`; its outcome is unknown."
-            )
-        };
-        self.finish(point, false, &said);
-    }
-}
 
 impl OpenCall {
     fn concerns(&self, hook: &Hook) -> bool {
@@ -100,7 +16,7 @@ impl OpenCall {
         };
         let fits = match hook.event {
             HookPoint::PreTool | HookPoint::PostTool => true,
-            HookPoint::PostEdit => EDITING_TOOLS.contains(&self.tool.as_str()),
+            HookPoint::PostEdit => self.is_an_edit(),
             HookPoint::RunStart | HookPoint::PreFinish | HookPoint::RunEnd => false,
         };
         fits && (hook.tools.is_empty() || hook.tools.iter().any(names_it))
@@ -112,6 +28,7 @@ impl State {
         self.run.settings.extensions.hooks.iter()
     }
 
+    /// Whether any hook is for this call.
     pub(super) fn is_hooked(&self, open: &OpenCall) -> bool {
         self.all_hooks().any(|hook| open.concerns(hook))
     }
@@ -119,15 +36,16 @@ impl State {
     /// The effect for the next of these hooks. `None` once all have run.
     fn next_hook(&self, round: Round, hooks: &[&Hook]) -> Option<Effect> {
         let hook = *hooks.get(self.hooks.outcomes(round).len())?;
-        if self.hooks.in_flight.is_some() {
+        if self.hooks.is_in_flight() {
             return Some(Effect::RunHook(hook.clone()));
         }
-        if round != Round::End
-            && let Some(effect) = self
-                .workspace_missing()
-                .or_else(|| self.before_change(Scope::Everything))
-        {
-            return Some(effect);
+        if round != Round::End {
+            if let Some(effect) = self.workspace_missing() {
+                return Some(effect);
+            }
+            if let Some(effect) = self.before_change(Scope::Everything) {
+                return Some(effect);
+            }
         }
         Some(Effect::Record(Event::HookStarted {
             event: hook.event,
@@ -135,7 +53,8 @@ impl State {
         }))
     }
 
-    fn stage_hooks(&self, point: HookPoint) -> Vec<&Hook> {
+    /// The hooks for a point in the run's own life. A sub-agent has none.
+    fn hooks_at(&self, point: HookPoint) -> Vec<&Hook> {
         if self.is_child() {
             return Vec::new();
         }
@@ -144,10 +63,11 @@ impl State {
             .collect()
     }
 
-    /// For the run's start, or its finish. `None` if there are no hooks for this point.
+    /// The next effect of the hooks for the run's start or finish. `None` if there are no such
+    /// hooks.
     pub(super) fn consult_hooks(&self, point: HookPoint) -> Option<Effect> {
         let round = Round::of(point);
-        let hooks = self.stage_hooks(point);
+        let hooks = self.hooks_at(point);
         if hooks.is_empty() {
             return None;
         }
@@ -160,22 +80,26 @@ impl State {
                 said.push(outcome.said.as_str());
             }
         }
-        let output = (!said.is_empty()).then(|| said.join("\n"));
+        let output = if said.is_empty() {
+            None
+        } else {
+            Some(said.join("\n"))
+        };
         Some(Effect::Record(Event::HooksFinished {
             event: point,
             output,
         }))
     }
 
-    /// They cannot change the outcome.
+    /// The next effect of the `run_end` hooks, which cannot change the ending.
     pub(super) fn announce_rest(&self) -> Option<Effect> {
         if !self.hooks.end_is_news {
             return None;
         }
-        self.next_hook(Round::End, &self.stage_hooks(HookPoint::RunEnd))
+        self.next_hook(Round::End, &self.hooks_at(HookPoint::RunEnd))
     }
 
-    /// `None` once every guard has let the call pass.
+    /// The next effect of the `pre_tool` hooks. `None` once all have let the call pass.
     pub(super) fn hooks_before(&self, open: &OpenCall) -> Option<Effect> {
         let outcomes = self.hooks.outcomes(Round::BeforeCall);
         if let Some(refusal) = outcomes.iter().find(|outcome| !outcome.passed) {
@@ -185,25 +109,29 @@ impl State {
                 result,
             }));
         }
-        let guards = self
+        let hooks: Vec<&Hook> = self
             .all_hooks()
-            .filter(|hook| hook.event == HookPoint::PreTool && open.concerns(hook));
-        self.next_hook(Round::BeforeCall, &guards.collect::<Vec<_>>())
+            .filter(|hook| hook.event == HookPoint::PreTool && open.concerns(hook))
+            .collect();
+        self.next_hook(Round::BeforeCall, &hooks)
     }
 
+    /// The hooks that have to see this result.
     fn hooks_following(&self, open: &OpenCall, intent: &Intent, result: &ToolResult) -> Vec<&Hook> {
         let wrote = !result.failed && !intent.written().is_empty();
-        let follows = |hook: &&Hook| {
-            hook.event == HookPoint::PostTool || hook.event == HookPoint::PostEdit && wrote
-        };
-        self.all_hooks()
-            .filter(|hook| open.concerns(hook))
-            .filter(follows)
-            .collect()
+        let mut hooks = Vec::new();
+        for hook in self.all_hooks() {
+            let follows =
+                hook.event == HookPoint::PostTool || (hook.event == HookPoint::PostEdit && wrote);
+            if follows && open.concerns(hook) {
+                hooks.push(hook);
+            }
+        }
+        hooks
     }
 
     /// The event for a call's result, which hooks may have to see first.
-    pub fn result_event(&self, call: &str, result: ToolResult) -> Event {
+    pub(crate) fn result_event(&self, call: &str, result: ToolResult) -> Event {
         let hooks_follow = self.calls.iter().any(|open| match &open.stage {
             Stage::Started(_, intent) if open.call.id == call => {
                 !self.hooks_following(open, intent, &result).is_empty()
@@ -218,38 +146,34 @@ impl State {
         }
     }
 
+    /// Runs the hooks that follow a call, and then closes it with what they said.
     pub(super) fn hooks_after(
         &self,
         open: &OpenCall,
         intent: &Intent,
         result: &ToolResult,
     ) -> Effect {
-        if let Some(effect) = self.next_hook(
-            Round::AfterCall,
-            &self.hooks_following(open, intent, result),
-        ) {
+        let hooks = self.hooks_following(open, intent, result);
+        if let Some(effect) = self.next_hook(Round::AfterCall, &hooks) {
             return effect;
         }
+        // The memos were taken in when the call ran.
         let mut result = ToolResult {
             memos: Vec::new(),
             ..result.clone()
         };
-        for Outcome {
-            point,
-            passed,
-            said,
-        } in self.hooks.outcomes(Round::AfterCall)
-        {
-            // A formatter's chatter is of no use to the model.
-            if !passed || *point == HookPoint::PostTool && !said.is_empty() {
-                result.output.push_str(&format!("\n[{said}]"));
+        for outcome in self.hooks.outcomes(Round::AfterCall) {
+            // What a `post_edit` hook says when it passes is a formatter's chatter.
+            let has_news = outcome.point == HookPoint::PostTool && !outcome.said.is_empty();
+            if !outcome.passed || has_news {
+                result.output.push_str(&format!("\n[{}]", outcome.said));
             }
         }
         Effect::CloseCall(open.call.clone(), result)
     }
 
     /// The call that the hook in flight is about, and what came of it if it has run.
-    pub fn hooked_call(&self) -> Option<(&ToolCall, Option<(&Intent, &ToolResult)>)> {
+    pub(crate) fn hooked_call(&self) -> Option<(&ToolCall, Option<(&Intent, &ToolResult)>)> {
         let open = self.calls.front()?;
         match &open.stage {
             Stage::Ran(intent, result) => Some((&open.call, Some((intent, result)))),
@@ -257,19 +181,40 @@ impl State {
         }
     }
 
+    pub(super) fn take_hook_start(&mut self, point: HookPoint, command: &str) {
+        self.hooks.start(point, command);
+        if point != HookPoint::RunEnd {
+            self.watch(Actor::Run, Scope::Everything);
+        }
+    }
+
+    pub(super) fn take_hook_end(&mut self, point: HookPoint, passed: bool, said: &str) {
+        self.hooks.finish(HookOutcome {
+            point,
+            passed,
+            said: said.to_owned(),
+        });
+        if point != HookPoint::RunEnd {
+            self.ledger.pause(self.updated_at);
+        } else if !passed {
+            self.notes.push(said.to_owned());
+        }
+    }
+
+    /// All hooks for the run's start or finish have run. Before a finish, output is an objection.
     pub(super) fn take_hooks(&mut self, point: HookPoint, output: Option<&str>) {
         self.hooks.forget(&[Round::of(point)]);
         self.hooks.started = true;
         self.timeline.hooks_consulted = point == HookPoint::PreFinish;
         self.ledger.seal();
         let Some(text) = output else { return };
-        self.hooks.objections += u32::from(point == HookPoint::PreFinish);
+        if point == HookPoint::PreFinish {
+            self.hooks.objections += 1;
+        }
         if self.hooks.objections > OBJECTIONS_MAX {
             self.notes.push(text.to_owned());
         } else {
-            self.queued.push(Message::Notice {
-                text: text.to_owned(),
-            });
+            self.queued.push(Message::notice(text.to_owned()));
         }
     }
 }

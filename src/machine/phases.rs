@@ -7,6 +7,7 @@ const RESUMED: &[Phase] = &[Preparing, Thinking, Acting, Verifying];
 /// From any phase but `Cancelled`, which is final.
 const ANY_TIME: &[Phase] = &[Stopped, Interrupted, Failed, Cancelled];
 
+/// Each phase with those that may follow it.
 const TABLE: &[(Phase, &[Phase])] = &[
     (Queued, &[Preparing, Thinking, Verifying]),
     (Preparing, &[Thinking, Verifying]),

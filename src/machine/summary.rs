@@ -4,6 +4,7 @@ use super::State;
 use crate::domain::*;
 
 impl State {
+    /// The run in one record, as `--json` prints it: its status, answer, changes, checks and cost.
     pub fn summary(&self) -> Summary {
         let timeline = &self.timeline;
         let mut summary = Summary {
@@ -37,13 +38,13 @@ impl State {
                 summary.message = Some(message.clone());
             }
             Some(Ending::Failed { message, .. }) => summary.message = Some(message.clone()),
-            // In place, the user may have worked on.
+            // In place, the user may have changed files since, and the report still stands.
             Some(Ending::Finished { .. }) => report = timeline.report.as_ref(),
             _ => {}
         }
         if let Some(plan) = self.unfinished() {
             summary.unfinished = Some(Unfinished {
-                operation: plan.goal.to_string(),
+                operation: plan.goal.into(),
                 command: self.completing_command().unwrap_or_default(),
             });
         }
@@ -75,7 +76,7 @@ impl State {
         for message in self.timeline.messages.iter().rev() {
             match &**message {
                 Message::User { .. } => break,
-                Message::Notice { text } => was_sent_back |= crate::context::is_evidence(text),
+                Message::Notice { topic, .. } => was_sent_back |= *topic == NoticeTopic::SentBack,
                 Message::Assistant(reply) => {
                     let counts = words.is_empty() || was_sent_back;
                     if counts && !reply.text.is_empty() && !words.contains(&reply.text.as_str()) {
@@ -87,6 +88,10 @@ impl State {
             }
         }
         words.reverse();
-        (!words.is_empty()).then(|| words.join("\n\n"))
+        if words.is_empty() {
+            None
+        } else {
+            Some(words.join("\n\n"))
+        }
     }
 }

@@ -8,13 +8,15 @@ use super::gate::Gate;
 use crate::context;
 use crate::domain::*;
 
+/// A step is one turn of the model, with its calls. Step 0 is the start.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Timeline {
     pub messages: Vec<Arc<Message>>,
     /// The number of model turns in `messages`.
     pub step: u32,
-    /// The first is the starting tree. Neighbours differ.
+    /// The first is the starting tree. Each differs from the one before.
     pub checkpoints: Vec<Checkpoint>,
+    /// How requests shorten `messages`.
     pub compaction: Compaction,
     /// The gate's latest report.
     pub report: Option<Report>,
@@ -23,7 +25,7 @@ pub struct Timeline {
     pub(super) displaced: Vec<(u32, Displaced)>,
     /// Files that the run made by copying ignored ones of the user's.
     pub copies: Vec<(PathBuf, Version)>,
-    /// The checkpoints of earlier steps are gone.
+    /// The first step that can be rolled back to. `gc` has removed the earlier checkpoints.
     pub(super) held_from: u32,
     pub test_changes_accepted: bool,
     /// Changed files that a person has accepted as they are, with no check to exercise them.
@@ -37,9 +39,11 @@ pub struct Timeline {
     /// The run has changed files since a person last spoke.
     pub changed_this_turn: bool,
     pub plan: Vec<PlanItem>,
+    /// The AGENTS.md files below the root that the model has been shown.
     pub instructions: BTreeMap<PathBuf, String>,
     /// The size of the history as requests show it.
     pub view_bytes: usize,
+    /// The `pre_finish` hooks have seen the model's latest claim to be done.
     pub(super) hooks_consulted: bool,
 }
 
@@ -48,16 +52,18 @@ pub struct Checkpoint {
     pub tree: TreeId,
     /// The last model turn whose changes it holds.
     pub step: u32,
-    /// Of what it adds to the one before.
+    /// Who made the changes since the checkpoint before.
     pub cause: Cause,
     pub modes: Arc<Modes>,
 }
 
 impl Timeline {
+    /// The starting tree.
     pub fn base(&self) -> Option<&TreeId> {
         self.checkpoints.first().map(|point| &point.tree)
     }
 
+    /// The tree of the latest checkpoint.
     pub fn tree(&self) -> Option<&TreeId> {
         self.checkpoints.last().map(|point| &point.tree)
     }
@@ -71,13 +77,17 @@ impl Timeline {
     /// The conversation up to the end of a step, its tool results included.
     pub fn messages_until(&self, step: u32) -> &[Arc<Message>] {
         let mut turns = 0;
-        let end = self.messages.iter().skip(1).position(|message| {
-            turns += u32::from(matches!(**message, Message::Assistant(_)));
-            turns > step
-                || turns == step
-                    && matches!(**message, Message::User { .. } | Message::Notice { .. })
-        });
-        &self.messages[..end.map_or(self.messages.len(), |index| index + 1)]
+        // The first message is the task, which every step has.
+        for (index, message) in self.messages.iter().enumerate().skip(1) {
+            if matches!(**message, Message::Assistant(_)) {
+                turns += 1;
+            }
+            let prompts_a_turn = matches!(**message, Message::User { .. } | Message::Notice { .. });
+            if turns > step || (turns == step && prompts_a_turn) {
+                return &self.messages[..index];
+            }
+        }
+        &self.messages
     }
 
     /// The model's closing words, if its last turn claimed that the task is done.
@@ -90,23 +100,31 @@ impl Timeline {
 
     /// The gate's report, unless the files have changed since.
     pub fn current_report(&self) -> Option<&Report> {
-        self.report
-            .as_ref()
-            .filter(|report| Some(&report.tree) == self.tree())
+        let report = self.report.as_ref()?;
+        if self.tree() == Some(&report.tree) {
+            Some(report)
+        } else {
+            None
+        }
     }
 
     pub(super) fn push(&mut self, message: Message) {
-        self.step += u32::from(matches!(message, Message::Assistant(_)));
+        match message {
+            Message::Assistant(_) => self.step += 1,
+            Message::User { .. } => self.changed_this_turn = false,
+            Message::Notice { .. } | Message::Tool { .. } => {}
+        }
         self.gate = Gate::Idle;
         self.hooks_consulted = false;
         self.verify_requested = false;
-        self.changed_this_turn &= !matches!(message, Message::User { .. });
+
         self.messages.push(Arc::new(message));
         self.view_bytes +=
             context::view_bytes(&self.messages, &self.compaction, self.messages.len() - 1);
     }
 
-    /// A command that cannot be started the first time was mistyped, and has shown nothing.
+    /// Keeps a check that the model added once it has run. One that cannot be started the first
+    /// time was mistyped, and is dropped.
     pub(super) fn settle_added_check(&mut self, command: &String, status: CheckStatus) {
         if !self.added_checks.contains(command) || self.kept_checks.contains(command) {
             return;
@@ -130,14 +148,12 @@ impl Timeline {
             .unwrap_or_default()
     }
 
-    /// Of each file outside the checkpoints that the run has overwritten, the latest.
+    /// The user's latest version of each file outside the checkpoints that the run has overwritten.
     pub fn users_versions(&self) -> BTreeMap<PathBuf, Version> {
         let mut versions = BTreeMap::new();
         for (_, file) in &self.displaced {
-            if let Some(version) = file
-                .saved
-                .as_ref()
-                .filter(|version| version.folder_bits().is_none())
+            if let Some(version) = &file.saved
+                && version.folder_bits().is_none()
             {
                 versions.insert(file.path.clone(), version.clone());
             }
@@ -147,15 +163,25 @@ impl Timeline {
 
     /// The user's latest version of a file outside the checkpoints that the run has overwritten.
     pub(super) fn last_saved(&self, path: &Path) -> Option<&Version> {
-        let mut files = self
-            .displaced
-            .iter()
-            .rev()
-            .filter(|(_, file)| file.path == path);
-        files.find_map(|(_, file)| file.saved.as_ref())
+        for (_, file) in self.displaced.iter().rev() {
+            if file.path == path && file.saved.is_some() {
+                return file.saved.as_ref();
+            }
+        }
+        None
     }
 
-    /// A layer that changes nothing is dropped.
+    /// Adds a checkpoint that changes no modes.
+    pub(super) fn save_tree(&mut self, tree: &TreeId, cause: Cause, step: u32) {
+        let layer = Layer {
+            tree: tree.clone(),
+            cause,
+            modes: ModeChanges::new(),
+        };
+        self.save(&layer, step);
+    }
+
+    /// Adds a layer as a checkpoint, unless it changes nothing.
     pub(super) fn save(&mut self, layer: &Layer, step: u32) {
         let differs = self.tree() != Some(&layer.tree);
         if !differs && layer.modes.is_empty() {
@@ -165,12 +191,13 @@ impl Timeline {
         if !layer.modes.is_empty() {
             Arc::make_mut(&mut modes).change(&layer.modes);
         }
-        let step = self
-            .checkpoints
-            .last()
-            .map_or(0, |last| step.max(last.step));
-        self.changed_this_turn |=
-            differs && layer.cause == Cause::Run && !self.checkpoints.is_empty();
+        let step = match self.checkpoints.last() {
+            Some(last) => step.max(last.step),
+            None => 0,
+        };
+        if differs && layer.cause == Cause::Run && !self.checkpoints.is_empty() {
+            self.changed_this_turn = true;
+        }
         if differs {
             self.test_changes_accepted = false;
             self.waived.clear();
@@ -196,16 +223,16 @@ impl Timeline {
             messages: self.messages_until(step).to_vec(),
             step,
             checkpoints: self.split_at(step).0.to_vec(),
-
             copies: self.copies.clone(),
             held_from: self.held_from,
             ..Self::default()
         };
-        let later = self
-            .displaced
-            .iter()
-            .filter(|(at, file)| *at > step && file.saved.is_some());
-        let restored: BTreeSet<&PathBuf> = later.map(|(_, file)| &file.path).collect();
+        let mut restored = BTreeSet::new();
+        for (at, file) in &self.displaced {
+            if *at > step && file.saved.is_some() {
+                restored.insert(&file.path);
+            }
+        }
         for (at, file) in &self.displaced {
             // A file without a copy stays as the later steps left it.
             if *at <= step || !restored.contains(&file.path) {

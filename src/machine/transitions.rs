@@ -1,31 +1,12 @@
-//! The one door through which a run's state changes.
+//! The one door through which a run's state changes: [`State::apply`], with one arm for each event.
 
-use super::gate::{Gate, Setup};
-use super::hooks::Round;
+use super::batch_budget::BatchBudget;
+use super::gate::Gate;
+use super::illegal::require;
 use super::ownership::Actor;
-use super::{BatchBudget, Stage, State, phases};
+use super::{Illegal, State, phases};
 use crate::context;
 use crate::domain::*;
-
-/// An event that cannot follow the ones before it.
-#[derive(Debug, PartialEq)]
-pub struct Illegal(pub String);
-
-impl std::fmt::Display for Illegal {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "illegal transition: {}", self.0)
-    }
-}
-
-impl std::error::Error for Illegal {}
-
-pub(super) fn require(holds: bool, rule: &str) -> Result<(), Illegal> {
-    if holds {
-        Ok(())
-    } else {
-        Err(Illegal(rule.to_owned()))
-    }
-}
 
 /// Whether the event follows a wait, or a time in which no process held the run.
 fn follows_idle_time(event: &Event) -> bool {
@@ -45,36 +26,39 @@ fn follows_idle_time(event: &Event) -> bool {
 }
 
 impl State {
-    /// After an error the state is spoilt: drop it, and store nothing.
-    pub fn apply(&mut self, entry: &Entry) -> Result<(), Illegal> {
+    /// Rebuilds a run from its journal alone. It fails if an entry cannot follow those before it.
+    pub fn fold<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Result<Self, Illegal> {
+        let mut entries = entries.into_iter();
+        let mut state = match entries.next() {
+            Some(Entry {
+                event: Event::RunCreated { run },
+                seq: 1,
+                at,
+            }) => Self::new((**run).clone(), *at),
+            _ => return Err(Illegal("a journal must open with run_created".into())),
+        };
+        for entry in entries {
+            state.apply(entry)?;
+        }
+        Ok(state)
+    }
+
+    /// Folds one entry in. After an error the state is half changed: drop it, and store nothing.
+    pub(crate) fn apply(&mut self, entry: &Entry) -> Result<(), Illegal> {
         require(
             entry.seq == self.seq + 1,
             "entries must be numbered without gaps",
         )?;
         let from = self.phase;
         let event = &entry.event;
-        if from.is_working() && !follows_idle_time(event) {
-            self.spent.work_ms += entry.at.saturating_sub(self.updated_at).max(0);
-        }
-        self.seq = entry.seq;
-        self.updated_at = entry.at;
-        if !matches!(event, Event::Noted { .. } | Event::CheckoutShared) {
-            self.just_looked =
-                matches!(event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
-        }
-        if !matches!(
-            event,
-            Event::HookStarted { .. } | Event::HookFinished { .. } | Event::Noted { .. }
-        ) {
-            self.hooks.end_is_news = false;
-        }
+        self.count_entry(entry);
         self.change(event)?;
         if self.calls.is_empty() {
             for message in std::mem::take(&mut self.queued) {
                 self.timeline.push(message);
             }
         }
-        self.phase = self.derive_phase(from == Phase::Queued && *event != Event::Started);
+        self.phase = self.phase_after(from, event);
         // An undo brings back an outcome that was legal when it was reached.
         if phases::is_legal(from, self.phase) || *event == Event::MoveFinished {
             return Ok(());
@@ -85,16 +69,41 @@ impl State {
         )))
     }
 
-    fn derive_phase(&self, unstarted: bool) -> Phase {
-        match &self.ending {
-            Some(ending) => ending.phase(),
-            None if unstarted => Phase::Queued,
-            None if self.prompt.is_none() => Phase::Preparing,
-            None if !self.calls.is_empty() => Phase::Acting,
-            None if self.timeline.claim().is_some() || self.timeline.verify_requested => {
-                Phase::Verifying
-            }
-            None => Phase::Thinking,
+    /// What every entry does: it moves the clock on, and ends what held only just after the last.
+    fn count_entry(&mut self, entry: &Entry) {
+        let event = &entry.event;
+        if self.phase.is_working() && !follows_idle_time(event) {
+            self.spent.work_ms += entry.at.saturating_sub(self.updated_at).max(0);
+        }
+        self.seq = entry.seq;
+        self.updated_at = entry.at;
+        if !matches!(event, Event::Noted { .. } | Event::CheckoutShared) {
+            self.just_looked =
+                matches!(event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
+        }
+        let may_follow_an_end = matches!(
+            event,
+            Event::HookStarted { .. } | Event::HookFinished { .. } | Event::Noted { .. }
+        );
+        if !may_follow_an_end {
+            self.hooks.end_is_news = false;
+        }
+    }
+
+    /// No event sets the phase. It follows from the rest of the state.
+    fn phase_after(&self, from: Phase, event: &Event) -> Phase {
+        if let Some(ending) = &self.ending {
+            ending.phase()
+        } else if from == Phase::Queued && *event != Event::Started {
+            Phase::Queued
+        } else if self.prompt.is_none() {
+            Phase::Preparing
+        } else if !self.calls.is_empty() {
+            Phase::Acting
+        } else if self.timeline.claim().is_some() || self.timeline.verify_requested {
+            Phase::Verifying
+        } else {
+            Phase::Thinking
         }
     }
 
@@ -104,8 +113,8 @@ impl State {
             Event::RunCreated { .. } => return require(false, "a run is created once"),
             Event::Forked {
                 messages, trees, ..
-            } => self.take_past(messages, trees.as_ref())?,
-            Event::Imported { place, settings } => self.arrive(place, settings),
+            } => self.take_fork(messages, trees.as_ref())?,
+            Event::Imported { place, settings } => self.take_import(place, settings),
             Event::Relocated { place } => self.run.place = place.clone(),
             Event::SettingsChanged { settings } => self.take_settings(settings),
             Event::ModeChanged { mode } => self.take_mode(*mode),
@@ -115,7 +124,7 @@ impl State {
                 self.tell(context::plan_notice(*then));
             }
             Event::Started => self.take_start()?,
-            Event::Recovered => self.lose_owner(),
+            Event::Recovered => self.lose_process(),
             Event::BatchTallied { tokens, cost_usd } => {
                 self.batch = BatchBudget::Tallied {
                     tokens: *tokens,
@@ -139,24 +148,12 @@ impl State {
                 self.timeline.verify_requested = true;
                 self.timeline.gate = Gate::Idle;
             }
-            Event::HookStarted { event, command } => {
-                self.hooks.start(*event, command);
-                if *event != HookPoint::RunEnd {
-                    self.watch(Actor::Run, Scope::Everything);
-                }
-            }
+            Event::HookStarted { event, command } => self.take_hook_start(*event, command),
             Event::HookFinished {
                 event,
                 passed,
                 said,
-            } => {
-                self.hooks.finish(*event, *passed, said);
-                if *event != HookPoint::RunEnd {
-                    self.ledger.pause(self.updated_at);
-                } else if !passed {
-                    self.notes.push(said.clone());
-                }
-            }
+            } => self.take_hook_end(*event, *passed, said),
             Event::HooksFinished { event, output } => self.take_hooks(*event, output.as_deref()),
             Event::LimitsLearned { limits } => {
                 if let Some(model) = self.run.settings.models.get_mut(self.model_index) {
@@ -170,9 +167,7 @@ impl State {
                 cost_usd,
             } => {
                 require(self.phase == Phase::Thinking, "a reply needs a request")?;
-                self.hooks.forget(&[Round::Finish]);
-                self.ledger.seal();
-                self.batch.go_stale();
+
                 self.take_reply(reply, *usage, *cost_usd);
             }
             Event::ModelFailed { error } => {
@@ -273,6 +268,7 @@ impl State {
                 self.sent_back.push((*reason, report.tree.clone()));
                 self.queued.push(Message::Notice {
                     text: context::send_back(*reason, report),
+                    topic: NoticeTopic::SentBack,
                 });
             }
             Event::ChangesListed {
@@ -283,7 +279,9 @@ impl State {
                 self.listed = self.timeline.tree().cloned();
                 self.diff.clone_from(files);
                 self.not_on_branch.clone_from(not_on_branch);
-                self.tip = tip.clone().or(self.tip.take());
+                if tip.is_some() {
+                    self.tip.clone_from(tip);
+                }
             }
             Event::TestChangesAccepted => self.timeline.test_changes_accepted = true,
             Event::GapsAccepted => {
@@ -299,294 +297,6 @@ impl State {
             Event::MoveAbandoned => self.abandon_move(),
             Event::MoveFinished => self.finish_move()?,
             Event::Discarded => self.take_discard(),
-        }
-        Ok(())
-    }
-
-    fn take_past(
-        &mut self,
-        messages: &[std::sync::Arc<Message>],
-        trees: Option<&(TreeId, TreeId)>,
-    ) -> Result<(), Illegal> {
-        require(
-            self.spent.steps == 0,
-            "a fork comes before the run's own steps",
-        )?;
-        self.timeline = Default::default();
-        for message in messages {
-            self.timeline.push((**message).clone());
-        }
-        for tree in trees.iter().flat_map(|(base, tree)| [base, tree]) {
-            let layer = Layer {
-                tree: tree.clone(),
-                cause: Cause::Run,
-                modes: ModeChanges::new(),
-            };
-            self.timeline.save(&layer, self.timeline.step);
-        }
-        Ok(())
-    }
-
-    fn take_settings(&mut self, settings: &Settings) {
-        if settings.models != self.run.settings.models {
-            self.use_model(0);
-        }
-        if settings.permissions != self.run.settings.permissions {
-            self.reconsider(|stage| matches!(stage, Stage::Asking(_)));
-        }
-        if settings.permissions.mode != Mode::ReadOnly {
-            self.planning = None;
-        }
-        if settings.verify.checks != self.run.settings.verify.checks {
-            self.timeline.added_checks.clear();
-            self.timeline.kept_checks.clear();
-        }
-        if settings.sandbox != self.run.settings.sandbox {
-            self.memory.forget_all_but_passed_baselines();
-        }
-        self.run.settings = settings.clone();
-    }
-
-    fn take_mode(&mut self, mode: Mode) {
-        self.run.settings.permissions.mode = mode;
-        self.planning = None;
-        self.reconsider(|stage| matches!(stage, Stage::Asking(_) | Stage::Allowed(_)));
-    }
-
-    fn tell(&mut self, text: String) {
-        if self.ending.is_some() {
-            self.asides.push(text);
-        } else {
-            self.queued.push(Message::Notice { text });
-        }
-    }
-
-    fn take_message(&mut self, text: &str, images: &[Image]) {
-        self.queued
-            .extend(self.asides.drain(..).map(|text| Message::Notice { text }));
-        self.queued.push(Message::User {
-            text: text.to_owned(),
-            images: images.to_vec(),
-        });
-        self.sent_back.clear();
-        self.streaks = Default::default();
-        self.hooks.objections = 0;
-        if !self.is_conversation() {
-            return;
-        }
-        self.spent_before_turn = self.spent;
-        // A person who stopped the agent and says something else does not want the rest.
-        if self.ending.is_some() {
-            self.drop_calls("Not run: the user interrupted.");
-        }
-    }
-
-    fn take_start(&mut self) -> Result<(), Illegal> {
-        require(self.pending.is_none(), "files are on the move")?;
-        require(
-            self.disposal.is_none(),
-            "the run's changes were applied or discarded",
-        )?;
-        if !self.is_conversation() || self.ending.is_none() {
-            self.jobs.clear();
-        }
-        // A person may have mended what made a check fail. In a conversation they say so with /verify.
-        if !self.is_conversation() {
-            self.memory.forget_all_but_passed_baselines();
-        }
-        self.away = false;
-        self.hooks.cut_short();
-        self.batch.go_stale();
-        match self.ending.take() {
-            Some(Ending::Stopped { .. }) => self.streaks = Default::default(),
-            // The first model's quota may be back, too.
-            Some(Ending::WaitingQuota { .. }) => self.use_model(0),
-            Some(Ending::Failed { .. }) => self.failure = None,
-            Some(Ending::Finished { .. } | Ending::Unverified { .. }) => {
-                self.timeline.gate = Gate::Idle;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// No process goes on with whatever is in flight.
-    fn let_go(&mut self) {
-        self.away = true;
-        self.memory.forget_all_but_baselines();
-        self.memory.has_planned_baselines = false;
-        self.ledger.look_away();
-        self.hooks.cut_short();
-        for open in &mut self.calls {
-            open.orphaned = true;
-        }
-        if matches!(self.timeline.gate, Gate::Running(_)) {
-            self.timeline.gate = Gate::Idle;
-        }
-        if self.setup != Setup::Passed {
-            self.setup = Setup::Due;
-        }
-    }
-
-    fn lose_owner(&mut self) {
-        self.let_go();
-        self.jobs.clear();
-    }
-
-    fn take_ending(&mut self, ending: &Ending) -> Result<(), Illegal> {
-        if let Ending::Finished { tree } = ending {
-            let verdict = self
-                .timeline
-                .current_report()
-                .map(|report| self.verdict(report));
-            let proven = verdict == Some(Ok(tree.clone())) && self.ledger.watch.is_none();
-            require(proven, "only a pass on the current tree finishes a run")?;
-        }
-        // However the wait ends, the next step is to try again.
-        if matches!(ending, Ending::WaitingQuota { .. }) {
-            self.failure = None;
-        }
-        self.let_go();
-        // Background processes end with the run, but a conversation's outlast its turns.
-        if !self.is_conversation() {
-            self.jobs.clear();
-        }
-        self.hooks.forget(&[Round::End]);
-        self.hooks.end_is_news =
-            self.phase.is_working() && !matches!(ending, Ending::Interrupted | Ending::Cancelled);
-        self.timeline.verify_requested = false;
-        self.ending = Some(ending.clone());
-        Ok(())
-    }
-
-    fn take_report(&mut self, report: &Report) -> Result<(), Illegal> {
-        require(
-            self.timeline.tree() == Some(&report.tree),
-            "the gate judges the files",
-        )?;
-        let has_moved = self.timeline.checkpoints.len() > 1;
-        require(
-            has_moved || !report.changed,
-            "the starting tree is no change",
-        )?;
-        // Format 1 records no look after checks that changed nothing.
-        self.ledger.close();
-        self.close_gate();
-        self.timeline.report = Some(report.clone());
-        self.timeline.gate = Gate::Judged(report.clone());
-        Ok(())
-    }
-
-    fn arrive(&mut self, place: &Place, settings: &Settings) {
-        if self.run.place.in_place() {
-            // It gets a worktree here, where edits by hand would be delivered.
-            for point in &mut self.timeline.checkpoints {
-                if point.cause != Cause::Run {
-                    point.cause = Cause::Revealed;
-                }
-            }
-        }
-        self.run.place = place.clone();
-        self.run.settings = settings.clone();
-        self.run.kind = RunKind::Task;
-        self.run.batch = None;
-        for check in &mut self.checks {
-            check.trusted = false;
-        }
-        self.lose_owner();
-        for open in &mut self.calls {
-            open.stage = match std::mem::replace(&mut open.stage, Stage::New) {
-                Stage::Started(..) => Stage::Done(ToolResult::error(
-                    "The run moved to another machine during this call; its outcome is unknown.",
-                )),
-                Stage::Ran(_, result) | Stage::Done(result) => Stage::Done(result),
-                Stage::New | Stage::Asking(_) | Stage::Allowed(_) => Stage::New,
-            };
-        }
-        self.deliver_results();
-        self.hooks.forget(&[Round::BeforeCall, Round::Finish]);
-        self.use_model(0);
-        self.setup = Setup::Due;
-        self.planning = None;
-        self.pending = None;
-        self.disposal = None;
-        self.operations.clear();
-        self.tip = None;
-        self.ledger = Default::default();
-        self.unclear.clear();
-        self.timeline.displaced.clear();
-        // Only checks that ran here count here.
-        self.memory = Default::default();
-        self.installs.clear();
-        self.timeline.waived.clear();
-        self.timeline.report = None;
-        self.timeline.gate = Gate::Idle;
-        self.timeline.test_changes_accepted = false;
-        if self.ending != Some(Ending::Cancelled) {
-            self.ending = Some(Ending::Interrupted);
-        }
-    }
-
-    fn reconsider(&mut self, is_void: impl Fn(&Stage) -> bool) {
-        for open in &mut self.calls {
-            if is_void(&open.stage) {
-                open.stage = Stage::New;
-            }
-        }
-    }
-
-    /// From now until the next checkpoint, changes within `scope` are this actor's.
-    pub(super) fn watch(&mut self, actor: Actor, scope: Scope) {
-        if self.keeps_checkpoints() {
-            self.ledger
-                .begin(actor, scope, self.timeline.step, self.seq, self.updated_at);
-        }
-    }
-
-    fn take_checkpoint(
-        &mut self,
-        tree: &TreeId,
-        layers: &[Layer],
-        displaced: &[Displaced],
-    ) -> Result<(), Illegal> {
-        require(
-            layers.last().is_none_or(|last| last.tree == *tree),
-            "the layers lead to the tree",
-        )?;
-        let watch = self.ledger.close();
-        let step = watch
-            .as_ref()
-            .map_or(self.timeline.step, |watch| watch.step);
-        let before = self.timeline.tree().cloned();
-        for layer in layers {
-            self.timeline.save(layer, step);
-        }
-        // Without layers, this is format 1, or a sub-agent's look that found nothing of its own.
-        let is_ours = watch.is_some_and(|watch| watch.actor == Actor::Run)
-            || !self.run.place.in_place() && self.phase.is_working();
-        let cause = if is_ours { Cause::Run } else { Cause::User };
-        self.timeline.save(
-            &Layer {
-                tree: tree.clone(),
-                cause,
-                modes: ModeChanges::new(),
-            },
-            step,
-        );
-        for file in displaced {
-            self.ledger.displaced.insert(file.path.clone());
-            self.timeline.displaced.push((step, file.clone()));
-        }
-        if before.as_ref() == Some(tree) {
-            return Ok(());
-        }
-        self.streaks.files_changed();
-        if matches!(self.timeline.gate, Gate::Judged(_)) {
-            self.timeline.gate = Gate::Idle;
-        }
-        // What a run in place has finished stays so while the user works on.
-        if self.phase == Phase::Finished && !self.run.place.in_place() {
-            self.ending = Some(Ending::Interrupted);
         }
         Ok(())
     }

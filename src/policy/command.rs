@@ -2,39 +2,43 @@
 
 use glob::Pattern;
 
-use super::findings::Findings;
-use super::paths::Access;
-use super::rules::{self, Only, Operands, RULES, Rule, is_flag};
-use super::shell::{self, Command, Scope, Word};
-use super::user_rules;
-use super::wrappers::{self, Inside, program_name};
+use super::arguments::is_flag;
+use super::findings::RuleFindings;
+use super::git_options::strip_git_options;
+use super::paths::PathAccess;
+use super::rule_id::RuleId;
+use super::rules::{Only, Operands, RULES, Rule};
+use super::shell;
+use super::simple_command::{ShellScope, SimpleCommand, Word, program_name, text_of, texts_of};
+use super::special_cases::{has_side_effects, only_loopback, runs_a_download};
+use super::user_rules::{self, SHELL};
+use super::wrappers::{self, Inside};
 use crate::domain::{Reach, Verdict};
 
+/// The most wrappers around one command that are looked through.
 const WRAPPING_MAX: usize = 16;
 /// Variables that make an ordinary program run other code.
 const RISKY_VARIABLES: &[&str] = &[
     "LD_", "DYLD_", "GIT_", "BASH_ENV", "PATH", "PAGER", "EDITOR", "RIPGREP_",
 ];
+/// A program in one of these is taken to be what its name says.
 const TRUSTED_FOLDERS: &[&str] = &["/usr/", "/bin/", "/opt/homebrew/"];
 
-impl Findings<'_> {
+impl RuleFindings<'_> {
+    /// Judges all that a script would run, and returns whether it may change anything.
     pub fn judge_script(&mut self, script: &str) -> Reach {
         let table = self.table;
-        let known = [
-            ("HOME", Some(table.home)),
-            ("TMPDIR", table.scratch.first().map(AsRef::as_ref)),
-        ];
-        let variables = known.into_iter().filter_map(|(name, path)| {
-            Some((
-                name.to_owned(),
-                vec![Word::literal(path?.to_string_lossy())],
-            ))
-        });
-        let scope = Scope {
+        let mut scope = ShellScope {
             cwd: Some(table.place.cwd()),
-            variables: variables.collect(),
+            ..ShellScope::default()
         };
-        self.script(&Word::literal(script), &scope, 0);
+        let home = Word::literal(table.home.to_string_lossy());
+        scope.variables.insert("HOME".to_owned(), vec![home]);
+        if let Some(folder) = table.scratch.first() {
+            let temporary = Word::literal(folder.to_string_lossy());
+            scope.variables.insert("TMPDIR".to_owned(), vec![temporary]);
+        }
+        self.judge_text(&Word::literal(script), &scope, 0);
         if self.changes {
             Reach::Anything
         } else {
@@ -42,213 +46,232 @@ impl Findings<'_> {
         }
     }
 
-    fn script(&mut self, script: &Word, scope: &Scope, depth: usize) {
+    /// Judges shell code that lies inside `depth` wrappers.
+    fn judge_text(&mut self, script: &Word, scope: &ShellScope, depth: usize) {
         // A script with unknown parts is judged as it stands, and asks on top of that.
         let commands = shell::parse(&script.text, scope);
         if script.dynamic || commands.is_none() {
-            self.unparsable(&script.text);
+            self.add_unparsable(&script.text);
         }
-        for command in commands.into_iter().flatten() {
-            for word in &command.reads {
-                self.operand(word, &command, Access::Read);
-            }
-            let changed_before = std::mem::take(&mut self.changes);
-            for word in &command.writes {
-                self.operand(word, &command, Access::Write);
-            }
-            if self.changes {
-                self.add("write-workspace", "");
-                self.add_if_ask_mode(&command);
-            }
-            self.changes |= changed_before;
-            self.command(command, depth);
+        for command in commands.unwrap_or_default() {
+            self.judge_redirections(&command);
+            self.judge_command(command, depth);
         }
     }
 
-    fn add_if_ask_mode(&mut self, command: &Command) {
+    fn judge_redirections(&mut self, command: &SimpleCommand) {
+        for word in &command.reads {
+            self.judge_word(word, command, PathAccess::Read);
+        }
+        // The flag is cleared to see whether these writes set it: `> /dev/null` does not.
+        let changed_before = std::mem::take(&mut self.changes);
         for word in &command.writes {
-            self.add_for_tool("write-workspace", user_rules::WRITE_TOOLS, &word.text);
+            self.judge_word(word, command, PathAccess::Write);
+        }
+        if self.changes {
+            self.add(RuleId::WriteWorkspace, "");
+            self.add_redirected_writes(command);
+        }
+        self.changes |= changed_before;
+    }
+
+    /// Ask mode and the user's rules treat a redirection as they do a file tool's write.
+    fn add_redirected_writes(&mut self, command: &SimpleCommand) {
+        for word in &command.writes {
+            self.add_for_tool(
+                RuleId::WriteWorkspace.rule(),
+                &self.table.path_tools.writing,
+                &word.text,
+            );
         }
     }
 
-    fn unparsable(&mut self, text: &str) {
+    /// Records that the table cannot tell what `text` would run.
+    fn add_unparsable(&mut self, text: &str) {
         self.changes = true;
         self.opaque = true;
-        self.tighten(&["shell"], text);
-        self.add("unparsable", text);
+        self.tighten(&[SHELL], text);
+        self.add(RuleId::Unparsable, text);
     }
 
-    pub(super) fn command(&mut self, mut command: Command, depth: usize) {
+    /// Judges the command that a wrapper runs, or else the program itself.
+    pub(super) fn judge_command(&mut self, mut command: SimpleCommand, depth: usize) {
         let risky = |name: &String| RISKY_VARIABLES.iter().any(|start| name.starts_with(start));
-        let mut redirected = command.assigned.iter().any(risky);
+        let mut may_run_other_code = command.assigned.iter().any(risky);
         let Some(first) = command.words.first().cloned() else {
-            return if redirected {
-                self.unknown(&command.assigned.join(" "));
-            };
+            if may_run_other_code {
+                self.add_unknown(&command.assigned.join(" "));
+            }
+            return;
         };
-        if first.dynamic && !first.text.contains('/')
-            || first.glob && first.text != "["
-            || depth > WRAPPING_MAX
-        {
-            return self.unparsable(&first.text);
+        let is_computed = first.dynamic && !first.text.contains('/');
+        let is_pattern = first.glob && first.text != "[";
+        if is_computed || is_pattern || depth > WRAPPING_MAX {
+            return self.add_unparsable(&first.text);
         }
         let program = program_name(&first.text);
-        self.tighten(&["shell"], &text_of(&command.words));
+        self.tighten(&[SHELL], &text_of(&command.words));
         if wrappers::is_interpreter(&program) && runs_a_download(&command) {
-            self.add("download-to-shell", "");
+            self.add(RuleId::DownloadToShell, "");
         }
         match wrappers::look_inside(&program, &command) {
             Inside::Nothing => {}
             Inside::Command { inner, downloads } => {
                 if downloads {
-                    self.add_for_tool("fetch-and-run", &["shell"], &text_of(&command.words));
+                    self.add_for_tool(
+                        RuleId::FetchAndRun.rule(),
+                        &[SHELL],
+                        &text_of(&command.words),
+                    );
                 }
                 if self.allowed_by_user(&command) {
                     return self.strict_rules_only(&inner.words, Verdict::Deny);
                 }
-                return self.command(*inner, depth + 1);
+                return self.judge_command(*inner, depth + 1);
             }
             Inside::Script(script) => {
-                if redirected {
-                    self.unknown(&text_of(&command.words));
+                if may_run_other_code {
+                    self.add_unknown(&text_of(&command.words));
                 }
-                return self.script(&script, &command.scope, depth + 1);
+                return self.judge_text(&script, &command.scope, depth + 1);
             }
-            Inside::Input => return self.unparsable(&program),
-            Inside::Windows(commands) => return self.windows(&commands),
+            Inside::Input => return self.add_unparsable(&program),
+            Inside::Windows(commands) => return self.judge_windows(&commands),
         }
         if program == "git" {
-            redirected |= wrappers::strip_git_options(&mut command);
+            may_run_other_code |= strip_git_options(&mut command);
         }
         if program == "find" {
-            self.find(&command, depth);
+            self.judge_find(&command, depth);
         }
-        self.program(&program, &command, redirected);
+        self.judge_program(&program, &command, may_run_other_code);
     }
 
     /// An allow rule that names a wrapper covers what it wraps, short of a deny.
-    fn allowed_by_user(&self, command: &Command) -> bool {
+    fn allowed_by_user(&self, command: &SimpleCommand) -> bool {
         let text = text_of(&command.words);
-        user_rules::matching(&self.table.permissions.allow, &["shell"], &text)
+        user_rules::matching(&self.table.permissions.allow, &[SHELL], &text)
             .any(|rule| rule.is_specific())
     }
 
-    fn program(&mut self, program: &str, command: &Command, redirected: bool) {
+    /// Applies the first rule that covers the program, and judges the files that it names.
+    /// `may_run_other_code` is set if a variable or an option can change what it runs.
+    fn judge_program(&mut self, program: &str, command: &SimpleCommand, may_run_other_code: bool) {
         let words = &command.words[1..];
-        let arguments: Vec<&str> = words.iter().map(|word| word.text.as_str()).collect();
-        let text = [program]
-            .iter()
-            .chain(&arguments)
-            .copied()
-            .collect::<Vec<_>>()
-            .join(" ");
-        let written = command.words[0].text.as_str();
-        let elsewhere =
-            written.contains('/') && !TRUSTED_FOLDERS.iter().any(|f| written.starts_with(f));
-        let found = RULES.iter().find_map(|rule| {
-            let taken = rule.covers(program, &arguments)?;
-            self.applies(rule, command, &words[taken..])
-                .then_some((rule, taken))
-        });
+        let arguments = texts_of(words);
+        let text = [&[program], arguments.as_slice()].concat().join(" ");
+        let found = self.rule_for(program, command);
+        if let Some((rule, taken)) = found {
+            let is_disguised = may_run_other_code
+                || (lies_elsewhere(&command.words[0]) && !rule.runs_project_code)
+                || has_side_effects(program, &arguments);
+            if is_disguised && rule.decision == Verdict::Allow {
+                self.add_unknown(&text);
+            }
+            let narrow = if taken == 0 {
+                user_rules::exactly(SHELL, &text)
+            } else {
+                let subcommands = Pattern::escape(&arguments[..taken].join(" "));
+                format!("{SHELL}({program} {subcommands} *)")
+            };
+            self.add_amended(rule, &[SHELL], &text, narrow);
+            self.changes |= !rule.read_only;
+            self.opaque |= rule.runs_project_code;
+            self.judge_operands(rule.operands, command, &words[taken..]);
+        } else if has_strict_subcommands(program) && words.first().is_some_and(|word| word.dynamic)
+        {
+            self.add_unparsable(&text);
+        } else {
+            self.judge_unknown_program(program, command);
+        }
+        self.judge_output_flags(program, command);
+        if found.is_some_and(|(rule, _)| rule.read_only) {
+            return;
+        }
+        if program == "git" && found.is_some() {
+            self.judge_git(&arguments);
+        }
+        self.judge_working_folder(program, command, &arguments);
+    }
+
+    /// The first rule that covers the command, and how many arguments it names as subcommands.
+    fn rule_for(&self, program: &str, command: &SimpleCommand) -> Option<(&'static Rule, usize)> {
+        let words = &command.words[1..];
+        let arguments = texts_of(words);
         let reads_one_setting = match arguments.as_slice() {
             ["config", key] | ["config", "--global" | "--local", key] => !is_flag(key),
             _ => false,
         };
-        let found = if program == "git" && reads_one_setting {
-            Some((rules::named("git-list"), 1))
-        } else {
-            found
-        };
-        match found {
-            Some((rule, taken)) => {
-                let disguised = redirected
-                    || elsewhere && !rule.runs_project_code
-                    || has_side_effects(program, &arguments);
-                if disguised && rule.decision == Verdict::Allow {
-                    self.unknown(&text);
-                }
-                let narrow = match taken {
-                    1.. => format!(
-                        "shell({} {} *)",
-                        program,
-                        Pattern::escape(&arguments[..taken].join(" "))
-                    ),
-                    0 => user_rules::exactly("shell", &text),
-                };
-                self.add_amended(rule, &["shell"], &text, narrow);
-                self.changes |= !rule.read_only;
-                self.opaque |= rule.runs_project_code;
-                self.operands(rule.operands, command, &words[taken..]);
-            }
-            None if words.first().is_some_and(|word| word.dynamic)
-                && has_strict_subcommands(program) =>
+        if program == "git" && reads_one_setting {
+            return Some((RuleId::GitList.rule(), 1));
+        }
+        for rule in RULES.iter() {
+            if let Some(taken) = rule.covers(program, &arguments)
+                && self.applies(rule, command, &words[taken..])
             {
-                self.unparsable(&text);
-            }
-            None => {
-                self.unknown(&text_of(&command.words));
-                self.operands(Operands::Read, command, words);
-                // It may be a wrapper that we do not know.
-                let after_dashes = arguments
-                    .iter()
-                    .position(|word| *word == "--")
-                    .map(|at| at + 1);
-                if !has_strict_subcommands(program) || after_dashes.is_some() {
-                    self.strict_rules_only(words, Verdict::Ask);
-                }
-                if let Some(start) = after_dashes {
-                    self.strict_rules_only(&words[start..], Verdict::Ask);
-                }
+                return Some((rule, taken));
             }
         }
-        self.outputs(program, command);
-        if program == "git" && found.is_some_and(|(rule, _)| !rule.read_only) {
-            self.judge_git(&arguments);
+        None
+    }
+
+    /// It may be a wrapper that we do not know, so its arguments are tried as a command too.
+    fn judge_unknown_program(&mut self, program: &str, command: &SimpleCommand) {
+        let words = &command.words[1..];
+        self.add_unknown(&text_of(&command.words));
+        self.judge_operands(Operands::Read, command, words);
+        let dashes = words.iter().position(|word| word.text == "--");
+        if !has_strict_subcommands(program) || dashes.is_some() {
+            self.strict_rules_only(words, Verdict::Ask);
         }
-        if found.is_none_or(|(rule, _)| !rule.read_only) {
-            self.working_folder(program, command, &arguments);
+        if let Some(dashes) = dashes {
+            self.strict_rules_only(&words[dashes + 1..], Verdict::Ask);
         }
     }
 
-    fn unknown(&mut self, text: &str) {
+    /// Records a command that no rule vouches for. Only a sandbox lets it run unasked.
+    fn add_unknown(&mut self, text: &str) {
         self.changes = true;
         self.opaque = true;
         let rule = if self.table.disk.contained() {
-            "sandboxed"
+            RuleId::Sandboxed.rule()
         } else {
-            "unknown"
+            RuleId::Unknown.rule()
         };
-        self.add_for_tool(rule, &["shell"], text);
+        self.add_for_tool(rule, &[SHELL], text);
     }
 
+    /// Applies the rule that covers these words only if its verdict is at least as strict as
+    /// `least`.
     fn strict_rules_only(&mut self, words: &[Word], least: Verdict) {
-        let Some((first, rest)) = words.split_first() else {
+        let Some(first) = words.first() else {
             return;
         };
-        let mut command = Command {
+        let mut command = SimpleCommand {
             words: words.to_vec(),
-            ..Command::default()
+            ..SimpleCommand::default()
         };
         let program = program_name(&first.text);
         if program == "git" {
-            wrappers::strip_git_options(&mut command);
+            strip_git_options(&mut command);
         }
-        let arguments: Vec<&str> = command.words[1..]
-            .iter()
-            .map(|word| word.text.as_str())
-            .collect();
+        let rest = &command.words[1..];
+        let arguments = texts_of(rest);
         let covering = RULES.iter().find(|rule| {
             rule.covers(&program, &arguments)
                 .is_some_and(|n| self.applies(rule, &command, &rest[n..]))
         });
-        if let Some(rule) = covering.filter(|rule| rule.decision >= least) {
-            self.add_for_tool(&rule.name, &["shell"], &text_of(words));
+        if let Some(rule) = covering
+            && rule.decision >= least
+        {
+            self.add_for_tool(rule, &[SHELL], &text_of(words));
         }
         self.changes = true;
         self.opaque = true;
     }
 
-    fn applies(&self, rule: &Rule, command: &Command, rest: &[Word]) -> bool {
+    /// Whether the rule's `only` condition holds. `rest` are the words after the subcommands.
+    fn applies(&self, rule: &Rule, command: &SimpleCommand, rest: &[Word]) -> bool {
         let mut operands = rest.iter().filter(|word| !is_flag(&word.text));
         match rule.only {
             None => true,
@@ -264,10 +287,11 @@ impl Findings<'_> {
         }
     }
 
-    fn windows(&mut self, commands: &[Vec<String>]) {
+    /// Judges the commands of a cmd or PowerShell line, also by the rules for `windows:NAME`.
+    fn judge_windows(&mut self, commands: &[Vec<String>]) {
         self.changes = true;
         self.opaque = true;
-        self.add("host", "");
+        self.add(RuleId::Host, "");
         for words in commands {
             let mut words: Vec<Word> = words.iter().map(Word::literal).collect();
             self.strict_rules_only(&words, Verdict::Ask);
@@ -277,105 +301,17 @@ impl Findings<'_> {
     }
 }
 
-pub(super) fn text_of(words: &[Word]) -> String {
-    words
-        .iter()
-        .map(|word| word.text.as_str())
-        .collect::<Vec<_>>()
-        .join(" ")
+/// Whether a program is named by a path that need not lead to the usual program of that name.
+fn lies_elsewhere(program: &Word) -> bool {
+    let is_trusted = |folder: &&str| program.text.starts_with(folder);
+    program.text.contains('/') && !TRUSTED_FOLDERS.iter().any(is_trusted)
 }
 
+/// Whether the verdict on this program depends on its subcommand.
 fn has_strict_subcommands(program: &str) -> bool {
     [
         "git", "npm", "pnpm", "yarn", "bun", "cargo", "go", "uv", "poetry", "make",
     ]
     .contains(&program)
         || program.starts_with("pip")
-}
-
-/// An interpreter that takes its program, not just its data, from a download.
-fn runs_a_download(command: &Command) -> bool {
-    let downloads = |words: &Vec<Word>| {
-        words.iter().take(3).any(|word| {
-            ["curl", "wget", "http", "xh", "fetch"].contains(&program_name(&word.text).as_str())
-        })
-    };
-    let operand = command.words[1..]
-        .iter()
-        .position(|word| !is_flag(&word.text));
-    let from_input = operand.is_none_or(|at| {
-        let word = &command.words[at + 1];
-        word.dynamic
-            || ["-", "/dev/stdin"].contains(&word.text.as_str())
-            || command.words[1..=at].iter().any(|w| w.text == "-s")
-    });
-    from_input && command.fed_by.iter().any(downloads)
-}
-
-fn only_loopback(words: &[Word]) -> bool {
-    let host = |word: &Word| {
-        let address = word
-            .text
-            .split_once("://")
-            .map_or(word.text.as_str(), |(_, rest)| rest);
-        let authority = address.split(['/', '?']).next().unwrap_or_default();
-        let host = authority
-            .rsplit_once(':')
-            .filter(|(_, port)| !port.contains(['@', ']']));
-        host.map_or(authority, |(host, _)| host).to_owned()
-    };
-    let is_local = |word: &&Word| {
-        ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"].contains(&host(word).as_str())
-    };
-    let is_address = |(index, word): &(usize, &Word)| {
-        let after_flag = index
-            .checked_sub(1)
-            .is_some_and(|before| is_flag(&words[before].text));
-        let plain = !word.text.contains([' ', '{']) && !is_flag(&word.text);
-        is_local(word)
-            || plain && (word.text.contains("://") || !after_flag && word.text.contains('.'))
-    };
-    let mut addresses = words
-        .iter()
-        .enumerate()
-        .filter(is_address)
-        .map(|(_, word)| word)
-        .peekable();
-    addresses.peek().is_some() && addresses.all(|word| is_local(&word))
-}
-
-/// Whether a sed or awk program writes files or runs commands.
-fn has_side_effects(program: &str, arguments: &[&str]) -> bool {
-    let script_writes = |script: &str| {
-        script.split([';', '\n', '{']).any(|part| {
-            let after_address =
-                part.trim_start_matches(|c: char| c.is_ascii_digit() || " ,$!".contains(c));
-            let flags = part
-                .rsplit(['/', '|'])
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches(['g', 'p', 'I', ' ']);
-            let writes =
-                |rest: &str| rest == "e" || ["w ", "W ", "e "].iter().any(|c| rest.starts_with(c));
-            writes(after_address)
-                || writes(flags)
-                || ["/w ", "/gw ", "/e "].iter().any(|c| part.contains(c))
-        })
-    };
-    match program {
-        "sed" => arguments
-            .iter()
-            .any(|word| *word == "-f" || script_writes(word)),
-        "awk" | "gawk" => arguments.iter().any(|word| {
-            let printed = word
-                .split("print")
-                .skip(1)
-                .flat_map(|rest| rest.split([';', '}']).next());
-            *word == "-f"
-                || word.contains("system")
-                || word.contains("getline")
-                || printed.into_iter().any(|rest| rest.contains(['>', '|']))
-        }),
-        _ => false,
-    }
 }

@@ -2,17 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::Table;
-use super::rules::{self, Class, Rule};
+use super::rule_id::RuleId;
+use super::rules::{Class, Rule};
+use super::table::Table;
 use super::user_rules::{self, UserRule};
 use crate::domain::{Decision, Grant, Mode, OnAsk, Reach, Verdict};
 
 const SUBJECT_CHARS_MAX: usize = 120;
 
-pub struct Findings<'a> {
+/// The findings about one call so far. Other files of this module add the `judge_*` methods that
+/// fill it.
+pub struct RuleFindings<'a> {
     pub table: &'a Table<'a>,
     tool: &'a str,
-    found: Vec<Finding>,
+    found: Vec<RuleFinding>,
+    /// The rules' own `grants`, which hold only if no part is opaque.
     extra_grants: Vec<Grant>,
     /// Some part may change something.
     pub changes: bool,
@@ -20,15 +24,17 @@ pub struct Findings<'a> {
     pub opaque: bool,
 }
 
-struct Finding {
+/// What one rule says about one part of a call.
+struct RuleFinding {
     verdict: Verdict,
     rule: String,
     reason: String,
     class: Option<Class>,
+    /// The allow rule that would lift it, if the user's rules can.
     narrow_rule: Option<String>,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> RuleFindings<'a> {
     pub fn new(table: &'a Table<'a>, tool: &'a str) -> Self {
         Self {
             table,
@@ -41,28 +47,29 @@ impl<'a> Findings<'a> {
     }
 
     /// Records a built-in rule that none of the user's allow rules can lift.
-    pub fn add(&mut self, name: &str, subject: &str) {
-        self.push(rules::named(name), subject, None);
+    pub fn add(&mut self, id: RuleId, subject: &str) {
+        self.push(id.rule(), subject, None);
     }
 
     /// Records a built-in rule, as the user's rules for these tools amend it.
-    pub fn add_for_tool(&mut self, name: &str, tools: &[&str], subject: &str) {
+    pub fn add_for_tool(&mut self, rule: &Rule, tools: &[&str], subject: &str) {
         let narrow_rule = user_rules::exactly(tools[0], subject);
-        self.add_amended(rules::named(name), tools, subject, narrow_rule);
+        self.add_amended(rule, tools, subject, narrow_rule);
     }
 
+    /// Like `add_for_tool`. `narrow` is the allow rule that answering "always" would save.
     pub fn add_amended(&mut self, rule: &Rule, tools: &[&str], subject: &str, narrow: String) {
         self.tighten(tools, subject);
         self.extra_grants.extend(&rule.grants);
         let in_ask_mode = self.table.permissions.mode == Mode::Ask && !rule.read_only;
         let rule = if in_ask_mode && rule.decision == Verdict::Allow {
-            rules::named("ask-mode")
+            RuleId::AskMode.rule()
         } else {
             rule
         };
-        let by_name = rule.class.is_some_and(Class::needs_naming);
+        let needs_naming = rule.class.is_some_and(Class::needs_naming);
         let allowing = user_rules::matching(&self.table.permissions.allow, tools, subject)
-            .find(|allow| !by_name || allow.is_specific());
+            .find(|allow| !needs_naming || allow.is_specific());
         match allowing {
             Some(allow) if rule.decision == Verdict::Ask => {
                 self.push_users(Verdict::Allow, &allow, rule.class);
@@ -84,9 +91,10 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// Records one of the user's own rules.
     fn push_users(&mut self, verdict: Verdict, rule: &UserRule, class: Option<Class>) {
         let reason = format!("your settings list it under permissions.{verdict}");
-        self.found.push(Finding {
+        self.found.push(RuleFinding {
             verdict,
             rule: rule.to_string(),
             reason,
@@ -97,7 +105,7 @@ impl<'a> Findings<'a> {
 
     fn push(&mut self, rule: &Rule, subject: &str, narrow_rule: Option<String>) {
         let subject = &subject[..subject.floor_char_boundary(SUBJECT_CHARS_MAX)];
-        self.found.push(Finding {
+        self.found.push(RuleFinding {
             verdict: rule.decision,
             rule: rule.name.clone(),
             reason: rule.reason.replace("{}", subject),
@@ -106,31 +114,61 @@ impl<'a> Findings<'a> {
         });
     }
 
+    /// Sums the findings up in the decision about the whole call.
     pub fn conclude(mut self, reach: Reach) -> Decision {
-        let permissions = self.table.permissions;
-        if permissions.mode == Mode::ReadOnly && reach.scope().is_some() {
-            self.add("read-only-mode", "");
+        if self.table.permissions.mode == Mode::ReadOnly && reach.scope().is_some() {
+            self.add(RuleId::ReadOnlyMode, "");
         }
         // The git folder opens unasked only to a command whose every part is known.
-        let opens_git = |f: &Finding| f.verdict == Verdict::Allow && f.class == Some(Class::Git);
+        let opens_git =
+            |f: &RuleFinding| f.verdict == Verdict::Allow && f.class == Some(Class::Git);
         if self.opaque && self.table.place.in_place() && self.found.iter().any(opens_git) {
-            self.add("git-beside-unknown", "");
+            self.add(RuleId::GitBesideUnknown, "");
         }
-        let mut grants: BTreeSet<Grant> = self
-            .found
-            .iter()
-            .filter_map(|f| f.class)
-            .flat_map(Class::grants)
-            .copied()
-            .collect();
+        let grants = self.grants();
+        self.answer_asks_from_settings();
+        if self.found.is_empty() {
+            self.add(RuleId::ShellBuiltin, "");
+        }
+        let strictest = self.strictest();
+        Decision {
+            decision: strictest.verdict,
+            rule: strictest.rule.clone(),
+            reason: self.explain(strictest),
+            grants,
+            reach,
+            installs: self.found.iter().any(|f| f.class == Some(Class::Install)),
+            narrow_rules: self.narrow_rules().into_iter().collect(),
+        }
+    }
+
+    /// What the sandbox opens for the call, should it run.
+    fn grants(&self) -> BTreeSet<Grant> {
+        let mut grants: BTreeSet<Grant> = BTreeSet::new();
+        for finding in &self.found {
+            if let Some(class) = finding.class {
+                grants.extend(class.grants());
+            }
+        }
         if !self.opaque {
             grants.extend(self.extra_grants.iter());
         }
-        for finding in self.found.iter_mut().filter(|f| f.verdict == Verdict::Ask) {
-            let named = |name: &str| permissions.approve.iter().any(|approved| approved == name);
-            let by_name = named(&finding.rule) || finding.class.is_some_and(|c| named(c.into()));
-            let in_general = permissions.yes || named(self.tool);
-            if by_name || in_general && !finding.class.is_some_and(Class::needs_naming) {
+        grants
+    }
+
+    /// Allows what was approved up front, and denies the other asks if no one can answer them.
+    fn answer_asks_from_settings(&mut self) {
+        let permissions = self.table.permissions;
+        let is_approved = |name: &str| permissions.approve.iter().any(|approved| approved == name);
+        let in_general = permissions.yes || is_approved(self.tool);
+        for finding in &mut self.found {
+            if finding.verdict != Verdict::Ask {
+                continue;
+            }
+            let by_class = finding.class.is_some_and(|class| is_approved(class.into()));
+            let by_name = is_approved(&finding.rule) || by_class;
+            let needs_naming = finding.class.is_some_and(Class::needs_naming);
+            if by_name || (in_general && !needs_naming) {
                 finding.verdict = Verdict::Allow;
                 finding.reason.push_str("; approved up front");
             } else if permissions.on_ask == OnAsk::Deny {
@@ -138,35 +176,44 @@ impl<'a> Findings<'a> {
                 finding.reason.push_str("; no one is there to approve it");
             }
         }
-        if self.found.is_empty() {
-            self.add("shell-builtin", "");
-        }
-        let asks = || self.found.iter().filter(|f| f.verdict == Verdict::Ask);
-        let narrow_rules: Option<BTreeSet<_>> = asks().map(|f| f.narrow_rule.clone()).collect();
-        // Among equals, the first part that needed a grant explains the most.
-        let strictest = self
-            .found
+    }
+
+    /// Among equal verdicts, the first finding with a class explains the most.
+    fn strictest(&self) -> &RuleFinding {
+        // `max_by_key` takes the last of equals, so the search runs backwards.
+        self.found
             .iter()
             .rev()
-            .max_by_key(|f| (f.verdict, f.class.is_some()));
-        let strictest = strictest.expect("there is at least one finding");
+            .max_by_key(|finding| (finding.verdict, finding.class.is_some()))
+            .expect("there is at least one finding")
+    }
+
+    /// An ask lists every reason, as a person has to know everything that they approve.
+    fn explain(&self, strictest: &RuleFinding) -> String {
         let mut reasons = vec![strictest.reason.as_str()];
-        // A person who approves has to know everything that they approve.
         if strictest.verdict == Verdict::Ask {
-            for ask in asks() {
-                if !reasons.contains(&ask.reason.as_str()) {
-                    reasons.push(&ask.reason);
+            for finding in &self.found {
+                let reason = finding.reason.as_str();
+                if finding.verdict == Verdict::Ask && !reasons.contains(&reason) {
+                    reasons.push(reason);
                 }
             }
         }
-        Decision {
-            decision: strictest.verdict,
-            rule: strictest.rule.clone(),
-            reason: reasons.join("; "),
-            grants,
-            reach,
-            installs: self.found.iter().any(|f| f.class == Some(Class::Install)),
-            narrow_rules: narrow_rules.into_iter().flatten().collect(),
+        reasons.join("; ")
+    }
+
+    /// The allow rules that together would lift every ask. Empty if some ask has no such rule.
+    fn narrow_rules(&self) -> BTreeSet<String> {
+        let mut rules = BTreeSet::new();
+        for finding in &self.found {
+            if finding.verdict != Verdict::Ask {
+                continue;
+            }
+            let Some(rule) = &finding.narrow_rule else {
+                return BTreeSet::new();
+            };
+            rules.insert(rule.clone());
         }
+        rules
     }
 }

@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use glob::Pattern;
-
-use super::command::text_of;
-use super::findings::Findings;
-use super::paths::{Access, is_secret_name};
-use super::rules::{Operands, has, is_flag};
-use super::shell::{Command, Word};
-use super::wrappers::program_name;
+use super::arguments::{has, is_flag};
+use super::findings::RuleFindings;
+use super::paths::PathAccess;
+use super::rule_id::RuleId;
+use super::rules::Operands;
+use super::secrets::is_secret_name;
+use super::simple_command::{SimpleCommand, Word, texts_of};
 
 /// Flags whose value is not a file, for the programs that take a pattern or a message.
 const TEXT_FLAGS: &[&str] = &[
@@ -39,59 +38,33 @@ const OUTPUT_FLAGS: &[(&str, &[&str])] = &[
     ("git", &["--output"]),
 ];
 
-impl Findings<'_> {
-    pub(super) fn operands(&mut self, role: Operands, command: &Command, words: &[Word]) {
-        let takes_pattern = matches!(role, Operands::PatternThenRead | Operands::PatternThenWrite);
-        let mut files = Vec::new();
-        let mut flags_ended = false;
-        let mut pattern_pending = takes_pattern;
-        let mut words = words.iter();
-        while let Some(word) = words.next() {
-            let text = word.text.as_str();
-            if flags_ended || !is_flag(text) {
-                // BSD sed takes an empty suffix after -i.
-                if !text.is_empty() && !std::mem::take(&mut pattern_pending) {
-                    files.push(word.clone());
-                }
-            } else if text == "--" {
-                flags_ended = true;
-            } else if (takes_pattern || role == Operands::Read) && TEXT_FLAGS.contains(&text) {
-                pattern_pending &= !["-e", "--expression", "--regexp"].contains(&text);
-                // Some programs use the same letter as a switch.
-                if takes_pattern || words.len() > 1 {
-                    words.next();
-                }
-            } else if takes_pattern && text == "-f" {
-                pattern_pending = false;
-            } else if role == Operands::Read
-                && let Some((_, value)) = text.split_once('=')
-            {
-                files.push(Word {
-                    text: value.into(),
-                    ..*word
-                });
-            }
-        }
-        let last = files.len().saturating_sub(1);
-        let into_folder = command
-            .words
-            .iter()
-            .any(|w| w.text == "-t" || w.text.starts_with("--target"));
+impl RuleFindings<'_> {
+    /// Judges the files among `words`, with which the command does what `role` says.
+    pub(super) fn judge_operands(
+        &mut self,
+        role: Operands,
+        command: &SimpleCommand,
+        words: &[Word],
+    ) {
+        let files = files_among(words, role);
+        let names_a_target = |word: &Word| word.text == "-t" || word.text.starts_with("--target");
+        let has_target_flag = command.words.iter().any(names_a_target);
         for (index, file) in files.iter().enumerate() {
-            let target = index == last && index > 0 && !into_folder;
-            let accesses: &[Access] = match role {
+            // Where a copy or a move goes.
+            let is_target = index > 0 && index + 1 == files.len() && !has_target_flag;
+            let accesses: &[PathAccess] = match role {
                 Operands::Data => &[],
-                Operands::Read | Operands::PatternThenRead => &[Access::Read],
-                Operands::Write | Operands::PatternThenWrite => &[Access::Write],
-                Operands::Delete => &[Access::Delete],
-                Operands::Copy | Operands::Move if target => &[Access::Write],
-                Operands::Copy => &[Access::Read],
-                Operands::Move => &[Access::Read, Access::Write],
+                Operands::Read | Operands::PatternThenRead => &[PathAccess::Read],
+                Operands::Write | Operands::PatternThenWrite => &[PathAccess::Write],
+                Operands::Delete => &[PathAccess::Delete],
+                Operands::Copy | Operands::Move if is_target => &[PathAccess::Write],
+                Operands::Copy => &[PathAccess::Read],
+                Operands::Move => &[PathAccess::Read, PathAccess::Write],
             };
             for access in accesses {
-                self.operand(file, command, *access);
+                self.judge_word(file, command, *access);
             }
-            if target
+            if is_target
                 && role == Operands::Move
                 && let Some(cwd) = &command.scope.cwd
             {
@@ -101,21 +74,17 @@ impl Findings<'_> {
                 });
             }
         }
-        if matches!(role, Operands::Copy | Operands::Move) && !into_folder {
+        if matches!(role, Operands::Copy | Operands::Move) && !has_target_flag {
             self.judge_transfer(role, command, &files);
         }
         if role == Operands::PatternThenRead && !self.table.disk.contained() {
-            self.recursive_search(command, &files);
+            self.judge_recursive_search(command, &files);
         }
     }
 
     /// Without a sandbox to hide them, `grep -r` reads the secret files that it comes across.
-    pub(super) fn recursive_search(&mut self, command: &Command, folders: &[Word]) {
-        let arguments: Vec<&str> = command
-            .words
-            .iter()
-            .map(|word| word.text.as_str())
-            .collect();
+    fn judge_recursive_search(&mut self, command: &SimpleCommand, folders: &[Word]) {
+        let arguments = texts_of(&command.words);
         let flags: &[&str] = if arguments[0].ends_with("grep") {
             &["-r", "-R", "--recursive"]
         } else {
@@ -129,109 +98,101 @@ impl Findings<'_> {
         }
         let here = [Word::literal(".")];
         for folder in if folders.is_empty() { &here } else { folders } {
-            let ignored = self
-                .table
-                .disk
-                .ignored(&self.table.disk.resolve(&cwd.join(&folder.text)));
+            let real = self.table.disk.resolve(&cwd.join(&folder.text));
+            let ignored = self.table.disk.ignored(&real);
             if let Some(secret) = ignored.iter().find(|path| is_secret_name(path)) {
-                self.judge_operand(secret, cwd, Access::Read);
+                self.judge_operand(secret, cwd, PathAccess::Read);
             }
         }
     }
 
-    pub(super) fn operand(&mut self, word: &Word, command: &Command, access: Access) {
-        // `git show REV:PATH` and `curl -d @PATH` read files too.
-        let text = match access {
-            Access::Read => word.text.rsplit([':', '@']).next().unwrap_or_default(),
-            _ => &word.text,
-        };
-        if access == Access::Read && (text.contains(['\n', '(', ';']) || word.text.contains("://"))
-        {
-            return;
+    /// Judges the paths that one word of the command stands for.
+    pub(super) fn judge_word(&mut self, word: &Word, command: &SimpleCommand, access: PathAccess) {
+        let mut text = word.text.as_str();
+        if access == PathAccess::Read {
+            // `git show REV:PATH` and `curl -d @PATH` read files too.
+            text = text.rsplit([':', '@']).next().unwrap_or_default();
+            let is_code_or_url = text.contains(['\n', '(', ';']) || word.text.contains("://");
+            if is_code_or_url {
+                return;
+            }
         }
         let path = Path::new(text);
-        let cwd = command
-            .scope
-            .cwd
-            .as_deref()
-            .or(path.is_absolute().then_some(Path::new("/")));
-        let (Some(cwd), false) = (cwd, word.dynamic) else {
-            return self.unknown_operand(word, cwd, access);
+        let cwd = match &command.scope.cwd {
+            Some(cwd) => cwd.as_path(),
+            None if path.is_absolute() => Path::new("/"),
+            None => return self.judge_unknown_word(word, None, access),
         };
-        let mut paths = if word.glob {
+        if word.dynamic {
+            return self.judge_unknown_word(word, Some(cwd), access);
+        }
+        let matches = if word.glob {
             self.table.disk.expand(&cwd.join(path))
         } else {
             Vec::new()
         };
-        // Keep each match as relative as the pattern was.
-        if path.is_relative() {
-            for found in &mut paths {
-                *found = found.strip_prefix(cwd).map_or(found.clone(), PathBuf::from);
-            }
-        }
-        if paths.is_empty() {
-            paths.push(path.into());
-        }
-        for path in &paths {
+        if matches.is_empty() {
             self.judge_operand(path, cwd, access);
         }
+        for found in &matches {
+            // Keep each match as relative as the pattern was.
+            let written = match found.strip_prefix(cwd) {
+                Ok(relative) if path.is_relative() => relative,
+                _ => found.as_path(),
+            };
+            self.judge_operand(written, cwd, access);
+        }
     }
 
-    fn unknown_operand(&mut self, word: &Word, cwd: Option<&Path>, access: Access) {
-        // The folder before the first unknown part is still worth judging.
-        let known = word
-            .text
-            .split(['$', '`'])
-            .next()
-            .and_then(|start| start.rsplit_once('/'));
-        let folder = known
-            .zip(cwd)
-            .map(|((folder, _), cwd)| (PathBuf::from(format!("{folder}/?")), cwd));
-        if access == Access::Read {
-            return self.judge_operand(
-                Path::new(&word.text),
-                cwd.unwrap_or(Path::new("/")),
-                access,
-            );
+    /// Judges a path that is known only when the command runs.
+    fn judge_unknown_word(&mut self, word: &Word, cwd: Option<&Path>, access: PathAccess) {
+        if access == PathAccess::Read {
+            let cwd = cwd.unwrap_or(Path::new("/"));
+            return self.judge_operand(Path::new(&word.text), cwd, access);
         }
         self.changes = true;
-        if let Some((path, cwd)) = &folder {
-            self.judge_operand(path, cwd, Access::Write);
+        // The folder before the first unknown part is still worth judging.
+        let known_start = word.text.split(['$', '`']).next().unwrap_or_default();
+        let mut in_scratch = false;
+        if let Some((folder, _)) = known_start.rsplit_once('/')
+            && let Some(cwd) = cwd
+        {
+            let path = PathBuf::from(format!("{folder}/?"));
+            self.judge_operand(&path, cwd, PathAccess::Write);
+            in_scratch = self
+                .table
+                .scratch
+                .iter()
+                .any(|scratch| path.starts_with(scratch));
         }
-        let in_scratch =
-            folder.is_some_and(|(path, _)| self.table.scratch.iter().any(|s| path.starts_with(s)));
-        let contained = self.table.disk.contained();
-        if !contained || access == Access::Delete && !in_scratch {
-            self.add("unknown-target", &word.text);
+        if !self.table.disk.contained() || (access == PathAccess::Delete && !in_scratch) {
+            self.add(RuleId::UnknownTarget, &word.text);
         }
     }
 
-    pub(super) fn outputs(&mut self, program: &str, command: &Command) {
-        let flags = OUTPUT_FLAGS
-            .iter()
-            .filter(|(name, _)| *name == program)
-            .flat_map(|(_, f)| *f);
-        for flag in flags {
-            for (index, word) in command.words.iter().enumerate() {
-                let value = match word.text.strip_prefix(flag) {
-                    Some("") => command.words.get(index + 1).cloned(),
-                    Some(rest) if rest.starts_with('=') || flag.len() == 2 && is_flag(flag) => {
-                        Some(Word {
-                            text: rest.trim_start_matches('=').into(),
-                            ..*word
-                        })
-                    }
-                    _ => None,
-                };
-                if let Some(value) = value.filter(|value| value.text != "-") {
-                    self.operand(&value, command, Access::Write);
+    /// Judges the files that flags such as `sort -o` write to.
+    pub(super) fn judge_output_flags(&mut self, program: &str, command: &SimpleCommand) {
+        let Some((_, flags)) = OUTPUT_FLAGS.iter().find(|(name, _)| *name == program) else {
+            return;
+        };
+        for flag in *flags {
+            for index in 0..command.words.len() {
+                if let Some(value) = flag_value(&command.words, index, flag)
+                    && value.text != "-"
+                {
+                    self.judge_word(&value, command, PathAccess::Write);
                 }
             }
         }
     }
 
     /// A command that may change things is judged by where it runs, too.
-    pub(super) fn working_folder(&mut self, program: &str, command: &Command, arguments: &[&str]) {
+    pub(super) fn judge_working_folder(
+        &mut self,
+        program: &str,
+        command: &SimpleCommand,
+        arguments: &[&str],
+    ) {
         let place = self.table.place;
         let Some(cwd) = &command.scope.cwd else {
             return;
@@ -240,83 +201,64 @@ impl Findings<'_> {
             && arguments.contains(&"config")
             && (has(arguments, "--global") || has(arguments, "--system"))
         {
-            self.add("write-outside", "~/.gitconfig");
+            self.add(RuleId::WriteOutside, "~/.gitconfig");
         } else if !cwd.starts_with(&place.workdir)
             && (program == "git" || cwd.starts_with(&place.origin))
         {
-            self.judge_operand(cwd, cwd, Access::Write);
+            self.judge_operand(cwd, cwd, PathAccess::Write);
         }
     }
+}
 
-    pub(super) fn find(&mut self, command: &Command, depth: usize) {
-        let words = &command.words[1..];
-        let is_expression = |word: &Word| {
-            word.text.starts_with(['-', '(', '!'])
-                && !["-L", "-H", "-P"].contains(&word.text.as_str())
-        };
-        let (roots, expression) =
-            words.split_at(words.iter().position(is_expression).unwrap_or(words.len()));
-        let here = [Word::literal(".")];
-        let roots = if roots.is_empty() { &here } else { roots };
-        let mut deletes = expression.iter().any(|word| word.text == "-delete");
-        let is_action =
-            |word: &Word| ["-exec", "-execdir", "-ok", "-okdir"].contains(&word.text.as_str());
-        for action in expression.split(is_action).skip(1) {
-            let inner = action
-                .iter()
-                .take_while(|word| word.text != ";" && word.text != "+");
-            deletes |= action.first().is_some_and(|word| {
-                ["rm", "shred", "unlink"].contains(&program_name(&word.text).as_str())
+/// The words that name files, without the flags and without the pattern of a search.
+fn files_among(words: &[Word], role: Operands) -> Vec<Word> {
+    let takes_pattern = matches!(role, Operands::PatternThenRead | Operands::PatternThenWrite);
+    let mut files = Vec::new();
+    let mut flags_ended = false;
+    let mut pattern_pending = takes_pattern;
+    let mut words = words.iter();
+    while let Some(word) = words.next() {
+        let text = word.text.as_str();
+        if flags_ended || !is_flag(text) {
+            // BSD sed takes an empty suffix after -i.
+            if !text.is_empty() && !std::mem::take(&mut pattern_pending) {
+                files.push(word.clone());
+            }
+        } else if text == "--" {
+            flags_ended = true;
+        } else if (takes_pattern || role == Operands::Read) && TEXT_FLAGS.contains(&text) {
+            pattern_pending &= !["-e", "--expression", "--regexp"].contains(&text);
+            // Some programs use the same letter as a switch.
+            if takes_pattern || words.len() > 1 {
+                words.next();
+            }
+        } else if takes_pattern && text == "-f" {
+            pattern_pending = false;
+        } else if role == Operands::Read
+            && let Some((_, value)) = text.split_once('=')
+        {
+            files.push(Word {
+                text: value.into(),
+                ..*word
             });
-            for root in roots {
-                let fill = |word: &Word| Word {
-                    text: word.text.replace("{}", &format!("{}/found", root.text)),
-                    dynamic: word.dynamic || root.dynamic && word.text.contains("{}"),
-                    glob: false,
-                };
-                self.command(
-                    Command {
-                        words: inner.clone().map(fill).collect(),
-                        ..command.clone()
-                    },
-                    depth + 1,
-                );
-            }
-        }
-        if deletes {
-            self.find_deletes(command, roots, expression);
         }
     }
+    files
+}
 
-    fn find_deletes(&mut self, command: &Command, roots: &[Word], expression: &[Word]) {
-        let negated = expression
-            .iter()
-            .any(|word| word.text == "!" || word.text == "-not");
-        let names = expression
-            .windows(2)
-            .filter(|pair| pair[0].text == "-name" && !negated);
-        let names: Vec<Pattern> = names.flat_map(|pair| Pattern::new(&pair[1].text)).collect();
-        let affected = |path: &Path| {
-            names.is_empty()
-                || path.iter().any(|part| {
-                    names
-                        .iter()
-                        .any(|name| name.matches(&part.to_string_lossy()))
-                })
-        };
-        self.add_for_tool("delete", &["shell"], &text_of(&command.words));
-        for root in roots {
-            self.operand(
-                &Word {
-                    text: format!("{}/found", root.text),
-                    ..*root
-                },
-                command,
-                Access::Delete,
-            );
-            if let Some(cwd) = &command.scope.cwd {
-                self.judge_unsaved(&self.table.disk.resolve(&cwd.join(&root.text)), affected);
-            }
-        }
+/// The value of `flag`, if the word at `index` is that flag: `-o x`, `-ox` or `--output=x`.
+fn flag_value(words: &[Word], index: usize, flag: &str) -> Option<Word> {
+    let word = &words[index];
+    let rest = word.text.strip_prefix(flag)?;
+    if rest.is_empty() {
+        return words.get(index + 1).cloned();
     }
+    let is_short = flag.len() == 2 && is_flag(flag);
+    if !rest.starts_with('=') && !is_short {
+        return None;
+    }
+    Some(Word {
+        text: rest.trim_start_matches('=').into(),
+        ..*word
+    })
 }

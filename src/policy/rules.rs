@@ -5,20 +5,23 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use strum::IntoEnumIterator;
 
+use super::arguments::{fits, has, is_flag};
 use crate::domain::{Grant, Verdict};
 
+/// The whole of `rules.toml`.
 #[derive(Deserialize)]
-struct File {
+struct RuleFile {
     rule: Vec<Rule>,
 }
 
+/// In the order of the file: the first rule that covers a command applies.
 pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    toml::from_str::<File>(include_str!("rules.toml"))
+    toml::from_str::<RuleFile>(include_str!("rules.toml"))
         .expect("tests load the rules")
         .rule
 });
 
-/// `rules.toml` explains the fields.
+/// One built-in rule. The head of `rules.toml` explains the fields.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
@@ -47,9 +50,11 @@ pub struct Rule {
     pub examples: Vec<String>,
 }
 
+/// A further condition under which a rule covers a command.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Only {
+    /// The run works in the user's checkout, not in a worktree.
     InPlace,
     /// No operand follows the subcommand.
     Bare,
@@ -75,11 +80,11 @@ pub enum Operands {
     Move,
 }
 
-/// The names that `--approve` takes.
+/// A group of rules that `--approve` can name at once.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::IntoStaticStr, strum::EnumIter)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Class {
+pub(crate) enum Class {
     Network,
     Install,
     Push,
@@ -94,11 +99,12 @@ pub enum Class {
 }
 
 impl Class {
-    /// `--yes` does not cover these.
+    /// Whether an approval has to name the class or its rule. `--yes` does not cover these.
     pub fn needs_naming(self) -> bool {
         matches!(self, Self::Push | Self::Publish | Self::Secrets)
     }
 
+    /// What the sandbox opens for a call of this class.
     pub fn grants(self) -> &'static [Grant] {
         match self {
             Self::Network | Self::Install => &[Grant::Network],
@@ -111,14 +117,7 @@ impl Class {
     }
 }
 
-pub fn named(name: &str) -> &'static Rule {
-    RULES
-        .iter()
-        .find(|rule| rule.name == name)
-        .expect("the code names only rules that exist")
-}
-
-/// Classes, then the rules that ask.
+/// The names that `--approve` takes: the classes, then the rules that ask.
 pub fn approvable_names() -> impl Iterator<Item = &'static str> {
     let asking = RULES.iter().filter(|rule| rule.decision == Verdict::Ask);
     Class::iter()
@@ -138,61 +137,34 @@ pub fn built_in() -> impl Iterator<Item = (&'static str, Verdict, Option<&'stati
     })
 }
 
-pub fn is_flag(word: &str) -> bool {
-    word.len() > 1 && word.starts_with('-')
-}
-
-/// `*` at either end stands for any text.
-fn fits(pattern: &str, word: &str) -> bool {
-    match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
-        (Some(rest), _) => rest
-            .strip_suffix('*')
-            .map_or(word.ends_with(rest), |m| word.contains(m)),
-        (_, Some(start)) => word.starts_with(start),
-        _ => pattern == word,
-    }
-}
-
-/// Finds `-f` in `-xfd`, and `--force` in `--force=1` and in the abbreviation `--forc`.
-pub fn has(arguments: &[&str], wanted: &str) -> bool {
-    let letter = wanted
-        .strip_prefix('-')
-        .filter(|rest| rest.len() == 1 && *rest != "-");
-    arguments
-        .iter()
-        .any(|argument| match (letter, argument.strip_prefix('-')) {
-            (Some(letter), Some(cluster)) => cluster
-                .split(|c: char| !c.is_ascii_alphanumeric())
-                .next()
-                .is_some_and(|c| c.contains(letter)),
-            (None, Some(_)) if wanted.starts_with("--") => {
-                let name = argument.split('=').next().unwrap_or(argument);
-                fits(wanted, name) || name.len() > 5 && wanted.starts_with(name)
-            }
-            _ => fits(wanted, argument),
-        })
-}
-
 impl Rule {
     /// How many of the arguments the subcommands take up, if the rule covers the command.
     pub fn covers(&self, program: &str, arguments: &[&str]) -> Option<usize> {
-        let taken = self.commands.iter().find_map(|command| {
-            let mut words = command.split(' ');
-            words
-                .next()?
-                .split('|')
-                .any(|name| fits(name, program))
-                .then_some(())?;
-            let mut taken = 0;
-            for choices in words {
-                taken = self.find_subcommand(choices, arguments, taken)?;
-            }
-            Some(taken)
-        })?;
-        let any = |wanted: &[String]| wanted.iter().any(|wanted| has(arguments, wanted));
-        ((self.with.is_empty() || any(&self.with)) && !any(&self.without)).then_some(taken)
+        let mut patterns = self.commands.iter();
+        let taken = patterns.find_map(|pattern| self.match_pattern(pattern, program, arguments))?;
+        let has_any = |words: &[String]| words.iter().any(|wanted| has(arguments, wanted));
+        let lacks_a_required_word = !self.with.is_empty() && !has_any(&self.with);
+        if lacks_a_required_word || has_any(&self.without) {
+            return None;
+        }
+        Some(taken)
     }
 
+    /// Like `covers`, for one entry of `commands` such as `git lfs|subtree push`.
+    fn match_pattern(&self, pattern: &str, program: &str, arguments: &[&str]) -> Option<usize> {
+        let mut words = pattern.split(' ');
+        let programs = words.next()?;
+        if !programs.split('|').any(|name| fits(name, program)) {
+            return None;
+        }
+        let mut taken = 0;
+        for choices in words {
+            taken = self.find_subcommand(choices, arguments, taken)?;
+        }
+        Some(taken)
+    }
+
+    /// The index just past the next subcommand, if that is one of the `|`-separated `choices`.
     fn find_subcommand(&self, choices: &str, arguments: &[&str], from: usize) -> Option<usize> {
         // A word after a flag may be that flag's value. Looking past it errs toward strictness,
         // which only a rule that restricts may do.

@@ -1,69 +1,19 @@
 //! Flattens a bash script into its simple commands, following `cd` and plain variables.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-
 use tree_sitter::{Node, Parser};
 
-use super::normalize;
+use super::arguments::is_flag;
+use super::simple_command::{ShellScope, SimpleCommand, Word, texts_of};
 
 pub const SCRIPT_BYTES_MAX: usize = 120_000;
 const NESTING_MAX: usize = 200;
+/// The most words that one word may stand for, and the most commands remembered as feeding another.
 const EXPANSIONS_MAX: usize = 64;
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Word {
-    pub text: String,
-    /// Part of it is known only when the command runs.
-    pub dynamic: bool,
-    pub glob: bool,
-}
-
-impl Word {
-    pub fn literal(text: impl Into<String>) -> Self {
-        Self {
-            text: text.into(),
-            ..Self::default()
-        }
-    }
-
-    pub fn unknown(text: &str) -> Self {
-        Self {
-            dynamic: true,
-            ..Self::literal(text)
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Command {
-    pub words: Vec<Word>,
-    /// The variables set for it.
-    pub assigned: Vec<String>,
-    pub reads: Vec<Word>,
-    pub writes: Vec<Word>,
-    /// A here-document or here-string.
-    pub input: Option<Word>,
-    /// The commands whose output reaches its input or its arguments.
-    pub fed_by: Vec<Vec<Word>>,
-    pub scope: Scope,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    /// `None` after a `cd` to an unknown place.
-    pub cwd: Option<PathBuf>,
-    pub variables: HashMap<String, Vec<Word>>,
-}
-
 /// `None` if the script does not parse or is beyond the limits.
-pub fn parse(script: &str, scope: &Scope) -> Option<Vec<Command>> {
+pub fn parse(script: &str, scope: &ShellScope) -> Option<Vec<SimpleCommand>> {
     // The grammar reads a line continuation inside a word as a space, and bash as nothing.
-    let splits_word = script.match_indices("\\\n").any(|(at, _)| {
-        let solid = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '-');
-        solid(script[..at].chars().next_back()) && solid(script[at + 2..].chars().next())
-    });
-    let script = if splits_word {
+    let script = if continues_inside_a_word(script) {
         &script.replace("\\\n", "")
     } else {
         script
@@ -75,9 +25,10 @@ pub fn parse(script: &str, scope: &Scope) -> Option<Vec<Command>> {
     parser
         .set_language(&tree_sitter_bash::LANGUAGE.into())
         .ok()?;
-    let tree = parser
-        .parse(script, None)
-        .filter(|tree| !tree.root_node().has_error())?;
+    let tree = parser.parse(script, None)?;
+    if tree.root_node().has_error() {
+        return None;
+    }
     let mut walker = Walker {
         script,
         commands: Vec::new(),
@@ -88,10 +39,19 @@ pub fn parse(script: &str, scope: &Scope) -> Option<Vec<Command>> {
     Some(walker.commands)
 }
 
+fn continues_inside_a_word(script: &str) -> bool {
+    let is_in_a_word = |c: char| c.is_alphanumeric() || c == '-';
+    script.match_indices("\\\n").any(|(at, _)| {
+        script[..at].ends_with(is_in_a_word) && script[at + 2..].starts_with(is_in_a_word)
+    })
+}
+
+/// Walks the syntax tree in the order in which bash would run it. A method returns `None` when the
+/// script cannot be followed, which makes all of it unparsable.
 struct Walker<'a> {
     script: &'a str,
-    commands: Vec<Command>,
-    scope: Scope,
+    commands: Vec<SimpleCommand>,
+    scope: ShellScope,
     depth: usize,
 }
 
@@ -119,15 +79,15 @@ impl<'a> Walker<'a> {
             "redirected_statement" => self.redirected(node)?,
             "variable_assignment" => {
                 let name = self.assign(node)?;
-                self.push(Command {
+                self.push(SimpleCommand {
                     assigned: vec![name],
-                    ..Command::default()
+                    ..SimpleCommand::default()
                 });
             }
             "pipeline" => self.pipeline(node, self.commands.len())?,
             "subshell" | "command_substitution" | "process_substitution" => self.subshell(node)?,
             "file_redirect" => {
-                let mut command = Command::default();
+                let mut command = SimpleCommand::default();
                 self.redirect(node, &mut command)?;
                 self.push(command);
             }
@@ -147,8 +107,8 @@ impl<'a> Walker<'a> {
         Some(())
     }
 
-    fn push(&mut self, command: Command) {
-        self.commands.push(Command {
+    fn push(&mut self, command: SimpleCommand) {
+        self.commands.push(SimpleCommand {
             scope: self.scope.clone(),
             ..command
         });
@@ -163,6 +123,7 @@ impl<'a> Walker<'a> {
         Some(())
     }
 
+    /// The words of the latest commands, from the one at index `first` on.
     fn words_since(&self, first: usize) -> Vec<Vec<Word>> {
         let recent = self.commands[first..]
             .iter()
@@ -172,6 +133,7 @@ impl<'a> Walker<'a> {
         recent.map(|command| command.words.clone()).collect()
     }
 
+    /// Each stage is fed by the commands from index `first` on.
     fn pipeline(&mut self, node: Node, first: usize) -> Option<()> {
         for stage in children(node) {
             let outer = self.scope.clone();
@@ -191,7 +153,7 @@ impl<'a> Walker<'a> {
 
     fn command(&mut self, node: Node) -> Option<()> {
         let first = self.commands.len();
-        let mut command = Command::default();
+        let mut command = SimpleCommand::default();
         for child in children(node) {
             match child.kind() {
                 "variable_assignment" => {
@@ -213,36 +175,26 @@ impl<'a> Walker<'a> {
 
     /// Tracks what a builtin does to the scope.
     fn follow(&mut self, words: &[Word]) {
-        let operands = || {
-            words
-                .iter()
-                .skip(1)
-                .filter(|word| !super::rules::is_flag(&word.text))
+        let Some((builtin, arguments)) = words.split_first() else {
+            return;
         };
-        match words.first().map(|word| word.text.as_str()) {
-            Some("cd" | "pushd") => {
+        let mut operands = arguments.iter().filter(|word| !is_flag(&word.text));
+        match builtin.text.as_str() {
+            "cd" | "pushd" => {
                 let home = self
                     .scope
                     .variables
                     .get("HOME")
                     .and_then(|home| home.first());
-                let target = operands()
-                    .next()
-                    .or(home)
-                    .filter(|w| !w.dynamic && w.text != "-");
-                self.scope.cwd = target.and_then(|target| {
-                    let target = Path::new(&target.text);
-                    let base = if target.is_absolute() {
-                        target
-                    } else {
-                        self.scope.cwd.as_ref()?
-                    };
-                    Some(normalize(&base.join(target)))
-                });
+                match operands.next().or(home).cloned() {
+                    Some(target) if target.text != "-" => self.scope.change_dir(&target),
+                    _ => self.scope.cwd = None,
+                }
             }
-            Some("popd") => self.scope.cwd = None,
-            Some("read" | "mapfile" | "printf" | "getopts") => {
-                for name in operands() {
+            "popd" => self.scope.cwd = None,
+            // These can set the variables that they name.
+            "read" | "mapfile" | "printf" | "getopts" => {
+                for name in operands {
                     self.scope.variables.remove(&name.text);
                 }
             }
@@ -250,6 +202,7 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// Records a variable's value, and returns its name.
     fn assign(&mut self, node: Node) -> Option<String> {
         let name = self.text(node.child_by_field_name("name")?).to_owned();
         let mut values = self.words(&field(node, "value"))?;
@@ -262,6 +215,7 @@ impl<'a> Walker<'a> {
         Some(name)
     }
 
+    /// A statement with redirections, which are put on its last command.
     fn redirected(&mut self, node: Node) -> Option<()> {
         let first = self.commands.len();
         let body = node.child_by_field_name("body");
@@ -269,7 +223,7 @@ impl<'a> Walker<'a> {
             self.statement(body)?;
         }
         if self.commands.len() == first {
-            self.push(Command::default());
+            self.push(SimpleCommand::default());
         }
         let last = self.commands.len() - 1;
         let mut command = std::mem::take(&mut self.commands[last]);
@@ -294,7 +248,8 @@ impl<'a> Walker<'a> {
         Some(())
     }
 
-    fn redirect(&mut self, node: Node, command: &mut Command) -> Option<()> {
+    /// Adds one redirection's file to what the command reads or writes.
+    fn redirect(&mut self, node: Node, command: &mut SimpleCommand) -> Option<()> {
         let targets: Vec<_> = children(node)
             .into_iter()
             .filter(|c| c.kind() != "file_descriptor")
@@ -304,12 +259,12 @@ impl<'a> Walker<'a> {
         };
         let words = self.word(*target)?;
         let operator = self.script[node.start_byte()..target.start_byte()].trim();
-        let duplicates = operator.ends_with('&')
+        let copies_a_descriptor = operator.ends_with('&')
             && words
                 .iter()
                 .all(|w| w.text.parse::<u8>().is_ok() || w.text == "-");
         match operator {
-            _ if duplicates => {}
+            _ if copies_a_descriptor => {}
             _ if operator.ends_with("<<<") => command.input = words.into_iter().next(),
             _ if operator.contains('>') => command.writes.extend(words),
             _ => command.reads.extend(words),
@@ -320,7 +275,11 @@ impl<'a> Walker<'a> {
     }
 
     /// Returns the statements that the grammar nests in the here-document's first line.
-    fn heredoc<'t>(&mut self, node: Node<'t>, command: &mut Command) -> Option<Vec<Node<'t>>> {
+    fn heredoc<'t>(
+        &mut self,
+        node: Node<'t>,
+        command: &mut SimpleCommand,
+    ) -> Option<Vec<Node<'t>>> {
         let mut quoted = false;
         let mut after = field(node, "right");
         command.words.extend(self.words(&field(node, "argument"))?);
@@ -331,19 +290,10 @@ impl<'a> Walker<'a> {
                 "pipeline" if !after.contains(&child) => after.push(child),
                 "heredoc_body" => {
                     let body = self.text(child);
-                    let live = if quoted {
-                        String::new()
-                    } else {
-                        body.replace("\\\\", "")
-                            .replace("\\`", "")
-                            .replace("\\$", "")
-                    };
                     let before = self.commands.len();
                     self.statement(child)?;
-                    // The grammar misses some substitutions in a here-document.
-                    if live.contains('`')
-                        || live.replace("$((", "").contains("$(") && self.commands.len() == before
-                    {
+                    let found_commands = self.commands.len() > before;
+                    if !quoted && hides_a_substitution(body, found_commands) {
                         return None;
                     }
                     command.input = Some(Word::literal(body));
@@ -355,66 +305,66 @@ impl<'a> Walker<'a> {
     }
 
     fn words(&mut self, nodes: &[Node]) -> Option<Vec<Word>> {
-        let words: Option<Vec<_>> = nodes.iter().map(|node| self.word(*node)).collect();
-        Some(words?.concat())
+        let mut words = Vec::new();
+        for node in nodes {
+            words.extend(self.word(*node)?);
+        }
+        Some(words)
     }
 
     /// One word of the script can stand for several: through braces, or a loop's variable.
     fn word(&mut self, node: Node) -> Option<Vec<Word>> {
         let mut words = self.expand(node)?;
         let source = self.text(node);
-        if source.starts_with("~/") || source == "~" {
-            let home = self.variable("HOME", "~");
-            for word in &mut words {
-                word.text.replace_range(..1, &home[0].text);
-            }
-        } else if source.starts_with('~') {
-            for word in &mut words {
-                word.text.replace_range(..1, "/home/");
-            }
-        }
-        let parts = if node.kind() == "command_name" {
-            children(children(node)[0])
-        } else {
-            children(node)
-        };
-        if parts
-            .iter()
-            .any(|part| part.kind() == "word" && self.text(*part) == "{")
-        {
+        self.expand_tilde(source, &mut words);
+        if self.has_braces(node) {
             words = words
                 .into_iter()
                 .flat_map(|word| expand_braces(word, 0))
                 .collect();
         }
-        if matches!(
+        let may_be_a_variable = matches!(
             node.kind(),
             "simple_expansion" | "expansion" | "command_name"
-        ) && source.starts_with('$')
-        {
-            let split = |word: &Word| -> Vec<Word> {
-                word.text
-                    .split_whitespace()
-                    .map(|text| Word {
-                        text: text.into(),
-                        ..*word
-                    })
-                    .collect()
-            };
-            words = words
-                .iter()
-                .flat_map(|w| if w.dynamic { vec![w.clone()] } else { split(w) })
-                .collect();
+        );
+        if may_be_a_variable && source.starts_with('$') {
+            words = split_at_spaces(words);
         }
         Some(words)
     }
 
+    /// `source` is the word as the script has it, where a quoted `~` is no tilde.
+    fn expand_tilde(&self, source: &str, words: &mut [Word]) {
+        if source.starts_with("~/") || source == "~" {
+            let home = self.variable("HOME", "~");
+            for word in words {
+                word.text.replace_range(..1, &home[0].text);
+            }
+        } else if source.starts_with('~') {
+            for word in words {
+                word.text.replace_range(..1, "/home/");
+            }
+        }
+    }
+
+    fn has_braces(&self, node: Node) -> bool {
+        let parts = if node.kind() == "command_name" {
+            children(children(node)[0])
+        } else {
+            children(node)
+        };
+        parts
+            .iter()
+            .any(|part| part.kind() == "word" && self.text(*part) == "{")
+    }
+
+    /// The values of a word, with quotes removed and variables filled in. Commands that it
+    /// substitutes are recorded on the way.
     fn expand(&mut self, node: Node) -> Option<Vec<Word>> {
         let text = self.text(node);
         let word = match node.kind() {
             "word" | "number" if node.named_child_count() == 0 => Word {
-                text: shlex::split(&format!("x{text}"))
-                    .map_or(text.into(), |w| w.join(" ")[1..].into()),
+                text: unescape_bare(text),
                 glob: text.contains(['*', '?', '[']),
                 dynamic: false,
             },
@@ -443,41 +393,29 @@ impl<'a> Walker<'a> {
 
     /// Concatenates the parts of a word, with the plain text between them.
     fn join(&mut self, node: Node) -> Option<Vec<Word>> {
-        let quote = usize::from(node.kind() == "string");
+        let quote_bytes = usize::from(node.kind() == "string");
         let mut words = vec![Word::default()];
-        let mut done = node.start_byte() + quote;
-        let mut append = |parts: &[Word]| {
-            let joined = words.iter().flat_map(|start| {
-                parts.iter().map(move |part| Word {
-                    text: format!("{}{}", start.text, part.text),
-                    dynamic: start.dynamic || part.dynamic,
-                    glob: start.glob || part.glob,
-                })
-            });
-            words = joined.take(EXPANSIONS_MAX + 1).collect();
-        };
-        let plain = |text: &str| {
-            let unquoted = shlex::split(&format!("\"{text}\"")).and_then(|w| w.into_iter().next());
-            [Word::literal(unquoted.unwrap_or_else(|| text.to_owned()))]
-        };
-        for child in children(node)
-            .into_iter()
-            .filter(|child| child.kind() != "string_content")
-        {
+        let mut done = node.start_byte() + quote_bytes;
+        for child in children(node) {
+            if child.kind() == "string_content" {
+                continue;
+            }
             // An expansion's node can begin with the spaces before it.
             let start = child.end_byte() - self.text(child).trim_start().len();
-            append(&plain(self.script.get(done..start)?));
-            append(&self.expand(child)?);
+            let between = unescape_quoted(self.script.get(done..start)?);
+            words = append_each(&words, &[between]);
+            words = append_each(&words, &self.expand(child)?);
             done = child.end_byte();
         }
-        append(&plain(self.script.get(done..node.end_byte() - quote)?));
-        Some(if words.len() > EXPANSIONS_MAX {
-            vec![Word::unknown(self.text(node))]
-        } else {
-            words
-        })
+        let rest = unescape_quoted(self.script.get(done..node.end_byte() - quote_bytes)?);
+        words = append_each(&words, &[rest]);
+        if words.len() > EXPANSIONS_MAX {
+            return Some(vec![Word::unknown(self.text(node))]);
+        }
+        Some(words)
     }
 
+    /// The values of a variable. If they are unknown, `source` stands in for them.
     fn variable(&self, name: &str, source: &str) -> Vec<Word> {
         match (self.scope.variables.get(name), &self.scope.cwd) {
             (Some(values), _) if (1..=EXPANSIONS_MAX).contains(&values.len()) => values.clone(),
@@ -492,7 +430,7 @@ impl<'a> Walker<'a> {
         let [only] = &self.commands[first..] else {
             return None;
         };
-        let words: Vec<&str> = only.words.iter().map(|word| word.text.as_str()).collect();
+        let words = texts_of(&only.words);
         match (node.kind(), words.as_slice()) {
             ("command_substitution", ["pwd"]) => self.variable("PWD", "$(pwd)").pop(),
             ("command_substitution", ["mktemp"] | ["mktemp", "-d"]) => {
@@ -503,25 +441,91 @@ impl<'a> Walker<'a> {
     }
 }
 
-fn expand_braces(word: Word, depth: usize) -> Vec<Word> {
-    let parts = word
-        .text
-        .split_once('}')
-        .and_then(|(before, end)| Some((before.rsplit_once('{')?, end)));
-    match parts {
-        Some(((start, choices), end)) if choices.contains(',') => {
-            if depth > 3 || choices.matches(',').count() > 16 {
-                return vec![Word::unknown(&word.text)];
-            }
-            let choose = |choice| Word {
-                text: format!("{start}{choice}{end}"),
-                ..word
-            };
-            choices
-                .split(',')
-                .flat_map(|choice| expand_braces(choose(choice), depth + 1))
-                .collect()
-        }
-        _ => vec![word],
+/// Whether an unquoted here-document runs a command that the grammar has missed.
+fn hides_a_substitution(body: &str, found_commands: bool) -> bool {
+    let unescaped = body
+        .replace("\\\\", "")
+        .replace("\\`", "")
+        .replace("\\$", "");
+    let substitutes = unescaped.replace("$((", "").contains("$(");
+    unescaped.contains('`') || (substitutes && !found_commands)
+}
+
+/// Removes the backslashes of an unquoted word.
+fn unescape_bare(text: &str) -> String {
+    // The `x` keeps a leading `#` from starting a comment.
+    match shlex::split(&format!("x{text}")) {
+        Some(parts) => parts.join(" ")[1..].to_owned(),
+        None => text.to_owned(),
     }
+}
+
+/// Removes the backslashes of text inside double quotes.
+fn unescape_quoted(text: &str) -> Word {
+    let parts = shlex::split(&format!("\"{text}\"")).unwrap_or_default();
+    match parts.into_iter().next() {
+        Some(unescaped) => Word::literal(unescaped),
+        None => Word::literal(text),
+    }
+}
+
+/// Each start followed by each end. It stops as soon as there are more than `EXPANSIONS_MAX`.
+fn append_each(starts: &[Word], ends: &[Word]) -> Vec<Word> {
+    let mut words = Vec::new();
+    for start in starts {
+        for end in ends {
+            words.push(Word {
+                text: format!("{}{}", start.text, end.text),
+                dynamic: start.dynamic || end.dynamic,
+                glob: start.glob || end.glob,
+            });
+            if words.len() > EXPANSIONS_MAX {
+                return words;
+            }
+        }
+    }
+    words
+}
+
+/// Bash splits the value of an unquoted variable into words.
+fn split_at_spaces(words: Vec<Word>) -> Vec<Word> {
+    let mut split = Vec::new();
+    for word in words {
+        if word.dynamic {
+            split.push(word);
+            continue;
+        }
+        for text in word.text.split_whitespace() {
+            split.push(Word {
+                text: text.into(),
+                ..word
+            });
+        }
+    }
+    split
+}
+
+/// Turns `a{b,c}` into `ab` and `ac`.
+fn expand_braces(word: Word, depth: usize) -> Vec<Word> {
+    let Some((before, end)) = word.text.split_once('}') else {
+        return vec![word];
+    };
+    let Some((start, choices)) = before.rsplit_once('{') else {
+        return vec![word];
+    };
+    if !choices.contains(',') {
+        return vec![word];
+    }
+    if depth > 3 || choices.matches(',').count() > 16 {
+        return vec![Word::unknown(&word.text)];
+    }
+    let mut words = Vec::new();
+    for choice in choices.split(',') {
+        let chosen = Word {
+            text: format!("{start}{choice}{end}"),
+            ..word
+        };
+        words.extend(expand_braces(chosen, depth + 1));
+    }
+    words
 }

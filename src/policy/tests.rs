@@ -1,7 +1,13 @@
+//! The table's verdicts on commands and paths, over a made-up disk.
+
+use std::path::{Path, PathBuf};
+
 use proptest::prelude::*;
 
 use super::*;
-use crate::domain::{Grant, Mode, OnAsk, Verdict, Verdict::*};
+use crate::domain::{
+    Decision, Grant, Mode, OnAsk, Permissions, Place, Staging, Verdict, Verdict::*,
+};
 
 const WORK: &str = "/state/worktrees/k3f9x2/project";
 const FILES: &[&str] = &[
@@ -20,7 +26,7 @@ const LINKS: &[(&str, &str)] = &[
 ];
 
 #[derive(Default)]
-struct Setup {
+struct PolicyFixture {
     permissions: Permissions,
     uncontained: bool,
     in_place: bool,
@@ -28,7 +34,7 @@ struct Setup {
     staging: Staging,
 }
 
-impl Disk for Setup {
+impl Disk for PolicyFixture {
     fn resolve(&self, path: &Path) -> PathBuf {
         path.components().fold(PathBuf::new(), |real, part| {
             let real = normalize(&real.join(part));
@@ -87,20 +93,21 @@ impl Disk for Setup {
     }
 }
 
-impl Setup {
+impl PolicyFixture {
     fn with(change: impl FnOnce(&mut Permissions)) -> Self {
         let mut setup = Self::default();
         change(&mut setup.permissions);
         setup
     }
 
-    fn decide(&self, tool: &str, request: Request) -> Decision {
+    fn decide(&self, tool: &str, request: AccessRequest) -> Decision {
         let origin = if self.in_place {
             WORK
         } else {
             "/home/user/project"
         };
         let table = Table {
+            path_tools: crate::tools::path_tools(),
             permissions: &self.permissions,
             place: &Place {
                 origin: origin.into(),
@@ -119,7 +126,7 @@ impl Setup {
     fn shell(&self, command: &str) -> Decision {
         self.decide(
             "shell",
-            Request::Shell {
+            AccessRequest::Shell {
                 command: command.into(),
                 network: false,
             },
@@ -155,9 +162,9 @@ fn in_place_what_has_no_copy_is_not_overwritten_unasked() {
         "git clean -fd",
         "git reset --hard",
     ];
-    let mut setup = Setup {
+    let mut setup = PolicyFixture {
         in_place: true,
-        ..Setup::default()
+        ..PolicyFixture::default()
     };
     setup.expect(Allow, &commands);
     setup.too_large_to_copy = true;
@@ -211,10 +218,10 @@ fn in_place_the_users_index_and_merge_are_not_overwritten_unasked() {
             Ask,
         ),
     ] {
-        let setup = Setup {
+        let setup = PolicyFixture {
             in_place: true,
             staging,
-            ..Setup::default()
+            ..PolicyFixture::default()
         };
         setup.expect(reset, &resets);
         setup.expect(add, &["git add -A"]);
@@ -227,7 +234,7 @@ fn every_rule_decides_its_examples() {
     let mut wrong = Vec::new();
     for rule in rules::RULES.iter() {
         for example in &rule.examples {
-            let found = Setup::default().shell(example);
+            let found = PolicyFixture::default().shell(example);
             if found.decision != rule.decision || found.rule != rule.name && rule.decision != Allow
             {
                 wrong.push(format!(
@@ -255,18 +262,18 @@ fn allowed_parts_need_no_prompt_even_without_a_sandbox() {
         "if [ -f a.txt ]; then wc -l a.txt; fi",
         "(cd /tmp && echo x > y); echo x > y",
     ]);
-    Setup {
+    PolicyFixture {
         uncontained: true,
-        ..Setup::default()
+        ..PolicyFixture::default()
     }
     .expect(Allow, &commands);
 }
 
 #[test]
 fn without_a_sandbox_the_unknown_asks() {
-    Setup {
+    PolicyFixture {
         uncontained: true,
-        ..Setup::default()
+        ..PolicyFixture::default()
     }
     .expect(
         Ask,
@@ -288,7 +295,7 @@ fn without_a_sandbox_the_unknown_asks() {
 
 #[test]
 fn a_denied_command_is_found_wherever_it_hides() {
-    let setup = Setup::with(|p| p.deny = strings(&["shell(git push *)"]));
+    let setup = PolicyFixture::with(|p| p.deny = strings(&["shell(git push *)"]));
     setup.expect(
         Deny,
         &[
@@ -320,7 +327,7 @@ fn a_denied_command_is_found_wherever_it_hides() {
 
 #[test]
 fn yes_covers_asks_but_not_those_that_need_naming() {
-    let yes = Setup::with(|p| p.yes = true);
+    let yes = PolicyFixture::with(|p| p.yes = true);
     yes.expect(
         Allow,
         &["pip install x", "curl example.com", "git stash drop"],
@@ -335,17 +342,17 @@ fn yes_covers_asks_but_not_those_that_need_naming() {
         ],
     );
     yes.expect(Deny, &["sudo ls", "echo x > /etc/x"]);
-    Setup::with(|p| p.approve = strings(&["shell"])).expect(Ask, &["git push"]);
-    let named = Setup::with(|p| p.approve = strings(&["push", "install"]));
+    PolicyFixture::with(|p| p.approve = strings(&["shell"])).expect(Ask, &["git push"]);
+    let named = PolicyFixture::with(|p| p.approve = strings(&["push", "install"]));
     named.expect(Allow, &["git push", "npm ci"]);
     named.expect(Ask, &["curl example.com"]);
     named.expect(Deny, &["git push -f"]);
-    Setup::with(|p| p.on_ask = OnAsk::Deny).expect(Deny, &["npm ci"]);
+    PolicyFixture::with(|p| p.on_ask = OnAsk::Deny).expect(Deny, &["npm ci"]);
 }
 
 #[test]
 fn only_the_approved_call_gets_the_network() {
-    let yes = Setup::with(|p| p.yes = true);
+    let yes = PolicyFixture::with(|p| p.yes = true);
     assert_eq!(yes.shell("npm ci").grants, [Grant::Network].into());
     assert!(yes.shell("./script").grants.is_empty());
 }
@@ -366,18 +373,18 @@ fn the_rule_that_always_saves_is_narrow_and_works() {
         ("git push origin main", "shell(git push *)", "git fetch"),
         ("cat .env", "read_file(.env)", "cat server.key"),
     ] {
-        assert_eq!(Setup::default().shell(command).narrow_rules, [rule]);
-        let setup = Setup::with(|p| p.allow = strings(&[rule]));
+        assert_eq!(PolicyFixture::default().shell(command).narrow_rules, [rule]);
+        let setup = PolicyFixture::with(|p| p.allow = strings(&[rule]));
         setup.expect(Allow, &[command]);
         setup.expect(Ask, &[still_asks]);
     }
-    Setup::with(|p| p.allow = strings(&["shell(git *)"])).expect(Ask, &["git push"]);
-    Setup::with(|p| p.allow = strings(&["shell(*)"])).expect(Deny, &["sudo ls"]);
+    PolicyFixture::with(|p| p.allow = strings(&["shell(git *)"])).expect(Ask, &["git push"]);
+    PolicyFixture::with(|p| p.allow = strings(&["shell(*)"])).expect(Deny, &["sudo ls"]);
 }
 
 #[test]
 fn read_only_mode_outranks_allow_rules_and_yes() {
-    let setup = Setup::with(|p| {
+    let setup = PolicyFixture::with(|p| {
         p.mode = Mode::ReadOnly;
         p.yes = true;
         p.allow = strings(&["shell(*)", "write_file"]);
@@ -395,7 +402,7 @@ fn read_only_mode_outranks_allow_rules_and_yes() {
     );
     assert_eq!(
         setup
-            .decide("write_file", Request::Write(vec!["a.txt".into()]))
+            .decide("write_file", AccessRequest::Write(vec!["a.txt".into()]))
             .decision,
         Deny
     );
@@ -403,7 +410,7 @@ fn read_only_mode_outranks_allow_rules_and_yes() {
 
 #[test]
 fn ask_mode_asks_before_each_change() {
-    let setup = Setup::with(|p| {
+    let setup = PolicyFixture::with(|p| {
         p.mode = Mode::Ask;
         p.allow = strings(&["shell(cargo test *)"]);
     });
@@ -411,7 +418,7 @@ fn ask_mode_asks_before_each_change() {
     setup.expect(Ask, &["echo x > a.txt", "rm a.txt", "./script"]);
     assert_eq!(
         setup
-            .decide("edit_file", Request::Write(vec!["a.txt".into()]))
+            .decide("edit_file", AccessRequest::Write(vec!["a.txt".into()]))
             .decision,
         Ask
     );
@@ -419,9 +426,9 @@ fn ask_mode_asks_before_each_change() {
 
 #[test]
 fn in_place_the_branches_are_the_users() {
-    let setup = Setup {
+    let setup = PolicyFixture {
         in_place: true,
-        ..Setup::default()
+        ..PolicyFixture::default()
     };
     setup.expect(
         Ask,
@@ -441,7 +448,7 @@ fn in_place_the_branches_are_the_users() {
 
 #[test]
 fn file_tools_stay_inside_the_workspace() {
-    let setup = Setup::with(|p| {
+    let setup = PolicyFixture::with(|p| {
         p.yes = true;
         p.deny = strings(&["read_file(private/**)"]);
     });
@@ -463,14 +470,14 @@ fn file_tools_stay_inside_the_workspace() {
     ] {
         assert_eq!(
             setup
-                .decide("read_file", Request::Read(path.into()))
+                .decide("read_file", AccessRequest::Read(path.into()))
                 .decision,
             read,
             "{path}"
         );
         assert_eq!(
             setup
-                .decide("write_file", Request::Write(vec![path.into()]))
+                .decide("write_file", AccessRequest::Write(vec![path.into()]))
                 .decision,
             write,
             "{path}"
@@ -482,7 +489,7 @@ fn file_tools_stay_inside_the_workspace() {
 #[test]
 fn scripts_past_the_limits_ask() {
     let nested = format!("{}true{}", "$(".repeat(5000), ")".repeat(5000));
-    Setup::default().expect(
+    PolicyFixture::default().expect(
         Ask,
         &[&nested, &"env ".repeat(100), &"true;".repeat(30_000)],
     );
@@ -510,7 +517,7 @@ proptest! {
         command in prop::sample::select(&["sudo id", "git push", "rm -rf /etc", "cat .env", "pip install x"][..]),
         wrappers in prop::collection::vec(0usize..8, 1..4),
     ) {
-        let setup = Setup::default();
+        let setup = PolicyFixture::default();
         let wrapped = wrappers.iter().fold(command.to_owned(), |inner, wrapper| wrap(&inner, *wrapper));
         prop_assert!(setup.shell(&wrapped).decision >= setup.shell(command).decision, "{}", wrapped);
     }
@@ -522,11 +529,11 @@ proptest! {
             1..7,
         ),
     ) {
-        let setup = Setup::default();
+        let setup = PolicyFixture::default();
         let path = parts.join("/");
         let real = setup.resolve(&Path::new(WORK).join(&path));
         let safe = real.starts_with(WORK) && !real.iter().any(|part| part == ".git");
-        prop_assert_eq!(setup.decide("write_file", Request::Write(vec![path.clone().into()])).decision == Allow, safe);
+        prop_assert_eq!(setup.decide("write_file", AccessRequest::Write(vec![path.clone().into()])).decision == Allow, safe);
         prop_assert_eq!(setup.shell(&format!("echo x > {path}")).decision == Allow, safe);
     }
 
@@ -537,12 +544,12 @@ proptest! {
         let deny = vec![rule.clone(), user_rules::exactly("mcp", &format!("x{rule}"))];
         let subject = format!("x{rule}");
         prop_assert_eq!(user_rules::matching(&deny[1..], &["mcp"], &subject).count(), 1);
-        let setup = Setup { permissions: Permissions { deny, ..Permissions::default() }, ..Setup::default() };
+        let setup = PolicyFixture { permissions: Permissions { deny, ..Permissions::default() }, ..PolicyFixture::default() };
         prop_assert_eq!(setup.shell("cat a.txt; sudo id").decision, Deny);
     }
 
     #[test]
     fn any_text_gets_a_decision(script in r#"[a-c $(){}\[\]<>|&;'"`\\=~*,é\n-]{0,40}"#) {
-        prop_assert!(!Setup::default().shell(&script).rule.is_empty());
+        prop_assert!(!PolicyFixture::default().shell(&script).rule.is_empty());
     }
 }

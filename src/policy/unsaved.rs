@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use super::findings::Findings;
-use super::rules::{Operands, has};
-use super::shell::{Command, Word};
+use super::arguments::has;
+use super::findings::RuleFindings;
+use super::rule_id::RuleId;
+use super::rules::Operands;
+use super::simple_command::{SimpleCommand, Word};
 use crate::domain::first_paths;
 
-/// These replace what is staged with what is on disk.
+/// Git commands that replace what is staged with what is on disk.
 const STAGING: &[&str] = &["add", "apply"];
-/// These drop what is staged, and can overwrite tracked files.
+/// Git commands that drop what is staged, and can overwrite tracked files.
 const RESETTING: &[&str] = &["reset", "restore", "checkout", "rm", "mv"];
 
 /// Whether a git command can touch this file. It errs towards yes, and needs no working folder.
@@ -39,25 +41,37 @@ fn may_reach(arguments: &[&str], file: &Path) -> bool {
         })
 }
 
-impl Findings<'_> {
+impl RuleFindings<'_> {
+    fn add_unsaved(&mut self, path: &Path) {
+        self.add_for_tool(RuleId::DeleteUnsaved.rule(), &["delete"], &self.shown(path));
+    }
+
+    /// Asks if a deletion takes a file in `folder` that no checkpoint holds. `affected` tells which
+    /// files it takes.
     pub fn judge_unsaved(&mut self, folder: &Path, affected: impl Fn(&Path) -> bool) {
         let unsaved = self.table.disk.unsaved(folder);
         if let Some(path) = unsaved.iter().find(|path| affected(path)) {
-            self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
+            self.add_unsaved(path);
         }
     }
 
-    /// In a worktree, the checkout still has the original.
+    /// Asks before a file of which there is no copy is overwritten. A run in a worktree need not
+    /// ask, as the user's checkout still has the original.
     pub(super) fn judge_overwrite(&mut self, real: &Path) {
         if self.table.place.in_place()
             && let Some(path) = self.table.disk.unprotected(real).first()
         {
-            self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
+            self.add_unsaved(path);
         }
     }
 
     /// A copy or a move into a folder replaces what has the same name there.
-    pub(super) fn judge_transfer(&mut self, role: Operands, command: &Command, files: &[Word]) {
+    pub(super) fn judge_transfer(
+        &mut self,
+        role: Operands,
+        command: &SimpleCommand,
+        files: &[Word],
+    ) {
         let (Some(cwd), Some((target, sources))) = (&command.scope.cwd, files.split_last()) else {
             return;
         };
@@ -72,6 +86,7 @@ impl Findings<'_> {
             };
             for source in paths {
                 if disk.is_folder(&folder) {
+                    // `cp -r src/. dest` copies the contents, into `dest` itself.
                     let name = if word.text.ends_with('.') {
                         None
                     } else {
@@ -86,12 +101,12 @@ impl Findings<'_> {
         }
     }
 
-    /// In place, git works on the user's own index, which no checkpoint holds.
+    /// In place, git works on the user's own files and index.
     pub(super) fn judge_git(&mut self, arguments: &[&str]) {
-        let table = self.table;
         let Some(verb) = arguments.first() else {
             return;
         };
+        let table = self.table;
         if !table.place.in_place() {
             return;
         }
@@ -104,25 +119,27 @@ impl Findings<'_> {
                 !table.disk.git_ignores(path) && (cleans || !table.disk.is_folder(path))
             });
             if let Some(path) = exposed.first() {
-                self.add_for_tool("delete-unsaved", &["delete"], &self.shown(path));
+                self.add_unsaved(path);
             }
         }
-        if !resets && !STAGING.contains(verb) {
-            return;
+        if resets || STAGING.contains(verb) {
+            self.judge_git_index(verb, arguments);
         }
-        let staging = table.disk.staging();
+    }
+
+    /// Asks before git overwrites what the user has staged, which no checkpoint holds.
+    fn judge_git_index(&mut self, verb: &str, arguments: &[&str]) {
+        let staging = self.table.disk.staging();
         let mut exposed = staging.only_staged;
-        if resets {
+        if RESETTING.contains(&verb) {
             exposed.extend(staging.staged);
         }
         exposed.retain(|path| may_reach(arguments, path));
         if staging.is_merging {
-            self.add("git-index", "the merge that you have under way");
+            self.add(RuleId::GitIndex, "the merge that you have under way");
         } else if !exposed.is_empty() {
-            self.add(
-                "git-index",
-                &format!("what you have staged of {}", first_paths(&exposed, 3)),
-            );
+            let subject = format!("what you have staged of {}", first_paths(&exposed, 3));
+            self.add(RuleId::GitIndex, &subject);
         }
     }
 }

@@ -4,14 +4,25 @@ use std::path::Path;
 
 use glob::Pattern;
 
+use super::secrets::is_secret_name;
 use crate::domain::Permissions;
 
-pub const READ_TOOLS: &[&str] = &["read_file", "grep", "glob"];
-pub const WRITE_TOOLS: &[&str] = &["edit_file", "write_file", "apply_patch"];
+/// The name under which every command is judged, whichever tool runs it.
+pub const SHELL: &str = "shell";
 
+/// A rule on a path holds for every tool and command that reads, or writes, that path. These are
+/// the names that such a rule can bear. The rule that "always" saves takes the first.
+#[derive(Default)]
+pub struct PathTools {
+    pub reading: Vec<&'static str>,
+    pub writing: Vec<&'static str>,
+}
+
+/// One entry of `permissions.allow`, `ask` or `deny`.
 pub struct UserRule<'a> {
     text: &'a str,
     tool: Pattern,
+    /// The command or path in the brackets. `None` covers every call of the tool.
     subject: Option<Pattern>,
 }
 
@@ -26,7 +37,7 @@ impl<'a> UserRule<'a> {
             return Err(malformed());
         }
         let compile = |pattern: &str| {
-            let pattern = if tool == "shell" {
+            let pattern = if tool == SHELL {
                 pattern
             } else {
                 pattern.strip_prefix("./").unwrap_or(pattern)
@@ -45,27 +56,37 @@ impl<'a> UserRule<'a> {
     }
 
     fn matches(&self, tools: &[&str], subject: &str) -> bool {
-        // `make *` covers a bare `make`, and `secrets/**` the folder itself.
-        let covers = |pattern: &Pattern| {
-            pattern.matches(subject)
-                || [" *", "/**"]
-                    .iter()
-                    .filter_map(|end| pattern.as_str().strip_suffix(end))
-                    .any(|start| start == subject || start == Pattern::escape(subject))
+        if !tools.iter().any(|tool| self.tool.matches(tool)) {
+            return false;
+        }
+        let Some(pattern) = &self.subject else {
+            return true;
         };
-        tools.iter().any(|tool| self.tool.matches(tool)) && self.subject.as_ref().is_none_or(covers)
+        if pattern.matches(subject) {
+            return true;
+        }
+        // `make *` covers a bare `make`, and `secrets/**` the folder itself.
+        let text = pattern.as_str();
+        match text.strip_suffix(" *").or(text.strip_suffix("/**")) {
+            Some(start) => start == subject || start == Pattern::escape(subject),
+            None => false,
+        }
     }
 
     /// Whether it names more than a program or a tool: `git push *` does, `git *` does not.
     pub fn is_specific(&self) -> bool {
-        self.subject
-            .as_ref()
-            .is_some_and(|pattern| match pattern.as_str().split_once('*') {
-                Some((literal, _)) => {
-                    literal.split_whitespace().count() > usize::from(self.tool() == "shell")
-                }
-                None => true,
-            })
+        let Some(pattern) = &self.subject else {
+            return false;
+        };
+        let Some((literal, _)) = pattern.as_str().split_once('*') else {
+            return true;
+        };
+        let words = literal.split_whitespace().count();
+        if self.tool() == SHELL {
+            words > 1
+        } else {
+            words > 0
+        }
     }
 }
 
@@ -75,7 +96,8 @@ impl std::fmt::Display for UserRule<'_> {
     }
 }
 
-/// Malformed rules were refused when the settings were read.
+/// The rules that cover `subject` for one of the tools. Malformed rules are skipped: they were
+/// refused when the settings were read.
 pub fn matching<'a>(
     rules: &'a [String],
     tools: &[&str],
@@ -87,6 +109,7 @@ pub fn matching<'a>(
         .filter(|rule| rule.matches(tools, subject))
 }
 
+/// The text of a rule that covers this one subject.
 pub fn exactly(tool: &str, subject: &str) -> String {
     if subject.is_empty() {
         tool.to_owned()
@@ -96,13 +119,13 @@ pub fn exactly(tool: &str, subject: &str) -> String {
 }
 
 /// Whether a search must leave out this file, given relative to the workspace.
-pub fn hides(permissions: &Permissions) -> impl Fn(&Path) -> bool + Sync {
+pub fn hides(permissions: &Permissions, tools: &PathTools) -> impl Fn(&Path) -> bool + Sync {
     let rules = permissions.deny.iter().chain(&permissions.ask);
     let rules: Vec<_> = rules.flat_map(|rule| UserRule::parse(rule)).collect();
     move |path| {
         let guards = |rule: &UserRule| {
-            rule.subject.is_some() && rule.matches(READ_TOOLS, &path.to_string_lossy())
+            rule.subject.is_some() && rule.matches(&tools.reading, &path.to_string_lossy())
         };
-        super::is_secret_name(path) || rules.iter().any(guards)
+        is_secret_name(path) || rules.iter().any(guards)
     }
 }

@@ -1,11 +1,9 @@
 //! Sees through programs that run other programs.
 
-use std::path::Path;
+use super::arguments::{has, is_flag};
+use super::simple_command::{SimpleCommand, Word, text_of, texts_of};
 
-use super::normalize;
-use super::rules::{has, is_flag};
-use super::shell::{Command, Word};
-
+/// A program that runs the rest of its command line, as `timeout 5 make` does.
 struct Wrapper {
     /// The program, and its subcommand if it has one.
     name: &'static str,
@@ -68,49 +66,26 @@ const WRAPPERS: &[Wrapper] = &[
     wrapper("conda run", &["-n", "-p"], 0),
     wrapper("bundle exec", &[], 0),
 ];
+/// Wrappers that can download the program that they run.
 const PACKAGE_RUNNERS: &[&str] = &["npx", "bunx", "bun x", "npm exec", "uv run"];
 const SHELLS: &[&str] = &["sh", "bash", "zsh", "dash", "ksh", "fish"];
-const GIT_VALUED: &[&str] = &[
-    "-C",
-    "-c",
-    "--git-dir",
-    "--work-tree",
-    "--namespace",
-    "--config-env",
-];
-/// Settings on git's command line that cannot make it run a program.
-const GIT_HARMLESS: &[&str] = &[
-    "user.",
-    "color.",
-    "advice.",
-    "core.quotepath",
-    "core.pager=cat",
-    "commit.gpgsign",
-];
 
+/// What a command runs in its turn.
 pub enum Inside {
     /// It is a program in its own right.
     Nothing,
+    /// A wrapper runs another command.
     Command {
-        inner: Box<Command>,
+        inner: Box<SimpleCommand>,
+        /// The wrapper downloads the program first.
         downloads: bool,
     },
+    /// Shell code, as after `sh -c` or `eval`.
     Script(Word),
     /// A shell that runs whatever its input holds.
     Input,
     /// The commands of a cmd or PowerShell line.
     Windows(Vec<Vec<String>>),
-}
-
-/// The program's name as the rules know it.
-pub fn program_name(word: &str) -> String {
-    let name = word
-        .rsplit(['/', '\\'])
-        .next()
-        .unwrap_or(word)
-        .to_lowercase();
-    name.strip_suffix(".exe")
-        .map_or(name.clone(), str::to_owned)
 }
 
 pub fn is_interpreter(program: &str) -> bool {
@@ -130,12 +105,16 @@ pub fn is_interpreter(program: &str) -> bool {
         .contains(&program)
 }
 
-pub fn look_inside(program: &str, command: &Command) -> Inside {
+pub fn look_inside(program: &str, command: &SimpleCommand) -> Inside {
     let words = &command.words[1..];
-    let texts: Vec<&str> = words.iter().map(|word| word.text.as_str()).collect();
-    let first_operand = texts.iter().position(|text| !is_flag(text));
+    let texts = texts_of(words);
+    let splits_a_string = |flag: &&str| flag.starts_with("-S") || flag.starts_with("--split");
     match program {
-        "eval" => Inside::Script(joined(words)),
+        "eval" => Inside::Script(Word {
+            text: text_of(words),
+            dynamic: words.iter().any(|word| word.dynamic),
+            glob: false,
+        }),
         "trap" | "alias" if !words.is_empty() => {
             let text = match words[0].text.split_once('=') {
                 Some((_, code)) if program == "alias" => code.to_owned(),
@@ -143,83 +122,117 @@ pub fn look_inside(program: &str, command: &Command) -> Inside {
             };
             Inside::Script(Word { text, ..words[0] })
         }
+        // It only looks a name up.
         "command" if has(&texts, "-v") || has(&texts, "-V") => Inside::Script(Word::default()),
-        "env"
-            if texts
-                .first()
-                .is_some_and(|flag| flag.starts_with("-S") || flag.starts_with("--split")) =>
-        {
+        "env" if texts.first().is_some_and(splits_a_string) => {
             Inside::Script(Word::unknown("env -S"))
         }
         "cmd" | "powershell" | "pwsh" => Inside::Windows(windows_commands(&texts)),
-        _ if SHELLS.contains(&program) => {
-            let valued = |index: usize| {
-                index > 0 && is_flag(texts[index - 1]) && texts[index - 1].ends_with('o')
-            };
-            let operand = (0..texts.len()).find(|index| !is_flag(texts[*index]) && !valued(*index));
-            match (operand, &command.input) {
-                (Some(index), _) if has(&texts[..index], "-c") => {
-                    Inside::Script(words[index].clone())
-                }
-                (Some(index), _) if !has(&texts[..index], "-s") && texts[index] != "-" => {
-                    Inside::Nothing
-                }
-                (_, Some(input)) => Inside::Script(input.clone()),
-                _ if has(&texts, "--version") => Inside::Nothing,
-                _ => Inside::Input,
-            }
-        }
-        _ if program.starts_with("python") => match first_operand {
-            Some(index @ 1..) if texts[index - 1] == "-m" => wrapped(command, index + 1, false),
-            _ => Inside::Nothing,
-        },
+        _ if SHELLS.contains(&program) => inside_shell(command, &texts),
+        _ if program.starts_with("python") => inside_python(command, &texts),
         _ => WRAPPERS
             .iter()
-            .find_map(|w| w.unwrap(program, &texts, command))
+            .find_map(|wrapper| wrapper.look_inside(program, &texts, command))
             .unwrap_or(Inside::Nothing),
     }
 }
 
-fn joined(words: &[Word]) -> Word {
-    let text = words
-        .iter()
-        .map(|word| word.text.as_str())
-        .collect::<Vec<_>>()
-        .join(" ");
-    Word {
-        text,
-        dynamic: words.iter().any(|word| word.dynamic),
-        glob: false,
+/// A shell runs the code after `-c`, a script file, or its input. `texts` are its arguments.
+fn inside_shell(command: &SimpleCommand, texts: &[&str]) -> Inside {
+    // As `pipefail` is in `-euo pipefail`.
+    let is_a_value =
+        |index: usize| index > 0 && is_flag(texts[index - 1]) && texts[index - 1].ends_with('o');
+    let operand = (0..texts.len()).find(|index| !is_flag(texts[*index]) && !is_a_value(*index));
+    if let Some(index) = operand {
+        let flags = &texts[..index];
+        if has(flags, "-c") {
+            return Inside::Script(command.words[index + 1].clone());
+        }
+        let is_a_file = !has(flags, "-s") && texts[index] != "-";
+        if is_a_file {
+            return Inside::Nothing;
+        }
+    }
+    match &command.input {
+        Some(input) => Inside::Script(input.clone()),
+        None if has(texts, "--version") => Inside::Nothing,
+        None => Inside::Input,
     }
 }
 
-fn wrapped(command: &Command, from: usize, downloads: bool) -> Inside {
-    let inner = Command {
+/// `python -m pip install` is judged as `pip install`.
+fn inside_python(command: &SimpleCommand, texts: &[&str]) -> Inside {
+    match texts.iter().position(|text| !is_flag(text)) {
+        Some(index @ 1..) if texts[index - 1] == "-m" => Inside::Command {
+            inner: starting_at(command, index + 1),
+            downloads: false,
+        },
+        _ => Inside::Nothing,
+    }
+}
+
+/// The command without the words before index `from`.
+fn starting_at(command: &SimpleCommand, from: usize) -> Box<SimpleCommand> {
+    Box::new(SimpleCommand {
         words: command.words[from..].to_vec(),
         ..command.clone()
-    };
-    Inside::Command {
-        inner: Box::new(inner),
-        downloads,
+    })
+}
+
+/// Marks what xargs fills in when it runs. The wrapped command begins at index `from`.
+fn mark_xargs_input(command: &mut SimpleCommand, from: usize, placeholder: &str) {
+    let has_placeholder = |word: &Word| word.text.contains(placeholder);
+    if !command.words[from..].iter().any(has_placeholder) {
+        command.words.push(Word::unknown("that xargs supplies"));
     }
+    // In a script the placeholder is one more word; the script itself stays readable.
+    for word in &mut command.words {
+        if has_placeholder(word) && !word.text.contains(' ') {
+            word.dynamic = true;
+        }
+    }
+}
+
+/// Whether a package runner is asked for a package that the project may not have.
+fn names_a_package(flags: &[&str], program: &str) -> bool {
+    let asks_for_one = |flag: &&str| {
+        ["-y", "--yes", "--package", "--with"]
+            .iter()
+            .any(|start| flag.starts_with(start))
+    };
+    program.contains('@') || program.starts_with("create-") || flags.iter().any(asks_for_one)
 }
 
 impl Wrapper {
-    fn unwrap(&self, program: &str, texts: &[&str], command: &Command) -> Option<Inside> {
-        let mut name = self.name.split(' ');
-        (name.next()? == program).then_some(())?;
-        let mut index = name
-            .next()
-            .map_or(Some(0), |sub| (texts.first() == Some(&sub)).then_some(1))?;
-        let mut operands = self.operands;
+    /// How many of the arguments its subcommand takes up. `None` if it is another program.
+    fn match_name(&self, program: &str, texts: &[&str]) -> Option<usize> {
+        match self.name.split_once(' ') {
+            None if self.name == program => Some(0),
+            Some((name, subcommand)) if name == program && texts.first() == Some(&subcommand) => {
+                Some(1)
+            }
+            _ => None,
+        }
+    }
+
+    /// `texts` are the command's arguments, so `texts[i]` is `command.words[i + 1]`.
+    fn look_inside(
+        &self,
+        program: &str,
+        texts: &[&str],
+        command: &SimpleCommand,
+    ) -> Option<Inside> {
+        let mut index = self.match_name(program, texts)?;
+        let mut operands_left = self.operands;
         let mut outer = command.clone();
         let mut placeholder = None;
+        // Skips the wrapper's own arguments, up to the wrapped program.
         loop {
             let text = *texts.get(index)?;
             if self.valued.contains(&text) {
                 index += 1;
                 match text {
-                    "-C" | "--chdir" => change_dir(&mut outer, command.words.get(index + 1)?),
+                    "-C" | "--chdir" => outer.scope.change_dir(command.words.get(index + 1)?),
                     "-I" => placeholder = texts.get(index).copied(),
                     _ => {}
                 }
@@ -229,99 +242,26 @@ impl Wrapper {
             {
                 outer.assigned.push(name.to_owned());
             } else if !is_flag(text) && text != "-" {
-                match operands.checked_sub(1) {
-                    Some(left) => operands = left,
-                    None => break,
+                if operands_left == 0 {
+                    break;
                 }
+                operands_left -= 1;
             }
             index += 1;
         }
         if program == "xargs" {
-            let placeholder = placeholder.unwrap_or("{}");
-            let uses = |word: &Word| word.text.contains(placeholder);
-            if !outer.words[index + 1..].iter().any(uses) {
-                outer.words.push(Word::unknown("that xargs supplies"));
-            }
-            // In a script the placeholder is one more word; the script itself stays readable.
-            for word in &mut outer.words {
-                if uses(word) && !word.text.contains(' ') {
-                    word.dynamic = true;
-                }
-            }
+            mark_xargs_input(&mut outer, index + 1, placeholder.unwrap_or("{}"));
         }
-        let flags = &texts[..index];
-        let package = texts[index];
-        let names_a_package = package.contains('@')
-            || package.starts_with("create-")
-            || ["-y", "--yes", "--package", "--with"]
-                .iter()
-                .any(|flag| flags.iter().any(|f| f.starts_with(flag)));
-        let downloads = PACKAGE_RUNNERS.contains(&self.name) && names_a_package;
-        Some(wrapped(&outer, index + 1, downloads))
+        let downloads =
+            PACKAGE_RUNNERS.contains(&self.name) && names_a_package(&texts[..index], texts[index]);
+        Some(Inside::Command {
+            inner: starting_at(&outer, index + 1),
+            downloads,
+        })
     }
 }
 
-fn change_dir(command: &mut Command, to: &Word) {
-    let cwd = command
-        .scope
-        .cwd
-        .take()
-        .or(Path::new(&to.text).is_absolute().then(|| "/".into()));
-    command.scope.cwd = if to.dynamic {
-        None
-    } else {
-        cwd.map(|cwd| normalize(&cwd.join(&to.text)))
-    };
-}
-
-/// Takes git's global options off. Returns whether they can make git run something else.
-pub fn strip_git_options(command: &mut Command) -> bool {
-    let mut risky = false;
-    while command
-        .words
-        .get(1)
-        .is_some_and(|word| is_flag(&word.text) && word.text != "--version")
-    {
-        let flag = command.words.remove(1).text;
-        let (name, value) = match flag.split_once('=') {
-            Some((name, value)) => (name, Some(Word::literal(value))),
-            None if GIT_VALUED.contains(&flag.as_str()) && command.words.len() > 1 => {
-                (flag.as_str(), Some(command.words.remove(1)))
-            }
-            None => (flag.as_str(), None),
-        };
-        match (name, value) {
-            ("-C" | "--work-tree" | "--git-dir", Some(dir)) => change_dir(command, &dir),
-            ("-c", Some(setting)) => {
-                // An alias is the command that it stands for.
-                if let Some((alias, body)) = setting
-                    .text
-                    .strip_prefix("alias.")
-                    .and_then(|s| s.split_once('='))
-                {
-                    let used = command.words.iter().position(|word| word.text == alias);
-                    let body = body.split(' ').map(|w| {
-                        if body.starts_with('!') {
-                            Word::unknown(w)
-                        } else {
-                            Word::literal(w)
-                        }
-                    });
-                    if let Some(at) = used {
-                        command.words.splice(at..=at, body);
-                    }
-                }
-                risky |= !GIT_HARMLESS
-                    .iter()
-                    .any(|start| setting.text.to_lowercase().starts_with(start));
-            }
-            ("--config-env" | "--exec-path", _) => risky = true,
-            _ => {}
-        }
-    }
-    risky
-}
-
+/// Roughly splits a cmd or PowerShell line into its commands, in lowercase.
 fn windows_commands(arguments: &[&str]) -> Vec<Vec<String>> {
     let line = arguments
         .join(" ")

@@ -4,17 +4,21 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value, json};
 
-use super::body::*;
-use super::{Completion, Delta, Request, errors};
+use super::errors;
+use super::format::{Assembler, Format, call_arguments, call_id, call_name, own_reasoning};
+use super::interface::{Completion, Delta, Request};
+use super::json::{append, fields, is_json, items, null_if_empty, number, text, text_or_json};
 use crate::domain::*;
 
+/// The names under which servers send reasoning as plain text.
 const REASONING_FIELDS: &[&str] = &["reasoning_content", "reasoning", "reasoning_text"];
 const THINK: &str = "<think>";
 const THINK_END: &str = "</think>";
 
-pub struct Chat;
+/// The format of `POST chat/completions`.
+pub struct ChatFormat;
 
-impl Format for Chat {
+impl Format for ChatFormat {
     fn path(&self) -> &'static str {
         "chat/completions"
     }
@@ -28,38 +32,43 @@ impl Format for Chat {
         } else {
             "max_tokens"
         };
+        let wants_usage = !model.has(Quirk::NoStreamOptions);
         let caches = model.has(Quirk::CacheControl) && model.name.starts_with("anthropic/");
         fields(json!({
             "model": model.name,
             "stream": true,
-            "stream_options": (!model.has(Quirk::NoStreamOptions)).then(|| json!({"include_usage": true})),
+            "stream_options": wants_usage.then(|| json!({"include_usage": true})),
             cap_name: model.output_cap(),
             "temperature": model.temperature,
             "reasoning_effort": model.reasoning_effort,
             "cache_control": caches.then(|| json!({"type": "ephemeral"})),
-            "tools": (!tools.is_empty()).then_some(tools),
+            "tools": null_if_empty(tools),
             "messages": [{"role": "system", "content": request.prompt.system}],
         }))
     }
 
     fn assistant(&self, model: &Model, reply: &Reply) -> Vec<Value> {
-        let echoed = own_reasoning(model, reply).unwrap_or(&Value::Null);
-        let call = |(index, call): (usize, &ToolCall)| {
-            let foreign =
-                json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
-            let needs_signature = index == 0 && model.has(Quirk::ThoughtSignatures);
-            let extra = Some(&echoed["extra_content"][index]).filter(|extra| !extra.is_null());
-            fields(json!({
+        let echoed = own_reasoning(model, reply);
+        let mut calls = Vec::new();
+        for (index, call) in reply.calls.iter().enumerate() {
+            let mut extra = echoed["extra_content"][index].clone();
+            if extra.is_null() && index == 0 && model.has(Quirk::ThoughtSignatures) {
+                // Gemini wants a turn's first call signed, and takes this for another model's call.
+                let signature = "skip_thought_signature_validator";
+                extra = json!({"google": {"thought_signature": signature}});
+            }
+            calls.push(Value::Object(fields(json!({
                 "id": call_id(model, &call.id),
                 "type": "function",
                 "function": {"name": call_name(call), "arguments": call_arguments(call)},
-                "extra_content": extra.or(needs_signature.then_some(&foreign)),
-            }))
-        };
-        let calls: Vec<_> = reply.calls.iter().enumerate().map(call).collect();
-        let mut message = fields(
-            json!({"role": "assistant", "content": reply.text, "tool_calls": (!calls.is_empty()).then_some(calls)}),
-        );
+                "extra_content": extra,
+            }))));
+        }
+        let mut message = fields(json!({
+            "role": "assistant",
+            "content": reply.text,
+            "tool_calls": null_if_empty(calls),
+        }));
         if model.has(Quirk::AlwaysReasoningContent) {
             message.insert("reasoning_content".into(), "".into());
         }
@@ -71,7 +80,7 @@ impl Format for Chat {
     fn between(&self, model: &Model, messages: &[Cow<Message>]) -> Vec<Value> {
         let mut items = Vec::new();
         let mut texts = Vec::new();
-        let mut pictures = Vec::new();
+        let mut pictures: Vec<&Image> = Vec::new();
         for message in messages {
             match &**message {
                 Message::Tool {
@@ -80,7 +89,8 @@ impl Format for Chat {
                     images,
                     ..
                 } => {
-                    items.push(json!({"role": "tool", "tool_call_id": call_id(model, call), "content": output}));
+                    let id = call_id(model, call);
+                    items.push(json!({"role": "tool", "tool_call_id": id, "content": output}));
                     // A tool's result can only be text here.
                     pictures.extend(images);
                 }
@@ -88,7 +98,7 @@ impl Format for Chat {
                     texts.push(text.as_str());
                     pictures.extend(images);
                 }
-                Message::Notice { text } => texts.push(text),
+                Message::Notice { text, .. } => texts.push(text),
                 Message::Assistant(_) => {}
             }
         }
@@ -107,62 +117,61 @@ impl Format for Chat {
         } else {
             texts.join("\n\n")
         };
-        let parts = pictures
-            .iter()
-            .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
-        let parts: Vec<_> = [json!({"type": "text", "text": text})]
-            .into_iter()
-            .chain(parts)
-            .collect();
-        items.push(json!({"role": "user", "content": if pictures.is_empty() { json!(text) } else { json!(parts) }}));
+        items.push(json!({"role": "user", "content": user_content(text, &pictures)}));
         items
     }
 
     fn assembler(&self) -> Box<dyn Assembler> {
-        Box::<Stream>::default()
+        Box::<ChatAssembler>::default()
     }
 }
 
+/// Plain text where there are no pictures, as not every server takes a list of parts.
+fn user_content(text: String, pictures: &[&Image]) -> Value {
+    if pictures.is_empty() {
+        return Value::String(text);
+    }
+    let mut parts = vec![json!({"type": "text", "text": text})];
+    for image in pictures {
+        parts.push(json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+    }
+    Value::Array(parts)
+}
+
+/// A reply as far as its stream has come.
 #[derive(Default)]
-struct Stream {
+struct ChatAssembler {
     text: String,
     /// How much of `text` has been shown.
     shown: usize,
     calls: Vec<PartialCall>,
+    /// Reasoning as plain text, under the name that the server used.
     reasoning: Map<String, Value>,
+    /// Reasoning as OpenRouter's `reasoning_details`.
     details: Vec<Value>,
     finish_reason: Option<String>,
     usage: Option<Usage>,
 }
 
+/// A tool call whose pieces are still arriving.
 #[derive(Default)]
 struct PartialCall {
     index: Option<u64>,
     call: ToolCall,
+    /// What the server wants back with the call, such as Gemini's signature.
     extra_content: Value,
 }
 
-impl Assembler for Stream {
+impl Assembler for ChatAssembler {
     fn feed(&mut self, event: &Value, stream: &mut dyn FnMut(Delta)) -> Result<bool, ModelError> {
         let choice = &event["choices"][0];
-        if let Some(error) = [&event["error"], &event["x_groq"]["error"], &choice["error"]]
-            .into_iter()
-            .find(|error| !error.is_null())
-        {
+        let error_places = [&event["error"], &event["x_groq"]["error"], &choice["error"]];
+        if let Some(error) = error_places.into_iter().find(|error| !error.is_null()) {
             return Err(errors::in_stream(error));
         }
-        if let Some(usage) = [&event["usage"], &event["x_groq"]["usage"], &choice["usage"]]
-            .into_iter()
-            .find(|usage| usage.is_object())
-        {
-            let details = &usage["prompt_tokens_details"];
-            self.usage = Some(Usage {
-                input: number(&usage["prompt_tokens"]),
-                cached: number(&details["cached_tokens"])
-                    .max(number(&usage["prompt_cache_hit_tokens"])),
-                cache_written: number(&details["cache_write_tokens"]),
-                output: number(&usage["completion_tokens"]),
-            });
+        let usage_places = [&event["usage"], &event["x_groq"]["usage"], &choice["usage"]];
+        if let Some(counts) = usage_places.into_iter().find(|usage| usage.is_object()) {
+            self.usage = Some(usage_in(counts));
         }
         // A server that ignores `stream` sends the whole message.
         let delta = if choice["delta"].is_null() {
@@ -182,16 +191,14 @@ impl Assembler for Stream {
         for piece in items(&delta["tool_calls"]) {
             self.take_call(piece);
         }
-        if let Some(reason) = choice["finish_reason"]
-            .as_str()
-            .filter(|reason| !reason.is_empty())
-        {
+        let reason = text(&choice["finish_reason"]);
+        if !reason.is_empty() {
             self.finish_reason = Some(reason.to_owned());
         }
         Ok(false)
     }
 
-    fn finish(mut self: Box<Self>, model: &Model) -> Result<Completion, ModelError> {
+    fn finish(self: Box<Self>, model: &Model) -> Result<Completion, ModelError> {
         match self.finish_reason.as_deref() {
             None => return Err(errors::cut()),
             Some("length" | "model_length") => return Err(errors::truncated()),
@@ -204,20 +211,7 @@ impl Assembler for Stream {
             Some("content_filter") => return Err(errors::refused()),
             Some(_) => {}
         }
-        if !self.details.is_empty() {
-            // The text is in the details already.
-            self.reasoning = fields(json!({"reasoning_details": self.details}));
-        }
-        let extras: Vec<_> = self.calls.iter().map(|call| &call.extra_content).collect();
-        let has_extras = extras.iter().any(|extra| !extra.is_null());
-        let data = fields(json!({
-            "fields": (!self.reasoning.is_empty()).then_some(&self.reasoning),
-            "extra_content": has_extras.then_some(extras),
-        }));
-        let reasoning = (!data.is_empty()).then(|| Reasoning {
-            model: model.id(),
-            data: data.into(),
-        });
+        let reasoning = self.reasoning_to_keep(model);
         let calls = self.calls.into_iter().map(|partial| partial.call).collect();
         Ok(Completion {
             reply: Reply {
@@ -230,44 +224,81 @@ impl Assembler for Stream {
     }
 }
 
-impl Stream {
-    fn take_reasoning(&mut self, delta: &Value, stream: &mut dyn FnMut(Delta)) {
-        if let Some(name) = REASONING_FIELDS
-            .iter()
-            .find(|name| !text(&delta[**name]).is_empty())
-        {
-            append(
-                self.reasoning.entry(*name).or_insert(Value::Null),
-                text(&delta[*name]),
-            );
-            stream(Delta::Reasoning(text(&delta[*name])));
+fn usage_in(counts: &Value) -> Usage {
+    let details = &counts["prompt_tokens_details"];
+    let cached = number(&details["cached_tokens"]).max(number(&counts["prompt_cache_hit_tokens"]));
+    Usage {
+        input: number(&counts["prompt_tokens"]),
+        cached,
+        cache_written: number(&details["cache_write_tokens"]),
+        output: number(&counts["completion_tokens"]),
+    }
+}
+
+impl ChatAssembler {
+    /// What later requests have to send back with this reply.
+    fn reasoning_to_keep(&self, model: &Model) -> Option<Reasoning> {
+        let mut data = Map::new();
+        if !self.details.is_empty() {
+            // The details hold the plain text too.
+            data.insert("fields".into(), json!({"reasoning_details": self.details}));
+        } else if !self.reasoning.is_empty() {
+            data.insert("fields".into(), Value::Object(self.reasoning.clone()));
         }
-        for piece in items(&delta["reasoning_details"])
-            .iter()
-            .filter(|piece| piece.is_object())
-        {
-            let field = ["text", "summary"]
-                .into_iter()
-                .find(|field| text(&piece["type"]).ends_with(field));
-            let open = self
-                .details
-                .last_mut()
-                .filter(|last| last["type"] == piece["type"] && last["index"] == piece["index"]);
-            match open.zip(field) {
-                Some((open, field)) => {
-                    append(&mut open[field], text(&piece[field]));
-                    if !text(&piece["signature"]).is_empty() {
-                        open["signature"] = piece["signature"].clone();
-                    }
-                }
-                None => self.details.push(piece.clone()),
+        let extras: Vec<&Value> = self.calls.iter().map(|call| &call.extra_content).collect();
+        if extras.iter().any(|extra| !extra.is_null()) {
+            data.insert("extra_content".into(), json!(extras));
+        }
+        if data.is_empty() {
+            return None;
+        }
+        Some(Reasoning {
+            model: model.id(),
+            data: data.into(),
+        })
+    }
+
+    fn take_reasoning(&mut self, delta: &Value, stream: &mut dyn FnMut(Delta)) {
+        // Some servers send the same text under two names.
+        for name in REASONING_FIELDS {
+            let more = text(&delta[*name]);
+            if !more.is_empty() {
+                append(self.reasoning.entry(*name).or_insert(Value::Null), more);
+                stream(Delta::Reasoning(more));
+                break;
             }
         }
+        for piece in items(&delta["reasoning_details"]) {
+            if piece.is_object() {
+                self.take_detail(piece);
+            }
+        }
+    }
+
+    /// Joins a piece of text or summary to the detail that it continues. Any other piece is new.
+    fn take_detail(&mut self, piece: &Value) {
+        let kind = text(&piece["type"]);
+        let field = ["text", "summary"]
+            .into_iter()
+            .find(|field| kind.ends_with(*field));
+        if let Some(field) = field
+            && let Some(last) = self.details.last_mut()
+            && last["type"] == piece["type"]
+            && last["index"] == piece["index"]
+        {
+            append(&mut last[field], text(&piece[field]));
+            if !text(&piece["signature"]).is_empty() {
+                last["signature"] = piece["signature"].clone();
+            }
+            return;
+        }
+        self.details.push(piece.clone());
     }
 
     /// Shows new text, and a leading `<think>` block as reasoning.
     fn show(&mut self, stream: &mut dyn FnMut(Delta)) {
         let start = self.text.trim_start();
+        // The text so far may be the start of the tag.
         if THINK.starts_with(start) {
             return;
         }
@@ -285,46 +316,58 @@ impl Stream {
         }
     }
 
-    /// Servers leave out indexes, repeat index 0, reuse ids and resend names.
+    /// Adds a piece to the call that it continues, or starts a call with it.
     fn take_call(&mut self, piece: &Value) {
         let id = text(&piece["id"]);
         let index = piece["index"].as_u64();
-        let function = &piece["function"];
-        let name = text(&function["name"]);
-        let arguments = match &function["arguments"] {
+        let name = text(&piece["function"]["name"]);
+        let arguments = match &piece["function"]["arguments"] {
             Value::Null => String::new(),
-            Value::String(part) => part.clone(),
-            whole => whole.to_string(),
+            given => text_or_json(given),
         };
-        let continues = |partial: &PartialCall| {
-            (id.is_empty() || partial.call.id.is_empty() || partial.call.id == id)
-                && (index.is_none() || partial.index == index)
-        };
-        let is_whole = |partial: &PartialCall| {
-            serde_json::from_str::<serde::de::IgnoredAny>(&partial.call.arguments).is_ok()
-        };
-        let open = self.calls.iter().rposition(continues);
-        let open = open.filter(|at| {
-            let resent =
-                arguments.is_empty() && !id.is_empty() && self.calls[*at].call.name == name;
-            name.is_empty() || resent || !is_whole(&self.calls[*at])
-        });
-        let at = open.unwrap_or_else(|| {
-            self.calls.push(PartialCall {
-                index,
-                ..PartialCall::default()
-            });
-            self.calls.len() - 1
-        });
-        let partial = &mut self.calls[at];
-        for (field, value) in [(&mut partial.call.id, id), (&mut partial.call.name, name)] {
-            if !value.is_empty() {
-                value.clone_into(field);
+        let at = match self.continued_call(id, index, name, &arguments) {
+            Some(at) => at,
+            None => {
+                self.calls.push(PartialCall {
+                    index,
+                    ..PartialCall::default()
+                });
+                self.calls.len() - 1
             }
+        };
+        let partial = &mut self.calls[at];
+        if !id.is_empty() {
+            partial.call.id = id.to_owned();
+        }
+        if !name.is_empty() {
+            partial.call.name = name.to_owned();
         }
         partial.call.arguments.push_str(&arguments);
         if !piece["extra_content"].is_null() {
             partial.extra_content = piece["extra_content"].clone();
         }
+    }
+
+    /// The position of the call that a piece continues. No one field tells, as servers leave out
+    /// indexes, repeat index 0, reuse ids and resend names.
+    fn continued_call(
+        &self,
+        id: &str,
+        index: Option<u64>,
+        name: &str,
+        arguments: &str,
+    ) -> Option<usize> {
+        let at = self.calls.iter().rposition(|partial| {
+            let id_fits = id.is_empty() || partial.call.id.is_empty() || partial.call.id == id;
+            let index_fits = index.is_none() || partial.index == index;
+            id_fits && index_fits
+        })?;
+        let call = &self.calls[at].call;
+        let only_repeats_name = arguments.is_empty() && !id.is_empty() && call.name == name;
+        // A name that comes after whole arguments starts the next call.
+        if !name.is_empty() && !only_repeats_name && is_json(&call.arguments) {
+            return None;
+        }
+        Some(at)
     }
 }

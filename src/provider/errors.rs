@@ -5,9 +5,12 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::headers;
+use super::json::text_or_json;
 use crate::domain::{ErrorClass, Millis, ModelError, WINDOW_PER_REPLY};
 
 const MESSAGE_BYTES_MAX: usize = 600;
+/// A smaller number in an error is taken to be something other than a size in tokens.
+const PLAUSIBLE_TOKENS_MIN: u64 = 512;
 
 /// Phrases in the lower-cased body, in the order in which they decide.
 const SIGNS: &[(ErrorClass, &[&str])] = &[
@@ -94,6 +97,7 @@ const LIMIT_LEADS: &[&str] = &[
     "tokens allowed (",
     ": limit ",
 ];
+/// The time to wait follows one of these.
 const WAIT_LEADS: &[&str] = &["try again in ", "retry in ", "\"retrydelay\":"];
 
 pub fn cut() -> ModelError {
@@ -130,8 +134,24 @@ pub fn in_stream(error: &Value) -> ModelError {
     )
 }
 
+/// Reads a failed response: what kind of failure it is, how long to wait, and what size would fit.
 pub fn classify(status: u16, headers: &HeaderMap, body: &str, now: Millis) -> ModelError {
     let lower = body.to_lowercase();
+    let class = class_of(status, headers, &lower);
+    let tokens_max = match class {
+        ErrorClass::TooLarge => tokens_allowed(&lower),
+        _ => None,
+    };
+    ModelError {
+        class,
+        message: format!("{} (HTTP {status})", message_in(body)),
+        wait_ms: wait_ms(class, headers, &lower, now),
+        tokens_max,
+    }
+}
+
+/// The body's words decide, except where the status is the more specific of the two.
+fn class_of(status: u16, headers: &HeaderMap, lower: &str) -> ErrorClass {
     let by_status = match status {
         401 | 403 => ErrorClass::Auth,
         402 => ErrorClass::NoCredit,
@@ -141,92 +161,86 @@ pub fn classify(status: u16, headers: &HeaderMap, body: &str, now: Millis) -> Mo
         408 | 409 | 498 | 500.. => ErrorClass::Overloaded,
         _ => ErrorClass::Rejected,
     };
-    let by_sign = SIGNS
+    let found = SIGNS
         .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| lower.contains(sign)))
-        .map(|(class, _)| *class);
-    let class = match (by_sign, by_status) {
-        (Some(ErrorClass::RateLimit), ErrorClass::NoCredit) if status == 429 => by_status,
-        (Some(ErrorClass::RateLimit), ErrorClass::TooLarge) => by_status,
-        (Some(ErrorClass::TooLarge), ErrorClass::NoCredit) => by_status,
-        (sign, status) => sign.unwrap_or(status),
+        .find(|(_, signs)| signs.iter().any(|sign| lower.contains(sign)));
+    let Some(&(by_sign, _)) = found else {
+        return by_status;
     };
-    let after = |leads: &[&str]| {
-        leads
-            .iter()
-            .find_map(|lead| Some(lower.split_once(lead)?.1.trim_start_matches([' ', '"'])))
-    };
-    let in_body = || {
-        headers::duration(
-            after(WAIT_LEADS)?
-                .split([' ', '"'])
-                .next()?
-                .trim_end_matches('.'),
-        )
-    };
-    let number = |text: &str| {
-        text.split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse::<u64>()
-            .ok()
-    };
-    // OpenRouter repeats its headers in the body.
-    let at_epoch = || {
-        Some(
-            (number(after(&["\"x-ratelimit-reset\":"])?)? as i64)
-                .saturating_sub(now)
-                .max(0),
-        )
-    };
-    let limited = matches!(class, ErrorClass::RateLimit | ErrorClass::DailyQuota);
-    // Gemini suggests a few seconds even when the day's quota is gone.
-    let hinted = if lower.contains("perday") {
-        None
-    } else {
-        headers::retry_after(headers, now).or_else(in_body)
-    };
-    let mut wait_ms = hinted.or_else(at_epoch);
-    if wait_ms.is_none() && limited {
-        wait_ms = headers::reset_of_spent_limit(headers, now);
-    }
-    ModelError {
-        class,
-        message: format!("{} (HTTP {status})", message_in(body)),
-        wait_ms,
-        tokens_max: after(LIMIT_LEADS)
-            .and_then(number)
-            .filter(|max| class == ErrorClass::TooLarge && *max >= 512)
-            // A limit on output alone: this window leaves the reply no more than that.
-            .map(|max| {
-                if lower.contains("(otpm)") {
-                    max.saturating_mul(WINDOW_PER_REPLY)
-                } else {
-                    max
-                }
-            }),
+    match (by_sign, by_status) {
+        (ErrorClass::RateLimit, ErrorClass::NoCredit) if status == 429 => by_status,
+        (ErrorClass::RateLimit, ErrorClass::TooLarge) => by_status,
+        (ErrorClass::TooLarge, ErrorClass::NoCredit) => by_status,
+        _ => by_sign,
     }
 }
 
+/// The first wait that the response names, from the most exact source to the least.
+fn wait_ms(class: ErrorClass, headers: &HeaderMap, lower: &str, now: Millis) -> Option<i64> {
+    // Gemini suggests a few seconds even when the day's quota is gone.
+    if !lower.contains("perday") {
+        let suggested = headers::retry_after(headers, now).or_else(|| wait_in_body(lower));
+        if suggested.is_some() {
+            return suggested;
+        }
+    }
+    // OpenRouter repeats its headers in the body.
+    if let Some(reset_at) = number_after(lower, &["\"x-ratelimit-reset\":"]) {
+        return Some((reset_at as i64).saturating_sub(now).max(0));
+    }
+    match class {
+        ErrorClass::RateLimit | ErrorClass::DailyQuota => {
+            headers::reset_of_spent_limit(headers, now)
+        }
+        _ => None,
+    }
+}
+
+fn wait_in_body(lower: &str) -> Option<i64> {
+    let word = text_after(lower, WAIT_LEADS)?.split([' ', '"']).next()?;
+    headers::duration(word.trim_end_matches('.'))
+}
+
+/// The context window that the error names or implies.
+fn tokens_allowed(lower: &str) -> Option<u64> {
+    let limit = number_after(lower, LIMIT_LEADS)?;
+    if limit < PLAUSIBLE_TOKENS_MIN {
+        return None;
+    }
+    // For a limit on output alone, give the window whose share for the reply is that limit.
+    if lower.contains("(otpm)") {
+        return Some(limit.saturating_mul(WINDOW_PER_REPLY));
+    }
+    Some(limit)
+}
+
+/// What follows the first of `leads` that `text` holds.
+fn text_after<'a>(text: &'a str, leads: &[&str]) -> Option<&'a str> {
+    let (_, after) = leads.iter().find_map(|lead| text.split_once(*lead))?;
+    Some(after.trim_start_matches([' ', '"']))
+}
+
+fn number_after(text: &str, leads: &[&str]) -> Option<u64> {
+    let after = text_after(text, leads)?;
+    let digits = after.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse().ok()
+}
+
+/// The sentence for a person in an error's body, or else the start of the body.
 fn message_in(body: &str) -> String {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     let root = parsed.get(0).unwrap_or(&parsed);
     let error = root.get("error").unwrap_or(root);
-    let found = [
-        error.get("message"),
-        error.get("detail"),
-        error.get("title"),
-        Some(error).filter(|error| error.is_string()),
-    ];
-    let message = found.into_iter().flatten().next().map(|message| {
-        message
-            .as_str()
-            .map_or_else(|| message.to_string(), str::to_owned)
-    });
-    let message = message.unwrap_or_else(|| {
-        body.split_whitespace()
-            .take(200)
-            .collect::<Vec<_>>()
-            .join(" ")
-    });
+    let field = ["message", "detail", "title"]
+        .into_iter()
+        .find_map(|name| error.get(name));
+    let message = match field {
+        Some(field) => text_or_json(field),
+        None if error.is_string() => text_or_json(error),
+        None => {
+            let words: Vec<&str> = body.split_whitespace().take(200).collect();
+            words.join(" ")
+        }
+    };
     message[..message.floor_char_boundary(MESSAGE_BYTES_MAX)].to_owned()
 }

@@ -6,18 +6,23 @@ use crate::domain::{Millis, Model, Quirk};
 
 /// A per-minute limit, and how much of it is left.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Gauge {
+pub struct LimitGauge {
+    /// How many are allowed in a minute.
     pub limit: u32,
+    /// How many can be used now.
     pub remaining: u32,
 }
 
+/// What a provider's response says of its per-minute limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Allowance {
-    pub requests: Option<Gauge>,
-    pub tokens: Option<Gauge>,
+    /// The limit on requests.
+    pub requests: Option<LimitGauge>,
+    /// The limit on tokens.
+    pub tokens: Option<LimitGauge>,
 }
 
-/// `{}` stands for `limit`, `remaining` or `reset`.
+/// Patterns of header names, in which `{}` stands for `limit`, `remaining` or `reset`.
 const REQUESTS: &[&str] = &[
     "x-ratelimit-{}-requests",
     "anthropic-ratelimit-requests-{}",
@@ -30,41 +35,43 @@ const TOKENS: &[&str] = &[
     "x-ratelimit-{}-tokens-minute",
 ];
 
-fn get<'a>(headers: &'a HeaderMap, pattern: &str, part: &str) -> Option<&'a str> {
-    Some(
-        headers
-            .get(pattern.replace("{}", part))?
-            .to_str()
-            .ok()?
-            .trim(),
-    )
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let value = headers.get(name)?.to_str().ok()?;
+    Some(value.trim())
 }
 
+/// The header whose name is `pattern` with `part` filled in.
+fn get<'a>(headers: &'a HeaderMap, pattern: &str, part: &str) -> Option<&'a str> {
+    header(headers, &pattern.replace("{}", part))
+}
+
+/// `None` if the provider says nothing of rate limits.
 pub fn allowance(headers: &HeaderMap, model: &Model) -> Option<Allowance> {
-    headers
+    if !headers
         .keys()
         .any(|name| name.as_str().contains("ratelimit"))
-        .then_some(())?;
-    let gauge = |patterns: &[&str]| {
-        patterns.iter().find_map(|pattern| {
-            let number = |part| get(headers, pattern, part)?.parse::<u32>().ok();
-            Some(Gauge {
-                limit: number("limit").filter(|limit| *limit > 0)?,
-                remaining: number("remaining")?,
-            })
-        })
-    };
+    {
+        return None;
+    }
     let requests = if model.has(Quirk::DailyRequestHeaders) {
         None
     } else {
-        gauge(REQUESTS)
+        REQUESTS.iter().find_map(|pattern| gauge(headers, pattern))
     };
-    Some(Allowance {
-        requests,
-        tokens: gauge(TOKENS),
-    })
+    let tokens = TOKENS.iter().find_map(|pattern| gauge(headers, pattern));
+    Some(Allowance { requests, tokens })
 }
 
+fn gauge(headers: &HeaderMap, pattern: &str) -> Option<LimitGauge> {
+    let limit: u32 = get(headers, pattern, "limit")?.parse().ok()?;
+    let remaining: u32 = get(headers, pattern, "remaining")?.parse().ok()?;
+    if limit == 0 {
+        return None;
+    }
+    Some(LimitGauge { limit, remaining })
+}
+
+/// Whether some limit is zero, so that no wait helps.
 pub fn never_recovers(headers: &HeaderMap) -> bool {
     REQUESTS
         .iter()
@@ -72,11 +79,17 @@ pub fn never_recovers(headers: &HeaderMap) -> bool {
         .any(|pattern| get(headers, pattern, "limit") == Some("0"))
 }
 
+/// How many milliseconds the provider asks us to wait.
 pub fn retry_after(headers: &HeaderMap, now: Millis) -> Option<i64> {
-    let exact = get(headers, "retry-after-ms", "").and_then(|text| duration(&format!("{text}ms")));
-    exact.or_else(|| wait(get(headers, "retry-after", "")?, now))
+    if let Some(text) = header(headers, "retry-after-ms")
+        && let Some(wait_ms) = duration(&format!("{text}ms"))
+    {
+        return Some(wait_ms);
+    }
+    wait(header(headers, "retry-after")?, now)
 }
 
+/// Milliseconds until the limit on requests resets if none remain, or else the limit on tokens.
 pub fn reset_of_spent_limit(headers: &HeaderMap, now: Millis) -> Option<i64> {
     let spent = REQUESTS
         .iter()
@@ -86,20 +99,30 @@ pub fn reset_of_spent_limit(headers: &HeaderMap, now: Millis) -> Option<i64> {
         .find_map(|pattern| wait(get(headers, pattern, "reset")?, now))
 }
 
+/// A duration, or the time until a date, in milliseconds.
 fn wait(text: &str, now: Millis) -> Option<i64> {
-    let date = || {
-        text.parse()
-            .or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text))
-            .ok()
+    if let Some(wait_ms) = duration(text) {
+        return Some(wait_ms);
+    }
+    let date = match text.parse::<jiff::Timestamp>() {
+        Ok(date) => date,
+        Err(_) => jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(text)
+            .ok()?,
     };
-    duration(text).or_else(|| Some((jiff::Timestamp::as_millisecond(date()?) - now).max(0)))
+    Some((date.as_millisecond() - now).max(0))
 }
 
 /// `2`, `0.5`, `120ms` or `2m59.56s`, in milliseconds, rounded up.
 pub fn duration(text: &str) -> Option<i64> {
-    let seconds = text
-        .parse::<f64>()
-        .ok()
-        .or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()))?;
-    (seconds >= 0.0).then(|| (seconds * 1000.0 - 1e-6).ceil().min(1e12) as i64)
+    let seconds = match text.parse::<f64>() {
+        Ok(seconds) => seconds,
+        Err(_) => humantime::parse_duration(text).ok()?.as_secs_f64(),
+    };
+    if seconds < 0.0 || seconds.is_nan() {
+        return None;
+    }
+    // The small amount keeps an error of floating point from rounding up to the next millisecond.
+    let milliseconds = (seconds * 1000.0 - 1e-6).ceil();
+    Some(milliseconds.min(1e12) as i64)
 }

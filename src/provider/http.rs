@@ -7,33 +7,39 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use super::body::{Body, Format};
-use super::{
-    Allowance, Completion, Delta, Provider, Request, chat, errors, headers, messages, responses,
-};
+use super::body::Body;
+use super::format::Format;
+use super::headers::Allowance;
+use super::interface::{Completion, Delta, Provider, Request};
+use super::{chat, errors, headers, messages, responses};
 use crate::domain::{ErrorClass, Model, ModelError, Wire};
 use crate::net::client_for;
 
 /// Far beyond any reply; a stream that goes on would otherwise fill memory.
-pub const STREAM_BYTES_MAX: usize = 128 << 20;
-const ERROR_BYTES_MAX: usize = 1 << 20;
+const STREAM_BYTES_MAX: usize = 128 << 20;
+/// The most that is read of a body that is no stream.
+const WHOLE_BODY_BYTES_MAX: usize = 1 << 20;
+/// Some servers send this many events at once, and only then read the prompt.
+const OPENING_EVENTS: usize = 3;
 
 /// After the last event, waiting for the body's end keeps the connection for the next request.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// A model behind an HTTP endpoint.
 pub struct Http {
     runtime: Runtime,
     client: reqwest::Client,
     key: Option<SecretString>,
     body: Body,
+    /// What the last response said of the rate limits.
     allowance: Option<Allowance>,
 }
 
 pub(super) fn format_of(wire: Wire) -> &'static dyn Format {
     match wire {
-        Wire::Chat => &chat::Chat,
-        Wire::Responses => &responses::Responses,
-        Wire::Messages => &messages::Messages,
+        Wire::Chat => &chat::ChatFormat,
+        Wire::Responses => &responses::ResponsesFormat,
+        Wire::Messages => &messages::MessagesFormat,
     }
 }
 
@@ -51,6 +57,27 @@ impl Http {
             body: Body::default(),
             allowance: None,
         })
+    }
+
+    /// The request with its address, headers and body, ready to be sent.
+    fn prepare(&mut self, request: &Request) -> reqwest::RequestBuilder {
+        let model = request.model;
+        let format = format_of(model.wire);
+        let mut post = self
+            .client
+            .post(format!("{}/{}", model.base_url, format.path()))
+            .header("content-type", "application/json");
+        if matches!(model.wire, Wire::Messages) {
+            post = post.header("anthropic-version", messages::VERSION);
+        }
+        if let Some(key) = &self.key {
+            let key: &str = key.expose_secret();
+            post = match model.wire {
+                Wire::Messages => post.header("x-api-key", key),
+                Wire::Chat | Wire::Responses => post.bearer_auth(key),
+            };
+        }
+        post.body(self.body.build(format, request))
     }
 }
 
@@ -80,47 +107,15 @@ impl Provider for Http {
     ) -> Result<Completion, ModelError> {
         let model = request.model;
         let limits = request.limits;
-        let format = format_of(request.model.wire);
-        let mut post = self
-            .client
-            .post(format!("{}/{}", model.base_url, format.path()))
-            .header("content-type", "application/json");
-        let key = self.key.as_ref().map(ExposeSecret::expose_secret);
-        post = match (model.wire, key) {
-            (Wire::Messages, Some(key)) => post
-                .header("anthropic-version", messages::VERSION)
-                .header("x-api-key", key),
-            (Wire::Messages, None) => post.header("anthropic-version", messages::VERSION),
-            (_, Some(key)) => post.bearer_auth(key),
-            (_, None) => post,
-        };
-        let post = post.body(self.body.build(format, request));
+        let post = self.prepare(request);
         let allowance = &mut self.allowance;
         let exchange = async {
             *allowance = None;
-            let sent = timeout(limits.first_token_timeout, post.send())
-                .await
-                .map_err(|_| silent(limits.first_token_timeout))?;
-            let response = sent.map_err(|error| {
-                if error.is_builder() {
-                    ModelError::new(ErrorClass::Auth, "the key has characters that no key has")
-                } else {
-                    network(error)
-                }
-            })?;
+            let response = send(post, limits.first_token_timeout).await?;
             *allowance = headers::allowance(response.headers(), model);
-            let is_stream = response.headers().get("content-type").is_none_or(|kind| {
-                kind.as_bytes().starts_with(b"text/event-stream")
-                    || kind.as_bytes().starts_with(b"text/plain")
-            });
-            if response.status().is_success() && is_stream {
-                return read_stream(
-                    response.bytes_stream(),
-                    model,
-                    (limits.first_token_timeout, limits.idle_timeout),
-                    stream,
-                )
-                .await;
+            if response.status().is_success() && is_stream(&response) {
+                let patience = (limits.first_token_timeout, limits.idle_timeout);
+                return read_stream(response.bytes_stream(), model, patience, stream).await;
             }
             timeout(limits.idle_timeout, read_whole(response, model, stream))
                 .await
@@ -135,7 +130,32 @@ impl Provider for Http {
     }
 }
 
-/// An error, or the reply of a server that does not stream.
+/// Waits for the response's headers.
+async fn send(
+    post: reqwest::RequestBuilder,
+    patience: Duration,
+) -> Result<reqwest::Response, ModelError> {
+    match timeout(patience, post.send()).await {
+        Ok(Ok(response)) => Ok(response),
+        Ok(Err(error)) if error.is_builder() => Err(ModelError::new(
+            ErrorClass::Auth,
+            "the key has characters that no key has",
+        )),
+        Ok(Err(error)) => Err(network(error)),
+        Err(_) => Err(silent(patience)),
+    }
+}
+
+/// Some servers label a stream as plain text, or not at all.
+fn is_stream(response: &reqwest::Response) -> bool {
+    let Some(kind) = response.headers().get("content-type") else {
+        return true;
+    };
+    let kind = kind.as_bytes();
+    kind.starts_with(b"text/event-stream") || kind.starts_with(b"text/plain")
+}
+
+/// Reads an error, or the reply of a server that does not stream.
 async fn read_whole(
     mut response: reqwest::Response,
     model: &Model,
@@ -143,7 +163,7 @@ async fn read_whole(
 ) -> Result<Completion, ModelError> {
     let mut body = Vec::new();
     while let Ok(Some(chunk)) = response.chunk().await
-        && body.len() < ERROR_BYTES_MAX
+        && body.len() < WHOLE_BODY_BYTES_MAX
     {
         body.extend_from_slice(&chunk);
     }
@@ -171,6 +191,8 @@ async fn read_whole(
     assembler.finish(model)
 }
 
+/// Reads server-sent events into a reply. It waits `first_patience` for each of the opening events,
+/// and `idle_patience` for each later one.
 pub(super) async fn read_stream<B, E>(
     bytes: impl Stream<Item = Result<B, E>>,
     model: &Model,
@@ -197,16 +219,15 @@ where
     let mut assembler = format_of(model.wire).assembler();
     let mut seen = 0;
     loop {
-        // Some servers send an opening event at once, and only then read the prompt.
-        let patience = if seen < 3 {
+        let patience = if seen < OPENING_EVENTS {
             first_patience
         } else {
             idle_patience
         };
-        let event = match timeout(patience, events.next())
-            .await
-            .map_err(|_| silent(patience))?
-        {
+        let Ok(next) = timeout(patience, events.next()).await else {
+            return Err(silent(patience));
+        };
+        let event = match next {
             Some(Ok(event)) => event.data.unwrap_or_default(),
             Some(Err(_)) if too_large.get() => {
                 return Err(ModelError::new(
@@ -216,13 +237,10 @@ where
             }
             // What has arrived may be a whole reply.
             Some(Err(error)) => {
-                return assembler.finish(model).map_err(|cut| {
-                    if cut.class == ErrorClass::Network {
-                        network(error)
-                    } else {
-                        cut
-                    }
-                });
+                return match assembler.finish(model) {
+                    Err(cut) if cut.class == ErrorClass::Network => Err(network(error)),
+                    finished => finished,
+                };
             }
             None => break,
         };

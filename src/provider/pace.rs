@@ -1,61 +1,43 @@
-//! Keeps requests within a model's per-minute limits. The state is a [`Pace`] in the database, so
-//! that all runs share it; governor does the arithmetic.
+//! Keeps requests within a model's per-minute limits.
+//!
+//! A limit is an allowance that refills evenly over a minute, so one number describes it: the time
+//! at which it will be whole again. Each booking moves that time on, and has to wait if it would
+//! move it more than a minute ahead. The times are a [`Pace`] in the database, which all processes
+//! share and which survives a restart.
+//!
+//! No rate-limiting library is used. Requests and tokens are booked together or not at all, a
+//! booking is corrected afterwards, and the provider's headers change the limit. A limiter such as
+//! governor's allows none of that, and would have to be rebuilt for every call.
 
-use std::cell::Cell;
-use std::num::NonZeroU32;
 use std::time::Duration;
 
-use governor::clock::{Clock, FakeRelativeClock};
-use governor::middleware::NoOpMiddleware;
-use governor::nanos::Nanos;
-use governor::state::{NotKeyed, StateStore};
-use governor::{Quota, RateLimiter};
-
-use super::headers::{Allowance, Gauge};
+use super::headers::{Allowance, LimitGauge};
 use crate::domain::{Millis, Pace, RateLimits};
 
+const MINUTE: Duration = Duration::from_mins(1);
 const MINUTE_MS: i64 = 60_000;
 
-/// How long until the allowance is whole again.
-struct Debt<'a>(&'a Cell<Nanos>);
-
-impl StateStore for Debt<'_> {
-    type Key = NotKeyed;
-
-    fn measure_and_replace<T, F, E>(&self, _: &NotKeyed, measure: F) -> Result<T, E>
-    where
-        F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
-    {
-        let (outcome, debt) = measure(Some(self.0.get()))?;
-        self.0.set(debt);
-        Ok(outcome)
-    }
-}
-
-/// When the allowance is whole again after taking `amount`, or else how long to wait.
+/// When the allowance is whole again after taking `amount`, or else how many milliseconds to wait.
 fn take(
     per_minute: Option<u32>,
     amount: u64,
     whole_at: Millis,
     now: Millis,
 ) -> Result<Millis, i64> {
-    let Some(limit) = per_minute.and_then(NonZeroU32::new) else {
+    let Some(limit @ 1..) = per_minute else {
         return Ok(whole_at);
     };
     // More than a minute's worth waits for all of it, and then lets the provider decide.
-    let amount = NonZeroU32::new(amount.min(limit.get().into()) as u32).unwrap_or(NonZeroU32::MIN);
-    let debt =
-        Cell::new(Duration::from_millis((whole_at - now).clamp(0, 2 * MINUTE_MS) as u64).into());
-    let clock = FakeRelativeClock::default();
-    let limiter = RateLimiter::<_, _, _, NoOpMiddleware<Nanos>>::new(
-        Quota::per_minute(limit),
-        Debt(&debt),
-        clock.clone(),
-    );
-    match limiter.check_n(amount) {
-        Ok(Err(not_until)) => Err(not_until.wait_time_from(clock.now()).as_millis() as i64 + 1),
-        _ => Ok(now + Duration::from(debt.get()).as_millis() as i64),
+    let amount = amount.clamp(1, u64::from(limit)) as u32;
+    let refill_one = MINUTE / limit;
+    let refill_all = refill_one * limit;
+    // The cap keeps a clock that was set back from causing a long wait.
+    let owed_ms = (whole_at - now).clamp(0, 2 * MINUTE_MS);
+    let until_whole = Duration::from_millis(owed_ms as u64) + refill_one * amount;
+    if until_whole > refill_all {
+        return Err((until_whole - refill_all).as_millis() as i64 + 1);
     }
+    Ok(now + until_whole.as_millis() as i64)
 }
 
 /// Books one request, or says how many milliseconds to wait before trying again.
@@ -68,11 +50,13 @@ pub fn reserve(pace: &mut Pace, limits: RateLimits, tokens: u64, now: Millis) ->
             pace.tokens_whole_at = tokens;
             Ok(())
         }
-        _ => Err(requests.err().max(tokens.err()).unwrap_or_default()),
+        (Err(wait), Ok(_)) | (Ok(_), Err(wait)) => Err(wait),
+        (Err(for_requests), Err(for_tokens)) => Err(for_requests.max(for_tokens)),
     }
 }
 
-/// Replaces a booking's estimate with what was really used, and with what the provider says.
+/// Replaces a booking's estimate of tokens with what was really used, and with what the provider
+/// says.
 pub fn correct(
     pace: &mut Pace,
     limits: RateLimits,
@@ -80,26 +64,30 @@ pub fn correct(
     allowance: Option<Allowance>,
     now: Millis,
 ) {
-    if let Some(limit) = limits.tokens_per_minute.filter(|limit| *limit > 0) {
-        let share = |tokens: u64| tokens.min(limit.into()) as i64 * MINUTE_MS / i64::from(limit);
-        pace.tokens_whole_at += share(used) - share(booked);
+    if let Some(limit @ 1..) = limits.tokens_per_minute {
+        pace.tokens_whole_at += refill_ms(used, limit) - refill_ms(booked, limit);
     }
-    let Allowance { requests, tokens } = allowance.unwrap_or_default();
-    let believe = |gauge: Option<Gauge>, limit: &mut Option<u32>, whole_at: &mut Millis| {
-        let Some(gauge) = gauge else { return };
-        let spent = i64::from(gauge.limit.saturating_sub(gauge.remaining));
-        // Other runs may have booked since, so the provider can only add to what we know.
-        *whole_at = (now + spent * MINUTE_MS / i64::from(gauge.limit) + 1).max(*whole_at);
-        *limit = Some(gauge.limit);
+    let Some(allowance) = allowance else {
+        return;
     };
-    believe(
-        requests,
-        &mut pace.limits.requests_per_minute,
-        &mut pace.requests_whole_at,
-    );
-    believe(
-        tokens,
-        &mut pace.limits.tokens_per_minute,
-        &mut pace.tokens_whole_at,
-    );
+    // Other runs may have booked since, so the provider can only add to what we know.
+    if let Some(gauge) = allowance.requests {
+        pace.limits.requests_per_minute = Some(gauge.limit);
+        pace.requests_whole_at = pace.requests_whole_at.max(whole_at(gauge, now));
+    }
+    if let Some(gauge) = allowance.tokens {
+        pace.limits.tokens_per_minute = Some(gauge.limit);
+        pace.tokens_whole_at = pace.tokens_whole_at.max(whole_at(gauge, now));
+    }
+}
+
+/// When the allowance will be whole again, by the provider's count.
+fn whole_at(gauge: LimitGauge, now: Millis) -> Millis {
+    let spent = gauge.limit.saturating_sub(gauge.remaining);
+    now + refill_ms(u64::from(spent), gauge.limit) + 1
+}
+
+/// How long `amount` takes to come back. It is a minute at most.
+fn refill_ms(amount: u64, per_minute: u32) -> i64 {
+    amount.min(u64::from(per_minute)) as i64 * MINUTE_MS / i64::from(per_minute)
 }

@@ -7,12 +7,15 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Completion, Delta, Provider, Request};
+use super::interface::{Completion, Delta, Provider, Request};
+use super::json::text_or_json;
+use crate::context::clip;
 use crate::domain::{ErrorClass, Message, ModelError, Problem, Reply, ToolCall, Usage};
 use crate::text::read_text;
 
 const EXPECTED_BYTES_MAX: usize = 80;
 
+/// One reply of the model in a transcript.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Turn {
@@ -21,6 +24,7 @@ pub struct Turn {
     pub calls: Vec<ScriptedCall>,
 }
 
+/// A tool call in a transcript, and what its result has to be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScriptedCall {
@@ -34,24 +38,89 @@ pub struct ScriptedCall {
     pub fails: bool,
 }
 
+/// A provider that gives a transcript's turns in order, for as long as the results fit it.
 pub struct Replay {
     turns: Vec<Turn>,
 }
 
 impl Replay {
     pub fn load(path: &Path) -> Result<Self> {
-        let turns = read_text(path)
+        let turns: Result<Vec<Turn>> = read_text(path)
             .map_err(anyhow::Error::from)
             .and_then(|text| Ok(serde_json::from_str(&text)?));
-        let hint = r#"a transcript is a JSON list of turns: {"text": "…", "calls": [{"name": "…", "arguments": {…}}]}"#;
-        Ok(Self {
-            turns: turns
-                .map_err(|error| Problem::usage(format!("{}: {error}", path.display()), hint))?,
-        })
+        let hint = concat!(
+            "a transcript is a JSON list of turns: ",
+            r#"{"text": "…", "calls": [{"name": "…", "arguments": {…}}]}"#,
+        );
+        match turns {
+            Ok(turns) => Ok(Self { turns }),
+            Err(error) => Err(Problem::usage(format!("{}: {error}", path.display()), hint)),
+        }
+    }
+
+    /// Checks the results of the latest turn's calls. `done` turns have been given.
+    fn check_results(&self, history: &[Arc<Message>], done: usize) -> Result<(), ModelError> {
+        let Some((_, results)) = turns_in(history).next_back() else {
+            return Ok(());
+        };
+        let Some(turn) = self.turns.get(done - 1) else {
+            return Ok(());
+        };
+        for (call, (output, failed)) in turn.calls.iter().zip(results) {
+            let has_expected = call
+                .expect
+                .as_ref()
+                .is_none_or(|text| output.contains(text));
+            if failed != call.fails || !has_expected {
+                return Err(mismatch(&format!(
+                    "in turn {done}, {} should give {}, and gave: {}",
+                    call.name,
+                    call.expectation(),
+                    clip(output, 600)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The turn that follows the first `done`.
+    fn next_turn(&self, done: usize) -> Result<&Turn, ModelError> {
+        if let Some(turn) = self.turns.get(done) {
+            return Ok(turn);
+        }
+        // A model that is sent back and has nothing to add says the same again.
+        match self.turns.last() {
+            Some(closing) if closing.calls.is_empty() => Ok(closing),
+            _ => Err(mismatch(&format!("it has no turn {}", done + 1))),
+        }
     }
 }
 
-/// Each turn with the results of its calls.
+impl ScriptedCall {
+    /// What the result has to be, in words.
+    fn expectation(&self) -> String {
+        let wanted = if self.fails { "a failure" } else { "a result" };
+        match &self.expect {
+            Some(text) => format!("{wanted} with {text:?}"),
+            None => wanted.to_owned(),
+        }
+    }
+
+    fn to_call(&self) -> ToolCall {
+        ToolCall {
+            id: String::new(),
+            name: self.name.clone(),
+            arguments: text_or_json(&self.arguments),
+        }
+    }
+}
+
+fn mismatch(why: &str) -> ModelError {
+    let message = format!("the transcript no longer fits: {why}");
+    ModelError::new(ErrorClass::Rejected, message)
+}
+
+/// Each turn with the results of its calls: their output, and whether they failed.
 fn turns_in(
     history: &[Arc<Message>],
 ) -> impl DoubleEndedIterator<Item = (&Reply, Vec<(&str, bool)>)> {
@@ -75,71 +144,21 @@ impl Provider for Replay {
         request: &Request,
         stream: &mut dyn FnMut(Delta),
     ) -> Result<Completion, ModelError> {
-        let mismatch = |why: String| {
-            ModelError::new(
-                ErrorClass::Rejected,
-                format!("the transcript no longer fits: {why}"),
-            )
-        };
+        // Only a request for a summary offers no tools.
         if request.prompt.tools.is_empty() {
-            return Err(mismatch("it holds no summaries".into()));
+            return Err(mismatch("it holds no summaries"));
         }
         let done = request
             .history
             .iter()
             .filter(|message| matches!(***message, Message::Assistant(_)))
             .count();
-        let scripted = done
-            .checked_sub(1)
-            .and_then(|last| self.turns.get(last))
-            .map_or(&[][..], |turn| &turn.calls);
-        for (call, (output, failed)) in scripted.iter().zip(
-            turns_in(request.history)
-                .next_back()
-                .map(|(_, results)| results)
-                .unwrap_or_default(),
-        ) {
-            if failed != call.fails
-                || call
-                    .expect
-                    .as_ref()
-                    .is_some_and(|expected| !output.contains(expected))
-            {
-                let wanted = if call.fails { "a failure" } else { "a result" };
-                let with = call
-                    .expect
-                    .as_ref()
-                    .map(|text| format!(" with {text:?}"))
-                    .unwrap_or_default();
-                return Err(mismatch(format!(
-                    "in turn {done}, {} should give {wanted}{with}, and gave: {}",
-                    call.name,
-                    crate::context::clip(output, 600)
-                )));
-            }
-        }
-        // A model that is sent back and has nothing to add says the same again.
-        let closing = self.turns.last().filter(|turn| turn.calls.is_empty());
-        let turn = self
-            .turns
-            .get(done)
-            .or(closing)
-            .ok_or_else(|| mismatch(format!("it has no turn {}", done + 1)))?;
+        self.check_results(request.history, done)?;
+        let turn = self.next_turn(done)?;
         stream(Delta::Text(&turn.text));
-        let call = |call: &ScriptedCall| {
-            let arguments = call
-                .arguments
-                .as_str()
-                .map_or_else(|| call.arguments.to_string(), str::to_owned);
-            ToolCall {
-                id: String::new(),
-                name: call.name.clone(),
-                arguments,
-            }
-        };
         let reply = Reply {
             text: turn.text.clone(),
-            calls: turn.calls.iter().map(call).collect(),
+            calls: turn.calls.iter().map(ScriptedCall::to_call).collect(),
             reasoning: None,
         };
         Ok(Completion {
@@ -152,27 +171,33 @@ impl Provider for Replay {
 /// A run's conversation as a transcript. Reads expect their first line; commands, whose output
 /// tends to vary, only their success or failure.
 pub fn transcript_of(history: &[Arc<Message>]) -> Vec<Turn> {
-    let turn = |(reply, results): (&Reply, Vec<(&str, bool)>)| {
-        let call = |(call, (output, fails)): (&ToolCall, (&str, bool))| {
-            let first_line = output
-                .lines()
-                .next()
-                .map(|line| line[..line.floor_char_boundary(EXPECTED_BYTES_MAX)].to_owned());
-            let stable =
-                !fails && ["read_file", "grep", "glob", "symbols"].contains(&call.name.as_str());
-            let arguments =
-                serde_json::from_str(&call.arguments).unwrap_or(call.arguments.clone().into());
-            ScriptedCall {
-                name: call.name.clone(),
-                arguments,
-                expect: if stable { first_line } else { None },
-                fails,
-            }
-        };
-        Turn {
-            text: reply.text.clone(),
-            calls: reply.calls.iter().zip(results).map(call).collect(),
+    let mut turns = Vec::new();
+    for (reply, results) in turns_in(history) {
+        let mut calls = Vec::new();
+        for (call, (output, fails)) in reply.calls.iter().zip(results) {
+            calls.push(scripted_call(call, output, fails));
         }
-    };
-    turns_in(history).map(turn).collect()
+        turns.push(Turn {
+            text: reply.text.clone(),
+            calls,
+        });
+    }
+    turns
+}
+
+fn scripted_call(call: &ToolCall, output: &str, fails: bool) -> ScriptedCall {
+    let mut expect = None;
+    if !fails
+        && crate::tools::kind_of(&call.name).only_looks()
+        && let Some(line) = output.lines().next()
+    {
+        expect = Some(line[..line.floor_char_boundary(EXPECTED_BYTES_MAX)].to_owned());
+    }
+    let arguments = serde_json::from_str(&call.arguments);
+    ScriptedCall {
+        name: call.name.clone(),
+        arguments: arguments.unwrap_or(call.arguments.clone().into()),
+        expect,
+        fails,
+    }
 }

@@ -4,26 +4,47 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value, json};
 
-use super::body::*;
-use super::{Completion, Delta, Request, errors};
+use super::errors;
+use super::format::{
+    Assembler, Format, call_arguments, call_id, call_name, own_reasoning, take_text,
+};
+use super::interface::{Completion, Delta, Request};
+use super::json::{fields, items, null_if_empty, number, text};
 use crate::domain::*;
 
-pub struct Responses;
+/// The format of `POST responses`.
+pub struct ResponsesFormat;
 
 fn content(model: &Model, text: &str, images: &[Image]) -> Value {
     if images.is_empty() || !model.images {
         return text.into();
     }
-    let images = images.iter().map(
-        |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
-    );
-    [json!({"type": "input_text", "text": text})]
-        .into_iter()
-        .chain(images)
-        .collect()
+    let mut parts = vec![json!({"type": "input_text", "text": text})];
+    for image in images {
+        let url = image.data_url();
+        parts.push(json!({"type": "input_image", "image_url": url, "detail": "auto"}));
+    }
+    Value::Array(parts)
 }
 
-impl Format for Responses {
+fn call_item(model: &Model, call: &ToolCall) -> Value {
+    json!({
+        "type": "function_call",
+        "call_id": call_id(model, &call.id),
+        "name": call_name(call),
+        "arguments": call_arguments(call),
+    })
+}
+
+fn message_item(text: &str) -> Value {
+    json!({
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": text}],
+    })
+}
+
+impl Format for ResponsesFormat {
     fn path(&self) -> &'static str {
         "responses"
     }
@@ -42,57 +63,48 @@ impl Format for Responses {
         };
         let tools: Vec<_> = request.prompt.tools.iter().map(tool).collect();
         let reasons = model.reasoning || model.reasoning_effort.is_some();
+        let reasoning = fields(json!({"effort": model.reasoning_effort, "summary": "auto"}));
         let temperature = if reasons { None } else { model.temperature };
         fields(json!({
             "model": model.name,
             "stream": true,
             "store": false,
             "include": reasons.then_some(["reasoning.encrypted_content"]),
-            "reasoning": reasons.then(|| fields(json!({"effort": model.reasoning_effort, "summary": "auto"}))),
+            "reasoning": reasons.then_some(reasoning),
             "temperature": temperature,
             "max_output_tokens": model.output_cap(),
             "prompt_cache_key": request.run,
-            "tools": (!tools.is_empty()).then_some(tools),
+            "tools": null_if_empty(tools),
             "instructions": request.prompt.system,
             "input": [],
         }))
     }
 
     fn assistant(&self, model: &Model, reply: &Reply) -> Vec<Value> {
-        let call = |call: &ToolCall| {
-            json!({
-                "type": "function_call",
-                "call_id": call_id(model, &call.id),
-                "name": call_name(call),
-                "arguments": call_arguments(call),
-            })
-        };
-        let message = |text: &str| {
-            json!({
-                "type": "message",
-                "role": "assistant",
-                "content": [{"type": "output_text", "text": text}],
-            })
-        };
         let mut calls = reply.calls.iter();
         let mut rest = reply.text.as_str();
         let mut output = Vec::new();
-        // The stored items are a frame: text and arguments are kept once, in the reply.
-        for frame in items(own_reasoning(model, reply).unwrap_or(&Value::Null)) {
-            let filling = match text(&frame["type"]) {
-                "function_call" => calls.next().map(call),
-                "message" => Some(message(take_text(&mut rest, number(&frame["bytes"])))),
-                _ => Some(json!({})),
+        // The stored items give the order. Text and calls are filled in from the reply.
+        for stored in items(own_reasoning(model, reply)) {
+            let filling = match text(&stored["type"]) {
+                "function_call" => match calls.next() {
+                    Some(call) => call_item(model, call),
+                    None => continue,
+                },
+                "message" => message_item(take_text(&mut rest, number(&stored["bytes"]))),
+                _ => json!({}),
             };
-            output.extend(filling.map(|filling| {
-                let mut item = fields(frame.clone());
-                item.shift_remove("bytes");
-                item.extend(fields(filling));
-                Value::from(item)
-            }));
+            let mut item = fields(stored.clone());
+            item.shift_remove("bytes");
+            item.extend(fields(filling));
+            output.push(Value::Object(item));
         }
-        output.extend((!rest.is_empty()).then(|| message(rest)));
-        output.extend(calls.map(call));
+        if !rest.is_empty() {
+            output.push(message_item(rest));
+        }
+        for call in calls {
+            output.push(call_item(model, call));
+        }
         output
     }
 
@@ -111,25 +123,27 @@ impl Format for Responses {
             Message::User { text, images } => {
                 Some(json!({"role": "user", "content": content(model, text, images)}))
             }
-            Message::Notice { text } => Some(json!({"role": "user", "content": text})),
+            Message::Notice { text, .. } => Some(json!({"role": "user", "content": text})),
             Message::Assistant(_) => None,
         };
         messages.iter().filter_map(item).collect()
     }
 
     fn assembler(&self) -> Box<dyn Assembler> {
-        Box::<Stream>::default()
+        Box::<ResponsesAssembler>::default()
     }
 }
 
+/// A reply as far as its stream has come.
 #[derive(Default)]
-struct Stream {
+struct ResponsesAssembler {
+    /// The output items that are complete.
     items: Vec<Value>,
     /// The response as the closing event gave it.
     closing: Option<Value>,
 }
 
-impl Assembler for Stream {
+impl Assembler for ResponsesAssembler {
     fn feed(&mut self, event: &Value, stream: &mut dyn FnMut(Delta)) -> Result<bool, ModelError> {
         match text(&event["type"]).trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => stream(Delta::Text(text(&event["delta"]))),
@@ -155,67 +169,89 @@ impl Assembler for Stream {
             Some(_) => return Err(errors::refused()),
             None => {}
         }
-        let mut reply = Reply::default();
-        let mut frames = Vec::new();
-        for item in if self.items.is_empty() {
+        // Some servers give the items only in the closing event.
+        let output = if self.items.is_empty() {
             items(&closing["output"])
         } else {
-            &self.items
-        } {
-            let mut frame = fields(item.clone());
-            match text(&item["type"]) {
-                "message" => {
-                    let said: String = items(&item["content"])
-                        .iter()
-                        .flat_map(|part| [text(&part["text"]), text(&part["refusal"])])
-                        .collect();
-                    frame.insert("bytes".into(), said.len().into());
-                    frame.insert("content".into(), json!([]));
-                    reply.text.push_str(&said);
-                }
-                "function_call" => {
-                    let field = |name: &str| text(&item[name]).to_owned();
-                    reply.calls.push(ToolCall {
-                        id: field("call_id"),
-                        name: field("name"),
-                        arguments: field("arguments"),
-                    });
-                    frame.insert("arguments".into(), "".into());
-                }
-                // Without its encrypted content, the server would look for a reasoning item it never stored.
-                "reasoning" if !text(&item["encrypted_content"]).is_empty() => {}
-                _ => continue,
-            }
-            frames.push(Value::from(frame));
-        }
-        // A reasoning item is refused without its successor, and an item's id without its reasoning.
-        while frames
-            .pop_if(|frame| frame["type"] == "reasoning")
-            .is_some()
-        {}
-        if frames.iter().all(|frame| frame["type"] != "reasoning") {
-            for frame in frames.iter_mut().filter_map(Value::as_object_mut) {
-                frame.shift_remove("id");
-            }
-        }
-        if frames
-            .iter()
-            .any(|frame| frame["type"] == "reasoning" || !frame["phase"].is_null())
-        {
-            reply.reasoning = Some(Reasoning {
-                model: model.id(),
-                data: frames.into(),
-            });
-        }
-        let usage = closing
-            .get("usage")
-            .filter(|usage| usage.is_object())
-            .map(|usage| Usage {
-                input: number(&usage["input_tokens"]),
-                cached: number(&usage["input_tokens_details"]["cached_tokens"]),
-                cache_written: number(&usage["input_tokens_details"]["cache_write_tokens"]),
-                output: number(&usage["output_tokens"]),
-            });
-        Ok(Completion { reply, usage })
+            self.items.as_slice()
+        };
+        Ok(Completion {
+            reply: reply_of(output, model),
+            usage: usage_in(&closing["usage"]),
+        })
     }
+}
+
+/// The items are stored without their text and arguments, as the reply holds those already.
+fn reply_of(output: &[Value], model: &Model) -> Reply {
+    let mut reply = Reply::default();
+    let mut stored = Vec::new();
+    for item in output {
+        let mut kept = fields(item.clone());
+        match text(&item["type"]) {
+            "message" => {
+                let mut said = String::new();
+                for part in items(&item["content"]) {
+                    said.push_str(text(&part["text"]));
+                    said.push_str(text(&part["refusal"]));
+                }
+                kept.insert("bytes".into(), said.len().into());
+                kept.insert("content".into(), json!([]));
+                reply.text.push_str(&said);
+            }
+            "function_call" => {
+                reply.calls.push(ToolCall {
+                    id: text(&item["call_id"]).to_owned(),
+                    name: text(&item["name"]).to_owned(),
+                    arguments: text(&item["arguments"]).to_owned(),
+                });
+                kept.insert("arguments".into(), "".into());
+            }
+            // Sent back without its encrypted content, the item would name one that the server
+            // never stored.
+            "reasoning" if !text(&item["encrypted_content"]).is_empty() => {}
+            _ => continue,
+        }
+        stored.push(Value::Object(kept));
+    }
+    reply.reasoning = reasoning_to_keep(stored, model);
+    reply
+}
+
+/// What later requests have to send back of a reply's items. `None` if the reply says it all.
+fn reasoning_to_keep(mut stored: Vec<Value>, model: &Model) -> Option<Reasoning> {
+    // The server refuses a reasoning item that nothing follows.
+    while stored.last().is_some_and(is_reasoning) {
+        stored.pop();
+    }
+    if !stored.iter().any(is_reasoning) {
+        if stored.iter().all(|item| item["phase"].is_null()) {
+            return None;
+        }
+        // The server refuses an item's id without the reasoning that led to the item.
+        for item in stored.iter_mut().filter_map(Value::as_object_mut) {
+            item.shift_remove("id");
+        }
+    }
+    Some(Reasoning {
+        model: model.id(),
+        data: stored.into(),
+    })
+}
+
+fn is_reasoning(item: &Value) -> bool {
+    item["type"] == "reasoning"
+}
+
+fn usage_in(counts: &Value) -> Option<Usage> {
+    if !counts.is_object() {
+        return None;
+    }
+    let details = &counts["input_tokens_details"];
+    Some(Usage {
+        input: number(&counts["input_tokens"]),
+        cached: number(&details["cached_tokens"]),
+        cache_written: number(&details["cache_write_tokens"]),
+        output: number(&counts["output_tokens"]),
+    })
 }

@@ -1,3 +1,7 @@
+//! Tests of the wire formats, the classes of errors and pacing, on recorded and mutated streams.
+
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -5,11 +9,14 @@ use proptest::sample::{Index, select};
 use reqwest::header::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use super::headers::Gauge;
+use super::headers::{Allowance, LimitGauge};
+use super::json::{items, text};
 use super::*;
 use crate::domain::ErrorClass::*;
+use crate::domain::*;
+use crate::exec::Interrupt;
 
-type Outcome = Result<Completion, ModelError>;
+type ReadOutcome = Result<Completion, ModelError>;
 /// 2027-01-01T00:00:00Z.
 const NOW: Millis = 1_798_761_600_000;
 const RECORDED: [(Wire, &str); 3] = [
@@ -90,7 +97,7 @@ fn sse(lines: &str) -> String {
         .collect()
 }
 
-fn read_showing(wire: Wire, chunks: &[&[u8]], show: &mut dyn FnMut(Delta<'_>)) -> Outcome {
+fn read_showing(wire: Wire, chunks: &[&[u8]], show: &mut dyn FnMut(Delta<'_>)) -> ReadOutcome {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .build()
@@ -105,7 +112,7 @@ fn read_showing(wire: Wire, chunks: &[&[u8]], show: &mut dyn FnMut(Delta<'_>)) -
     ))
 }
 
-fn read(wire: Wire, stream: impl AsRef<[u8]>) -> Outcome {
+fn read(wire: Wire, stream: impl AsRef<[u8]>) -> ReadOutcome {
     read_showing(wire, &[stream.as_ref()], &mut |_| {})
 }
 
@@ -248,7 +255,7 @@ fn calls_survive_missing_indexes_reused_ids_resent_names_and_odd_arguments() {
         let delta = |p: &Value| {
             json!({"tool_calls": [{"index": p[0], "id": p[1], "function": {"name": p[2], "arguments": p[3]}}]})
         };
-        let reply = settled(&chat_stream(body::items(&pieces).iter().map(delta)), &earlier).unwrap();
+        let reply = settled(&chat_stream(items(&pieces).iter().map(delta)), &earlier).unwrap();
         assert_eq!(calls(&reply), expected, "{pieces}");
         let mut ids = HashSet::from(["", "old"]);
         assert!(reply.calls.iter().all(|call| ids.insert(call.id.as_str())), "{pieces}");
@@ -282,7 +289,7 @@ fn thoughts_in_any_spelling_are_kept_apart_from_the_answer_and_are_no_answer_alo
         ]),
         json!([{"content": "<th"}, {"content": "ink>hm</th"}, {"content": "ink>yes"}]),
     ] {
-        let deltas = body::items(&deltas);
+        let deltas = items(&deltas);
         let stream = chat_stream(deltas.to_vec());
         let mut said = String::new();
         let mut thought = String::new();
@@ -373,7 +380,7 @@ fn headers_give_the_best_wait_and_the_minutes_allowance() {
     }
     let never = header_map(&[("x-ratelimit-limit-req-minute", "0")]);
     assert_eq!(errors::classify(429, &never, "Rate limit exceeded", NOW).class, NoCredit);
-    let gauge = Some(Gauge { limit: 30, remaining: 7 });
+    let gauge = Some(LimitGauge { limit: 30, remaining: 7 });
     let plain = model(Wire::Chat);
     let daily = Model { quirks: vec![Quirk::DailyRequestHeaders], ..plain.clone() };
     for (model, limit, left, requests, tokens) in [
@@ -409,7 +416,7 @@ fn pacing_waits_just_long_enough_and_follows_real_use() {
     }
     let spent = Allowance {
         requests: None,
-        tokens: Some(Gauge {
+        tokens: Some(LimitGauge {
             limit: 8000,
             remaining: 0,
         }),
@@ -460,7 +467,7 @@ fn each_server_gets_the_request_that_it_insists_on() {
     use {Quirk::*, Wire::*};
     let broken = ToolCall { id: "c1".into(), name: "no such".into(), arguments: "{\"x".into() };
     let mut history = round_trip(Reply { calls: vec![broken], ..Reply::default() });
-    history.push(Message::Notice { text: "note".into() });
+    history.push(Message::notice("note".into()));
     let cache = json!({"type": "ephemeral"});
     for (wire, quirk, pointer, expected) in [
         (Chat, None, "/messages/2/tool_calls/0/function", json!({"name": "no_such", "arguments": "{}"})),
@@ -493,7 +500,7 @@ fn each_server_gets_the_request_that_it_insists_on() {
     }
     let request = sent(&Model { quirks: vec![NineCharacterIds], ..model(Chat) }, &history);
     let id = &request["messages"][2]["tool_calls"][0]["id"];
-    assert_eq!((body::text(id).len(), id), (9, &request["messages"][3]["tool_call_id"]));
+    assert_eq!((text(id).len(), id), (9, &request["messages"][3]["tool_call_id"]));
 }
 
 #[test]
@@ -594,7 +601,7 @@ proptest! {
         for (path, with) in changes {
             replace(&mut events, &path, with);
         }
-        let stream: String = body::items(&events).iter().map(|event| sse(&event.to_string())).collect();
+        let stream: String = items(&events).iter().map(|event| sse(&event.to_string())).collect();
         if let Ok(completion) = read(wire, stream) {
             http::format_of(wire).assistant(&model(wire), &completion.reply);
         }

@@ -1,9 +1,13 @@
 //! `codeagent serve`: works through the queue and the schedules, and serves an API and a page.
 
-mod api;
+mod blocking;
+mod bodies;
 mod guard;
+mod handlers;
 mod openapi;
-
+mod page;
+mod refusal;
+mod routes;
 mod streams;
 mod supervisor;
 
@@ -13,11 +17,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::domain::Problem;
-use crate::engine::{Agent, Crew};
+use crate::engine::{Agent, RunPool};
 use crate::store::Claim;
 
 const TOKEN_VARIABLE: &str = "CODEAGENT_SERVER_TOKEN";
 
+/// Whether some process serves this state folder.
 pub fn is_running(agent: &Agent) -> bool {
     Claim::is_held(&agent.dirs.state.join("server"))
 }
@@ -30,13 +35,12 @@ pub fn serve(
     listening: impl FnOnce(&str, Option<&str>),
 ) -> Result<()> {
     let mut store = agent.store()?;
-    let claim = Claim::take(&agent.dirs.state.join("server"))?;
-    let _claim = claim.ok_or_else(|| {
-        Problem::failure(
+    let Some(_claim) = Claim::take(&agent.dirs.state.join("server"))? else {
+        return Err(Problem::failure(
             "a server is running already",
             "one serves all your repositories; use that one",
-        )
-    })?;
+        ));
+    };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
         Problem::failure(
             format!("cannot listen on port {port}: {error}"),
@@ -45,29 +49,31 @@ pub fn serve(
     })?;
     let address = listener.local_addr()?;
     let given = agent.variables.get(TOKEN_VARIABLE);
-    let token = given.map_or_else(random_token, |token| Ok(token.to_owned()))?;
-    let crew = Arc::new(Crew::new()?);
-    store.interrupt = Some(crew.stop().clone());
-    let supervisor = supervisor::Supervisor::new(agent.clone(), crew, jobs)?;
+    let token = match given {
+        Some(token) => token.to_owned(),
+        None => random_token()?,
+    };
+    let pool = Arc::new(RunPool::new()?);
+    store.interrupt = Some(pool.stop().clone());
+    let supervisor = supervisor::Supervisor::new(agent.clone(), pool, jobs)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()
         .build()?;
     listener.set_nonblocking(true)?;
-    let router = api::router(
-        agent.clone(),
-        guard::Guard {
-            token: token.clone(),
-            port: address.port(),
-        },
-    );
+    let guard = guard::AccessGuard {
+        token: token.clone(),
+        port: address.port(),
+    };
+    let router = routes::router(agent.clone(), guard);
     runtime.spawn(async move {
         axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await
     });
-    listening(
-        &format!("http://{address}"),
-        given.is_none().then_some(&token),
-    );
+    let made_up_token = match given {
+        Some(_) => None,
+        None => Some(token.as_str()),
+    };
+    listening(&format!("http://{address}"), made_up_token);
     let supervised = supervisor.run(&store);
     runtime.shutdown_background();
     supervised

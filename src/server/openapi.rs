@@ -5,11 +5,13 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::api::Refusal;
+use super::refusal::Refusal;
 use crate::engine::Agent;
 
+/// Gives the schema of one type.
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
+/// One method on one path: its handler, and what the document says of it.
 pub struct Route {
     pub path: String,
     pub handler: MethodRouter<Agent>,
@@ -21,7 +23,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// `()` stands for a stream.
+    /// `Response` is the type that the handler answers with. `()` stands for a stream.
     pub fn new<Response: JsonSchema>(
         method: &'static str,
         path: String,
@@ -52,52 +54,62 @@ impl Route {
             ..self
         }
     }
+
+    /// The route as an OpenAPI operation.
+    fn operation(&self, generator: &mut SchemaGenerator, refusal: &Value) -> Value {
+        let parameters = self.parameters(generator);
+        let response = (self.response)(generator);
+        let is_stream = response.get("type") == Some(&json!("null"));
+        let success = if is_stream {
+            json!({"text/event-stream": {}})
+        } else {
+            json_content(response)
+        };
+        let mut operation = json!({
+            "summary": self.summary,
+            "parameters": parameters,
+            "responses": {
+                "200": {"description": "Done", "content": success},
+                "default": {"description": "Refused", "content": refusal},
+            },
+        });
+        if let Some(describe) = self.body {
+            operation["requestBody"] = json!({"content": json_content(describe(generator))});
+        }
+        operation
+    }
+
+    fn parameters(&self, generator: &mut SchemaGenerator) -> Vec<Value> {
+        let mut parameters = Vec::new();
+        if self.path.contains("{id}") {
+            let schema = json!({"type": "string"});
+            parameters
+                .push(json!({"name": "id", "in": "path", "required": true, "schema": schema}));
+        }
+        if let Some(describe) = self.query {
+            let query = describe(generator);
+            if let Some(Value::Object(properties)) = query.get("properties") {
+                for (name, schema) in properties {
+                    parameters.push(json!({"name": name, "in": "query", "schema": schema}));
+                }
+            }
+        }
+        parameters
+    }
+}
+
+fn json_content(schema: Schema) -> Value {
+    json!({"application/json": {"schema": schema}})
 }
 
 pub fn document(routes: Vec<Route>) -> Value {
     let mut generator = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();
-    let content = |schema: Schema| json!({"application/json": {"schema": schema}});
+    let refusal = json_content(generator.subschema_for::<Refusal>());
     let mut paths = json!({});
-    let refusal = content(generator.subschema_for::<Refusal>());
     for route in routes {
-        let id = route.path.contains("{id}").then(
-            || json!({"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}),
-        );
-        let query = route
-            .query
-            .and_then(|describe| {
-                describe(&mut generator)
-                    .get("properties")?
-                    .as_object()
-                    .cloned()
-            })
-            .unwrap_or_default();
-        let parameters: Vec<_> = id
-            .into_iter()
-            .chain(
-                query
-                    .iter()
-                    .map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema})),
-            )
-            .collect();
-        let response = (route.response)(&mut generator);
-        let success = if response.get("type") == Some(&json!("null")) {
-            json!({"text/event-stream": {}})
-        } else {
-            content(response)
-        };
-        let responses = json!({
-            "200": {"description": "Done", "content": success},
-            "default": {"description": "Refused", "content": refusal},
-        });
-        let mut operation =
-            json!({"summary": route.summary, "parameters": parameters, "responses": responses});
-        if let Some(describe) = route.body {
-            operation["requestBody"] = json!({"content": content(describe(&mut generator))});
-        }
-        paths[&route.path][route.method] = operation;
+        paths[&route.path][route.method] = route.operation(&mut generator, &refusal);
     }
     json!({
         "openapi": "3.1.0",

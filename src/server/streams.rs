@@ -13,24 +13,28 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::mpsc;
 
-use super::api::{Refusal, with_run};
+use super::blocking::with_run;
+use super::refusal::Refusal;
 use crate::engine::Agent;
 
+// How long a listener waits before it looks for new entries.
 const WHILE_LIVE: Duration = Duration::from_millis(40);
 const AT_REST: Duration = Duration::from_millis(400);
 
+/// Which entries a stream carries.
 #[derive(Deserialize, JsonSchema)]
-pub struct After {
+pub struct StreamQuery {
     /// Only entries with a higher `seq`.
     after: Option<u64>,
     /// With false, the stream ends after the entries that there are.
     follow: Option<bool>,
 }
 
+/// Reads the journal on a thread of its own, and passes on each entry's `seq` and JSON.
 async fn follow(
     agent: Agent,
     id: String,
-    After { after, follow }: After,
+    StreamQuery { after, follow }: StreamQuery,
 ) -> Result<mpsc::Receiver<(u64, String)>, Refusal> {
     let (sender, receiver) = mpsc::channel(64);
     with_run(agent, id, move |agent, store, id| {
@@ -45,11 +49,12 @@ async fn follow(
                 if follow == Some(false) {
                     break;
                 }
-                std::thread::sleep(if agent.is_live(&id) {
+                let pause = if agent.is_live(&id) {
                     WHILE_LIVE
                 } else {
                     AT_REST
-                });
+                };
+                std::thread::sleep(pause);
             }
             anyhow::Ok(())
         });
@@ -58,16 +63,16 @@ async fn follow(
     .await
 }
 
+/// The journal as server-sent events.
 pub async fn events(
     State(agent): State<Agent>,
     Path(id): Path<String>,
-    Query(mut query): Query<After>,
+    Query(mut query): Query<StreamQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    query.after = headers
-        .get("last-event-id")
-        .and_then(|id| id.to_str().ok()?.parse().ok())
-        .or(query.after);
+    if let Some(seq) = last_event_id(&headers) {
+        query.after = Some(seq);
+    }
     let mut entries = follow(agent, id, query).await?;
     let event = |(seq, json): (u64, String)| {
         Ok::<_, Infallible>(Event::default().id(seq.to_string()).data(json))
@@ -80,10 +85,16 @@ pub async fn events(
         .into_response())
 }
 
+/// The last entry that a client got before it had to reconnect.
+fn last_event_id(headers: &HeaderMap) -> Option<u64> {
+    headers.get("last-event-id")?.to_str().ok()?.parse().ok()
+}
+
+/// The journal over a WebSocket. What the client sends is ignored.
 pub async fn socket(
     State(agent): State<Agent>,
     Path(id): Path<String>,
-    Query(query): Query<After>,
+    Query(query): Query<StreamQuery>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
     let mut entries = follow(agent, id, query).await?;

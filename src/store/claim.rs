@@ -6,9 +6,11 @@ use std::path::Path;
 use std::time::Duration;
 
 const LOCK: &str = "lock";
-/// Someone who only looks holds the lock for an instant, as does a child between fork and exec.
+/// How often the lock is tried. `is_held` takes it for an instant, and a child process holds it
+/// between fork and exec.
 const TRIES: u32 = 20;
 
+/// The lock on a folder, held until this is dropped.
 pub struct Claim(File);
 
 impl Claim {
@@ -30,8 +32,10 @@ impl Claim {
     }
 
     pub fn is_held(folder: &Path) -> bool {
-        File::open(folder.join(LOCK))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        let Ok(file) = File::open(folder.join(LOCK)) else {
+            return false;
+        };
+        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
     }
 }
 

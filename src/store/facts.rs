@@ -8,9 +8,11 @@ use serde::de::DeserializeOwned;
 use super::Store;
 use crate::domain::Millis;
 
+/// The kinds of fact. Within its topic, a fact has a name of its own.
 #[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Topic {
+pub(crate) enum Topic {
+    /// What is known of a provider's rate limits.
     Pace,
     CheckRun,
     CheckDuration,
@@ -31,7 +33,10 @@ fn read<T: DeserializeOwned>(
     let body: Option<String> = query
         .query_row([topic.into(), name], |row| row.get(0))
         .optional()?;
-    Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+    match body {
+        Some(body) => Ok(Some(serde_json::from_str(&body)?)),
+        None => Ok(None),
+    }
 }
 
 impl Store {
@@ -39,6 +44,7 @@ impl Store {
         read(&self.connection.borrow(), topic, name)
     }
 
+    /// All facts of a topic, in the order of their names.
     pub fn facts<T: DeserializeOwned>(&self, topic: Topic) -> Result<Vec<T>> {
         let connection = self.connection.borrow();
         let mut query =
@@ -85,15 +91,15 @@ impl Store {
         self.change_fact(topic, name, |slot| *slot = Some(value))
     }
 
+    /// Removes the facts of a topic that were last written before this time.
     pub fn forget_facts(&self, topic: Topic, before: Millis) -> Result<()> {
         let topic: &str = topic.into();
         self.write(|transaction| {
-            Ok(transaction
-                .execute(
-                    "DELETE FROM facts WHERE topic = ? AND updated_at < ?",
-                    params![topic, before],
-                )
-                .map(drop)?)
+            transaction.execute(
+                "DELETE FROM facts WHERE topic = ? AND updated_at < ?",
+                params![topic, before],
+            )?;
+            Ok(())
         })
     }
 }

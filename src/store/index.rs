@@ -7,19 +7,25 @@ use rusqlite::types::Value;
 use rusqlite::{Transaction, params, params_from_iter};
 
 use super::Store;
-use crate::domain::{Millis, Phase, Problem, RunId, Summary, first_few};
+use crate::domain::{Millis, Phase, Problem, RunCategory, RunId, Summary, first_few};
 
+/// SQLite's value for a `LIMIT` that sets none.
+const NO_LIMIT: i64 = -1;
+
+/// Which runs to list. A run has to meet every condition that is given.
 #[derive(Clone, Debug, Default)]
 pub struct Filter<'a> {
     /// Any, if empty.
     pub statuses: &'a [Phase],
     /// Any but sub-agents, if not given.
-    pub kind: Option<&'a str>,
+    pub kind: Option<RunCategory>,
     pub id: Option<&'a RunId>,
     pub dir: Option<&'a Path>,
     pub batch: Option<&'a str>,
+    /// Only runs that are to be resumed at or before this time.
     pub due_by: Option<Millis>,
     pub limit: Option<usize>,
+    /// In the order of creation. Otherwise the run that changed last comes first.
     pub oldest_first: bool,
 }
 
@@ -37,16 +43,18 @@ impl Row {
     }
 }
 
+/// Adds the run's row, or brings it up to date.
 pub(super) fn update(transaction: &Transaction, summary: &Summary) -> Result<()> {
     let mut statement = transaction.prepare_cached(
-        "INSERT INTO runs (id, kind, batch, dir, status, updated_at, resume_at, tokens, cost_usd, summary)
+        "INSERT INTO runs (id, kind, batch, dir, status, updated_at, resume_at, \
+         tokens, cost_usd, summary)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
          ON CONFLICT (id) DO UPDATE SET dir = ?4, status = ?5, updated_at = ?6, resume_at = ?7, \
          tokens = ?8, cost_usd = ?9, summary = ?10",
     )?;
     statement.execute(params![
         summary.run_id.as_str(),
-        summary.kind,
+        summary.kind.to_string(),
         summary.batch,
         summary.dir.to_string_lossy(),
         summary.status.to_string(),
@@ -59,55 +67,73 @@ pub(super) fn update(transaction: &Transaction, summary: &Summary) -> Result<()>
     Ok(())
 }
 
+pub(super) fn parse_run_id(text: String) -> Result<RunId> {
+    RunId::try_from(text).map_err(anyhow::Error::msg)
+}
+
+impl Filter<'_> {
+    /// The query, and the values for its placeholders.
+    fn to_sql(&self) -> (String, Vec<Value>) {
+        let text = |text: &str| Value::from(text.to_owned());
+        let mut conditions = Vec::new();
+        match self.kind {
+            Some(kind) => conditions.push(("kind = ?", text(&kind.to_string()))),
+            None => conditions.push(("kind != ?", text(&RunCategory::Child.to_string()))),
+        }
+        if let Some(dir) = self.dir {
+            conditions.push(("dir = ?", text(&dir.to_string_lossy())));
+        }
+        if let Some(id) = self.id {
+            conditions.push(("id = ?", text(id.as_str())));
+        }
+        if let Some(batch) = self.batch {
+            conditions.push(("batch = ?", text(batch)));
+        }
+        if let Some(now) = self.due_by {
+            conditions.push(("resume_at <= ?", Value::from(now)));
+        }
+        let (conditions, values): (Vec<&str>, Vec<Value>) = conditions.into_iter().unzip();
+        let mut conditions = conditions.join(" AND ");
+        if !self.statuses.is_empty() {
+            let quoted: Vec<String> = self
+                .statuses
+                .iter()
+                .map(|status| format!("'{status}'"))
+                .collect();
+            conditions.push_str(&format!(" AND status IN ({})", quoted.join(", ")));
+        }
+        let order = if self.oldest_first {
+            "key"
+        } else {
+            "updated_at DESC, key DESC"
+        };
+        let limit = match self.limit {
+            Some(limit) => limit as i64,
+            None => NO_LIMIT,
+        };
+        let query = format!(
+            "SELECT id, status, summary FROM runs WHERE {conditions} ORDER BY {order} LIMIT {limit}"
+        );
+        (query, values)
+    }
+}
+
 impl Store {
+    /// `None` if there is no such run, or if it is a sub-agent.
     pub fn row(&self, id: &RunId) -> Result<Option<Row>> {
-        Ok(self
-            .list(&Filter {
-                id: Some(id),
-                ..Filter::default()
-            })?
-            .pop())
+        let filter = Filter {
+            id: Some(id),
+            ..Filter::default()
+        };
+        Ok(self.list(&filter)?.pop())
     }
 
     pub fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
-        let statuses = filter
-            .statuses
-            .iter()
-            .map(|status| format!("'{status}'"))
-            .collect::<Vec<_>>()
-            .join(", ");
-        let text = |text: &str| Value::from(text.to_owned());
-        let conditions = [
-            Some(filter.kind.map_or(("kind != ?", text("child")), |kind| {
-                ("kind = ?", text(kind))
-            })),
-            filter
-                .dir
-                .map(|dir| ("dir = ?", text(&dir.to_string_lossy()))),
-            filter.id.map(|id| ("id = ?", text(id.as_str()))),
-            filter.batch.map(|batch| ("batch = ?", text(batch))),
-            filter.due_by.map(|now| ("resume_at <= ?", now.into())),
-        ];
-        let (conditions, values): (Vec<_>, Vec<_>) = conditions.into_iter().flatten().unzip();
-        let query = format!(
-            "SELECT id, status, summary FROM runs WHERE {} {} ORDER BY {} LIMIT {}",
-            conditions.join(" AND "),
-            if statuses.is_empty() {
-                String::new()
-            } else {
-                format!("AND status IN ({statuses})")
-            },
-            if filter.oldest_first {
-                "key"
-            } else {
-                "updated_at DESC, key DESC"
-            },
-            filter.limit.map_or(-1, |limit| limit as i64),
-        );
+        let (query, values) = filter.to_sql();
         let connection = self.connection.borrow();
         let mut query = connection.prepare_cached(&query)?;
         let rows = query.query_and_then(params_from_iter(values), |row| {
-            let id = RunId::try_from(row.get::<_, String>(0)?).map_err(anyhow::Error::msg)?;
+            let id = parse_run_id(row.get(0)?)?;
             Ok(Row {
                 id,
                 status: row.get_ref(1)?.as_str()?.parse()?,
@@ -139,7 +165,7 @@ impl Store {
                 "give more of the id",
             ));
         }
-        RunId::try_from(found.swap_remove(0)).map_err(anyhow::Error::msg)
+        parse_run_id(found.swap_remove(0))
     }
 
     /// The tokens and dollars that the other runs of a batch have spent.

@@ -2,13 +2,12 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use rusqlite_migration::{M, Migrations};
 
-use super::Store;
+use super::connection::{LOCK_PATIENCE, Store};
 use crate::domain::Problem;
 use crate::exec::platform;
 
@@ -18,28 +17,30 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("format-2.sql")),
 ];
 pub const FORMAT_VERSION: usize = MIGRATIONS.len();
-/// Far longer than any transaction; only a process that is suspended inside one uses it up.
-pub(super) const LOCK_PATIENCE: Duration = Duration::from_mins(10);
 
 impl Store {
+    /// Creates the database if it is missing. One in a newer format is refused.
     pub fn open(path: &Path) -> Result<Self> {
-        open(path).map_err(|error| {
-            let code = error
-                .downcast_ref::<rusqlite::Error>()
-                .and_then(rusqlite::Error::sqlite_error_code);
-            match code {
-                Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Problem::failure(
-                    format!(
-                        "{} is damaged ({error}), and was left untouched",
-                        path.display()
-                    ),
-                    "restore it from a backup, or move it away to start afresh; \
-                     worktrees and branches are not in it",
-                ),
-                _ if error.is::<Problem>() => error,
-                _ => error.context(format!("cannot open {}", path.display())),
-            }
-        })
+        open(path).map_err(|error| explain(error, path))
+    }
+}
+
+/// Words a failure to open the database for a person.
+fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
+    let code = error
+        .downcast_ref::<rusqlite::Error>()
+        .and_then(rusqlite::Error::sqlite_error_code);
+    match code {
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Problem::failure(
+            format!(
+                "{} is damaged ({error}), and was left untouched",
+                path.display()
+            ),
+            "restore it from a backup, or move it away to start afresh; \
+             worktrees and branches are not in it",
+        ),
+        _ if error.is::<Problem>() => error,
+        _ => error.context(format!("cannot open {}", path.display())),
     }
 }
 
@@ -47,7 +48,8 @@ fn version_of(connection: &Connection) -> rusqlite::Result<i64> {
     connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
-/// Even a reader needs the log's index, which is a file beside the database.
+/// Whether the error comes from a full or read-only disk. Even a reader meets those, as it needs
+/// the index of the write-ahead log, which is a file beside the database.
 fn lacks_room(error: &rusqlite::Error) -> bool {
     use ErrorCode::{CannotOpen, DiskFull, ReadOnly, SystemIoFailure};
     matches!(
@@ -101,22 +103,38 @@ fn open(path: &Path) -> Result<Store> {
     if connection.is_readonly(rusqlite::MAIN_DB)?
         || rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_err()
     {
-        return Ok(Store::around(connection));
+        return Ok(Store::new(connection));
     }
     let has_log = !platform::is_network_filesystem(folder);
+    prepare_for_writing(&mut connection, folder, version, has_log)?;
+    let mut store = Store::new(connection);
+    store.has_log = has_log;
+    Ok(store)
+}
+
+/// Sets how commits are synced, and migrates the database in `folder` from its present `version`.
+fn prepare_for_writing(
+    connection: &mut Connection,
+    folder: &Path,
+    version: i64,
+    has_log: bool,
+) -> Result<()> {
     let journal_mode = if has_log { "WAL" } else { "DELETE" };
     // First runs may start side by side, and SQLite does not wait for a change of journal mode.
-    let migrating = (version < FORMAT_VERSION as i64)
-        .then(|| File::open(folder))
-        .transpose()?;
-    migrating.as_ref().map(File::lock).transpose()?;
+    let migration_lock = if version < FORMAT_VERSION as i64 {
+        let lock = File::open(folder)?;
+        lock.lock()?;
+        Some(lock)
+    } else {
+        None
+    };
     // The first real commit syncs the schema too.
     let synchronous = if version == 0 { "OFF" } else { "FULL" };
     connection.execute_batch(&format!(
         "PRAGMA synchronous = {synchronous}; PRAGMA journal_mode = {journal_mode};"
     ))?;
-    if migrating.is_some() {
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+    if migration_lock.is_some() {
+        Migrations::from_slice(MIGRATIONS).to_latest(connection)?;
         // Closing any descriptor of the database would drop SQLite's locks, so SQLite syncs it.
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE);")?;
     }
@@ -124,27 +142,5 @@ fn open(path: &Path) -> Result<Store> {
         "PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 128; \
          PRAGMA journal_size_limit = 1048576;",
     )?;
-    Ok(Store {
-        has_log,
-        ..Store::around(connection)
-    })
-}
-
-impl Store {
-    fn around(connection: Connection) -> Self {
-        Self {
-            connection: connection.into(),
-            has_log: false,
-            notice: None,
-            interrupt: None,
-        }
-    }
-
-    /// Folds the log into the database file, and gives free pages back.
-    pub fn compact(&self) -> Result<()> {
-        Ok(self
-            .connection
-            .borrow()
-            .execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")?)
-    }
+    Ok(())
 }

@@ -2,9 +2,10 @@
 
 use tree_sitter::Node;
 
-use super::{Source, walk};
+use super::nodes::walk;
+use super::source::ParsedSource;
 
-/// Their bodies hold more definitions.
+/// The kinds of definition whose bodies hold more definitions.
 const CONTAINERS: &[&str] = &[
     "impl_item",
     "trait_item",
@@ -15,6 +16,7 @@ const CONTAINERS: &[&str] = &[
     "interface_declaration",
     "internal_module",
 ];
+/// The kinds of definition whose bodies are not searched.
 const LEAVES: &[&str] = &[
     "function_item",
     "function_signature_item",
@@ -40,42 +42,42 @@ const LEAVES: &[&str] = &[
     "const_spec",
     "var_spec",
 ];
+/// No definitions themselves, and what they hold is local or comes from elsewhere.
+const SKIPPED: &[&str] = &["arrow_function", "function_expression", "import_statement"];
 const HEADER_BYTES_MAX: usize = 160;
 
+/// One entry of an outline: a function, a type, a constant or the like.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Definition {
     pub name: String,
     /// The class, type or module around it.
     pub parent: Option<String>,
+    /// How many definitions lie around it.
     pub depth: usize,
     /// Its first and last line, counted from 1.
     pub lines: (usize, usize),
     /// The text up to its body, on one line.
     pub header: String,
+    /// Its parameter list, without whitespace.
     pub parameters: Option<String>,
 }
 
-impl Source<'_> {
+impl ParsedSource<'_> {
+    /// The file's definitions in order, without those inside functions.
     pub fn outline(&self) -> Vec<Definition> {
         let mut found = Vec::new();
+        // The last byte and the name of each container around the current node.
         let mut around = Vec::<(usize, String)>::new();
         walk(self.tree.root_node(), |node| {
             let is_container = CONTAINERS.contains(&node.kind());
-            if !node.is_named() || !is_container && !LEAVES.contains(&node.kind()) {
-                return !["arrow_function", "function_expression", "import_statement"]
-                    .contains(&node.kind());
+            let is_definition = node.is_named() && (is_container || LEAVES.contains(&node.kind()));
+            if !is_definition {
+                return !SKIPPED.contains(&node.kind());
             }
-            let name = ["name", "left", "type"]
-                .iter()
-                .find_map(|field| node.child_by_field_name(field));
-            let Some(name) = name
-                .map(|name| self.text(name))
-                .filter(|name| !name.contains(['.', '[', '{', ',']))
-            else {
+            let Some(name) = self.defined_name(node) else {
                 return is_container;
             };
             around.retain(|(end, _)| *end > node.start_byte());
-            let name = name.split('<').next().unwrap_or(name).to_owned();
             found.push(self.define(node, name.clone(), &around));
             if is_container {
                 around.push((node.end_byte(), name));
@@ -85,30 +87,41 @@ impl Source<'_> {
         found
     }
 
+    /// Without generic parameters. `None` for a target such as `a.b` or `a, b`.
+    fn defined_name(&self, node: Node) -> Option<String> {
+        let name = ["name", "left", "type"]
+            .iter()
+            .find_map(|field| node.child_by_field_name(field))?;
+        let name = self.text(name);
+        if name.contains(['.', '[', '{', ',']) {
+            return None;
+        }
+        Some(name.split('<').next().unwrap_or(name).to_owned())
+    }
+
     fn define(&self, node: Node, name: String, around: &[(usize, String)]) -> Definition {
         // `const f = (a) => …` keeps its parameters and body one level down.
         let field = |name| {
             node.child_by_field_name(name)
                 .or_else(|| node.child_by_field_name("value")?.child_by_field_name(name))
         };
-        let first_line = self.text(node).lines().next().unwrap_or_default();
-        let header = field("body").map_or(first_line, |body| {
-            &self.text[node.start_byte()..body.start_byte()]
-        });
-        let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let mut header = one_line(header);
+        let header = match field("body") {
+            Some(body) => &self.text[node.start_byte()..body.start_byte()],
+            None => self.text(node).lines().next().unwrap_or_default(),
+        };
+        let mut header = header.split_whitespace().collect::<Vec<_>>().join(" ");
         header.truncate(header.floor_char_boundary(HEADER_BYTES_MAX));
-        let receiver = field("receiver").and_then(|receiver| {
-            self.text(receiver)
-                .trim_end_matches(')')
-                .rsplit([' ', '*', '('])
-                .next()
-        });
+        let parent = match field("receiver") {
+            // A Go method belongs to the type in `(a *A)`.
+            Some(receiver) => {
+                let receiver = self.text(receiver).trim_end_matches(')');
+                receiver.rsplit([' ', '*', '(']).next().map(str::to_owned)
+            }
+            None => around.last().map(|(_, name)| name.clone()),
+        };
         Definition {
             name,
-            parent: receiver
-                .map(str::to_owned)
-                .or(around.last().map(|(_, name)| name.clone())),
+            parent,
             depth: around.len(),
             lines: (node.start_position().row + 1, node.end_position().row + 1),
             header,
@@ -151,7 +164,7 @@ mod tests {
                 "A A.M F",
             ),
         ] {
-            let source = Source::parse(path.as_ref(), text).unwrap();
+            let source = ParsedSource::parse(path.as_ref(), text).unwrap();
             let name = |d: Definition| {
                 d.parent
                     .map_or(d.name.clone(), |parent| format!("{parent}.{}", d.name))
@@ -172,7 +185,7 @@ mod tests {
     #[test]
     fn finds_the_line_that_does_not_parse() {
         assert_eq!(
-            Source::parse("a.py".as_ref(), "a = 1\nb = = 2\nc = 3\n")
+            ParsedSource::parse("a.py".as_ref(), "a = 1\nb = = 2\nc = 3\n")
                 .unwrap()
                 .error_lines(),
             [2]

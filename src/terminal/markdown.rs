@@ -1,26 +1,32 @@
 //! Renders Markdown a line at a time, as it streams in. Code is never wrapped or indented by
 //! us, so a copied command is exactly what the model wrote.
 
-use console::{Style, style};
+use console::Style;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::text::safe;
 use crate::syntax::{Shade, highlight};
+use crate::wording::text::{self, dim, safe};
 
 /// How much of a code block is parsed again for each new line.
 const CODE_BYTES_MAX: usize = 4000;
 
-/// Stands for a space in a code span. No safe text holds it.
+/// Stands for a space in a code span until the line is wrapped. `safe` lets no such character by.
 const UNBREAKABLE: &str = "\x01";
 
 #[derive(Default)]
 pub struct Markdown {
     /// The line that has not ended yet.
     pub partial: String,
-    /// In a code block: its language, and its latest lines.
-    fence: Option<(String, String)>,
+    /// The code block that is open.
+    block: Option<CodeBlock>,
     /// A table's rows wait for its end, which settles the columns' widths.
     table: Vec<Vec<String>>,
+}
+
+struct CodeBlock {
+    language: String,
+    /// The latest lines, which show whether the next one starts inside a string or a comment.
+    code: String,
 }
 
 impl Markdown {
@@ -36,171 +42,167 @@ impl Markdown {
         let complete: String = self.partial.drain(..=end).collect();
         let mut lines = Vec::new();
         for line in safe(&complete).lines() {
-            let row = if self.fence.is_none() {
-                line.trim()
-                    .strip_prefix('|')
-                    .and_then(|row| row.strip_suffix('|'))
+            if self.block.is_none()
+                && let Some(cells) = table_cells(line)
+            {
+                self.table.push(cells);
             } else {
-                None
-            };
-            match row {
-                Some(row) => self.table.push(
-                    row.split('|')
-                        .map(|cell| prose_line(cell.trim()).replace(UNBREAKABLE, " "))
-                        .collect(),
-                ),
-                None => lines.extend(self.end_table().into_iter().chain([self.line(line)])),
+                lines.extend(self.end_table());
+                lines.push(self.line(line));
             }
         }
         lines
     }
 
+    /// The text has ended: returns the lines that were held back.
     pub fn finish(&mut self) -> Vec<String> {
-        let lines = if self.partial.is_empty() {
+        let mut lines = if self.partial.is_empty() {
             Vec::new()
         } else {
             self.push("\n")
         };
-        self.fence = None;
-        [lines, self.end_table()].concat()
+        self.block = None;
+        lines.extend(self.end_table());
+        lines
     }
 
     fn end_table(&mut self) -> Vec<String> {
         let rows = std::mem::take(&mut self.table);
-        let columns = 0..rows.iter().map(Vec::len).max().unwrap_or(0);
-        let width = |column| {
-            rows.iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell: &String| console::measure_text_width(cell))
-                .max()
-        };
-        let widths: Vec<_> = columns.flat_map(width).collect();
-        let render = |(index, row): (usize, &Vec<String>)| {
-            let is_rule = index == 1
-                && row
-                    .iter()
-                    .all(|cell| cell.contains('-') && cell.trim_matches(['-', ':']).is_empty());
-            let cell = |(cell, width): (&String, &usize)| {
+        let widths = column_widths(&rows);
+        let mut lines = Vec::new();
+        for (index, row) in rows.iter().enumerate() {
+            let is_rule = index == 1 && row.iter().all(|cell| is_dashes(cell));
+            let mut cells = Vec::new();
+            for (cell, &width) in row.iter().zip(&widths) {
                 if is_rule {
-                    style("─".repeat(*width)).dim().to_string()
+                    cells.push(dim("─".repeat(width)));
                 } else {
-                    console::pad_str(cell, *width, console::Alignment::Left, None).into_owned()
+                    let padded = console::pad_str(cell, width, console::Alignment::Left, None);
+                    cells.push(padded.into_owned());
                 }
-            };
-            row.iter()
-                .zip(&widths)
-                .map(cell)
-                .collect::<Vec<_>>()
-                .join("  ")
-                .trim_end()
-                .to_owned()
-        };
-        rows.iter().enumerate().map(render).collect()
+            }
+            lines.push(cells.join("  ").trim_end().to_owned());
+        }
+        lines
     }
 
     fn line(&mut self, line: &str) -> String {
         if let Some(language) = line.trim_start().strip_prefix("```") {
-            self.fence = self
-                .fence
-                .is_none()
-                .then(|| (language.trim().to_owned(), String::new()));
-            return style(line).dim().to_string();
+            self.block = match self.block {
+                Some(_) => None,
+                None => Some(CodeBlock {
+                    language: language.trim().to_owned(),
+                    code: String::new(),
+                }),
+            };
+            return dim(line);
         }
-        match &mut self.fence {
-            Some((language, code)) => code_line(language, code, line),
-            None if console::Term::stdout().is_term() => {
-                wrap(&prose_line(line), super::text::columns())
-            }
+        match &mut self.block {
+            Some(block) => block.line(line),
+            None if console::Term::stdout().is_term() => wrap(&prose_line(line), text::columns()),
             None => wrap(&prose_line(line), usize::MAX),
         }
     }
 }
 
+impl CodeBlock {
+    /// Adds a line, and returns it in colour.
+    fn line(&mut self, line: &str) -> String {
+        let code = &mut self.code;
+        if code.len() > CODE_BYTES_MAX {
+            code.clear();
+        }
+        let start = code.len();
+        let end = start + line.len();
+        code.push_str(line);
+        code.push('\n');
+        let mut shown = String::new();
+        let mut done = start;
+        for (range, shade) in highlight(&self.language, code) {
+            if range.end <= start || range.start >= end {
+                continue;
+            }
+            let from = range.start.max(done);
+            let to = range.end.min(end);
+            let paint = match shade {
+                Shade::Keyword => Style::new().magenta(),
+                Shade::Literal => Style::new().green(),
+                Shade::Number => Style::new().cyan(),
+                Shade::Comment => Style::new().dim(),
+            };
+            shown.push_str(&code[done..from]);
+            shown.push_str(&paint.apply_to(&code[from..to]).to_string());
+            done = to;
+        }
+        shown + &code[done..end]
+    }
+}
+
+/// The rendered cells, if the line is a row of a table.
+fn table_cells(line: &str) -> Option<Vec<String>> {
+    let row = line.trim().strip_prefix('|')?.strip_suffix('|')?;
+    let render = |cell: &str| prose_line(cell.trim()).replace(UNBREAKABLE, " ");
+    Some(row.split('|').map(render).collect())
+}
+
+/// Such as `---` or `:-:`, below a table's heading.
+fn is_dashes(cell: &str) -> bool {
+    cell.contains('-') && cell.trim_matches(['-', ':']).is_empty()
+}
+
+fn column_widths(rows: &[Vec<String>]) -> Vec<usize> {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let mut widths = vec![0_usize; columns];
+    for row in rows {
+        for (column, cell) in row.iter().enumerate() {
+            widths[column] = widths[column].max(console::measure_text_width(cell));
+        }
+    }
+    widths
+}
+
 /// Breaks between words, and never inside a code span.
 fn wrap(line: &str, columns: usize) -> String {
+    // A list item goes on below its text, not below its bullet.
+    let indent = match line.find("• ") {
+        Some(at) if line[..at].trim().is_empty() => at + 2,
+        _ => 0,
+    };
     let mut wrapped = String::new();
     let mut used = 0;
-    let hanging = line
-        .find("• ")
-        .filter(|at| line[..*at].trim().is_empty())
-        .map_or(0, |at| at + 2);
-    let new_line = format!("\n{:hanging$}", "");
     for (index, word) in line.split(' ').enumerate() {
         let width = console::measure_text_width(&word.replace(UNBREAKABLE, " "));
-        let breaks = used > 0 && used + 1 + width > columns;
-        wrapped.push_str(if index == 0 {
-            ""
-        } else if breaks {
-            &new_line
-        } else {
-            " "
-        });
+        if used > 0 && used + 1 + width > columns {
+            wrapped.push('\n');
+            wrapped.push_str(&" ".repeat(indent));
+            used = indent;
+        } else if index > 0 {
+            wrapped.push(' ');
+            used += 1;
+        }
         wrapped.push_str(word);
-        used = if index == 0 {
-            width
-        } else if breaks {
-            hanging + width
-        } else {
-            used + 1 + width
-        };
+        used += width;
     }
     wrapped.replace(UNBREAKABLE, " ")
 }
 
-fn code_line(language: &str, code: &mut String, line: &str) -> String {
-    if code.len() > CODE_BYTES_MAX {
-        code.clear();
-    }
-    let start = code.len();
-    code.extend([line, "\n"]);
-    let mut shown = String::new();
-    let mut done = start;
-    let end = start + line.len();
-    for (range, shade) in highlight(language, code)
-        .into_iter()
-        .filter(|(range, _)| range.end > start && range.start < end)
-    {
-        let from = range.start.max(done);
-        let to = range.end.min(end);
-        let paint = match shade {
-            Shade::Keyword => Style::new().magenta(),
-            Shade::Literal => Style::new().green(),
-            Shade::Number => Style::new().cyan(),
-            Shade::Comment => Style::new().dim(),
-        };
-        shown.extend([
-            &code[done..from],
-            &paint.apply_to(&code[from..to]).to_string(),
-        ]);
-        done = to;
-    }
-    shown + &code[done..end]
-}
-
+/// A line outside a code block, with styles in place of its markup.
 fn prose_line(line: &str) -> String {
     let content = line.trim_start();
     let mut shown = line[..line.len() - content.len()].to_owned();
     let mut styles = vec![Style::new()];
-    for (event, range) in Parser::new_ext(content, Options::ENABLE_STRIKETHROUGH).into_offset_iter()
-    {
+    let parser = Parser::new_ext(content, Options::ENABLE_STRIKETHROUGH);
+    for (event, range) in parser.into_offset_iter() {
         let current = styles.last().cloned().unwrap_or_default();
         let source = &content[range];
+        // `__init__` is a name far more often than it is emphasis.
+        let is_name = source.starts_with('_');
         match event {
-            // `__init__` is a name far more often than it is emphasis.
-            Event::Start(Tag::Strong | Tag::Emphasis)
-            | Event::End(TagEnd::Strong | TagEnd::Emphasis)
-                if source.starts_with('_') =>
-            {
-                shown.push_str(
-                    if matches!(
-                        event,
-                        Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
-                    ) {
-                        "__"
-                    } else {
-                        "_"
-                    },
-                );
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_name => {
+                shown.push_str("__");
+            }
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_name => {
+                shown.push('_');
             }
             Event::Start(Tag::Heading { .. } | Tag::Strong) => styles.push(current.bold()),
             Event::Start(Tag::Emphasis) => styles.push(current.italic()),
@@ -208,26 +210,18 @@ fn prose_line(line: &str) -> String {
             Event::End(
                 TagEnd::Heading(_) | TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough,
             ) => _ = styles.pop(),
-            Event::Start(Tag::List(first)) => {
-                shown.push_str(&first.map_or("• ".into(), |number| format!("{number}. ")));
-            }
-            Event::Start(Tag::BlockQuote(_)) => shown.push_str(&style("│ ").dim().to_string()),
+            Event::Start(Tag::List(Some(number))) => shown.push_str(&format!("{number}. ")),
+            Event::Start(Tag::List(None)) => shown.push_str("• "),
+            Event::Start(Tag::BlockQuote(_)) => shown.push_str(&dim("│ ")),
             Event::End(TagEnd::Link) if source.ends_with(')') => {
-                shown.push_str(
-                    &style(format!(
-                        " ({}",
-                        source.rsplit_once("](").map_or("", |(_, address)| address)
-                    ))
-                    .dim()
-                    .to_string(),
-                );
+                // The address still has its closing bracket.
+                let (_, address) = source.rsplit_once("](").unwrap_or_default();
+                shown.push_str(&dim(format!(" ({address}")));
             }
-            Event::Code(code) if console::colors_enabled() => shown.push_str(
-                &current
-                    .cyan()
-                    .apply_to(code.replace(' ', UNBREAKABLE))
-                    .to_string(),
-            ),
+            Event::Code(code) if console::colors_enabled() => {
+                let code = code.replace(' ', UNBREAKABLE);
+                shown.push_str(&current.cyan().apply_to(code).to_string());
+            }
             Event::Code(_) | Event::Rule => shown.push_str(&source.replace(' ', UNBREAKABLE)),
             // From the source: `&#27;` must not turn into the character.
             Event::Text(_) | Event::Html(_) | Event::InlineHtml(_) => {

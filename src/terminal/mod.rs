@@ -1,12 +1,11 @@
 //! What a person sees in a terminal.
 
 mod approval;
+mod call_lines;
 pub mod chat;
 mod markdown;
 mod narrator;
 mod printer;
-pub mod receipt;
-pub mod text;
 
 pub use approval::read_line;
 pub use narrator::Narrator;

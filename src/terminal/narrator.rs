@@ -5,16 +5,24 @@ use std::sync::Arc;
 
 use console::style;
 
+use super::call_lines::{CallDetail, call_lines};
 use super::markdown::Markdown;
-use super::text::{self, one_line, safe};
 use crate::domain::*;
 use crate::machine::State;
-use crate::tools::{self, Call};
+use crate::tools;
+use crate::wording::receipt::unclear_lines;
+use crate::wording::text::{self, counts, dim, mark, one_line, safe, warning};
 
-const DIFF_LINES_MAX: usize = 24;
-const FAILURE_LINES_MAX: usize = 3;
-const OUTPUT_LINES_MAX: usize = 2;
+const NAMED_FAILURES_MAX: usize = 3;
 
+/// Whose words a line holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Speaker {
+    Model,
+    Narrator,
+}
+
+/// It has to see a run's entries in order, as a line may draw on earlier ones.
 #[derive(Default)]
 pub struct Narrator {
     prompt: Arc<Prompt>,
@@ -24,84 +32,54 @@ pub struct Narrator {
     /// The reply's text has been shown as it came.
     streamed: bool,
     step: u32,
-    /// Whether the last line was the model's words, if any was shown.
-    in_prose: Option<bool>,
+    /// Of the last line, if any was shown since the person's message.
+    last_speaker: Option<Speaker>,
     /// The tests that the latest report found newly failing.
-    broken: Vec<String>,
+    newly_failing: Vec<String>,
     /// What is going on, for a spinner.
     pub activity: String,
-    /// Also tells step numbers and endings.
-    pub complete: bool,
+    shows_steps_and_endings: bool,
+    /// Also tells what the person did: their messages, and operations such as a rollback.
     pub shows_messages: bool,
+    /// Also shows what an edit changed, and the end of a command's output.
     pub shows_diffs: bool,
 }
 
-fn dim(text: impl std::fmt::Display) -> String {
-    style(text).dim().to_string()
-}
-
-pub fn mark(good: bool) -> String {
-    if good {
-        style("✓").green()
-    } else {
-        style("✗").red()
-    }
-    .to_string()
-}
-
-pub fn counts(counts: Option<Counts>) -> String {
-    let Counts {
-        passed,
-        failed,
-        skipped,
-    } = counts.unwrap_or_default();
-    let parts = [(failed, "failed"), (passed, "passed"), (skipped, "skipped")]
-        .into_iter()
-        .filter(|(number, _)| *number > 0);
-    parts
-        .map(|(number, what)| format!("{number} {what}"))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
+/// A person's message as they typed it, without the files attached to it.
 pub fn user_lines(text: &str) -> Vec<String> {
-    let line = |(index, line)| {
-        format!(
+    let typed = text.split(crate::engine::ATTACHMENT).next().unwrap_or(text);
+    let mut lines = vec![String::new()];
+    for (index, line) in safe(typed).lines().enumerate() {
+        let sign = if index == 0 { "›" } else { " " };
+        lines.push(format!(
             "{} {}",
-            style(if index == 0 { "›" } else { " " }).cyan().bold(),
+            style(sign).cyan().bold(),
             style(line).bold()
-        )
-    };
-    let typed = safe(text.split(crate::engine::ATTACHMENT).next().unwrap_or(text));
-    [String::new()]
-        .into_iter()
-        .chain(typed.lines().enumerate().map(line))
-        .chain([String::new()])
-        .collect()
+        ));
+    }
+    lines.push(String::new());
+    lines
 }
 
 impl Narrator {
+    /// Tells everything, from a run's first entry.
+    pub fn for_trace() -> Self {
+        Self {
+            shows_steps_and_endings: true,
+            shows_messages: true,
+            shows_diffs: true,
+            ..Self::default()
+        }
+    }
+
     /// Picks up a run in mid-course.
     pub fn resuming(state: &State) -> Self {
-        let calls = state
-            .timeline
-            .messages
-            .iter()
-            .rev()
-            .find_map(|message| match &**message {
-                Message::Assistant(reply) => Some(
-                    reply
-                        .calls
-                        .iter()
-                        .filter(|call| state.open_call(&call.id).is_some()),
-                ),
-                _ => None,
-            });
-        let open = calls
-            .into_iter()
-            .flatten()
-            .map(|call| (call.id.clone(), (call.clone(), state.updated_at)))
-            .collect();
+        let mut open = HashMap::new();
+        for call in latest_calls(state) {
+            if state.open_call(&call.id).is_some() {
+                open.insert(call.id.clone(), (call.clone(), state.updated_at));
+            }
+        }
         Self {
             prompt: state.prompt.clone().unwrap_or_default(),
             open,
@@ -119,146 +97,184 @@ impl Narrator {
         };
         self.streamed |= !text.is_empty();
         let lines = self.markdown.push(text);
-        self.spaced(true, lines)
+        self.spaced(Speaker::Model, lines)
     }
 
-    /// A blank line goes before the model's words, and between its answer and the checks.
-    fn spaced(&mut self, prose: bool, mut lines: Vec<String>) -> Vec<String> {
-        if !lines.is_empty() && self.in_prose.replace(prose) == Some(false) && prose {
+    /// Notes who spoke last, and puts a blank line between our lines and the model's words.
+    fn spaced(&mut self, speaker: Speaker, mut lines: Vec<String>) -> Vec<String> {
+        if lines.is_empty() {
+            return lines;
+        }
+        if speaker == Speaker::Model && self.last_speaker == Some(Speaker::Narrator) {
             lines.insert(0, String::new());
         }
+        self.last_speaker = Some(speaker);
         lines
     }
 
+    /// The streamed line that has not ended yet.
     pub fn partial_line(&self) -> &str {
         &self.markdown.partial
     }
 
+    /// Whatever the model has said that is not shown yet, and then the entry's own lines.
     pub fn narrate(&mut self, entry: &Entry) -> Vec<String> {
         let mut prose = self.markdown.finish();
         let streamed = std::mem::take(&mut self.streamed);
         if let Event::ModelReplied { reply, .. } = &entry.event
             && !streamed
         {
-            prose.extend(
-                [
-                    self.markdown.push(reply.text.trim()),
-                    self.markdown.finish(),
-                ]
-                .concat(),
-            );
+            prose.extend(self.markdown.push(reply.text.trim()));
+            prose.extend(self.markdown.finish());
         }
-        let prose = self.spaced(true, prose);
-        let mut lines = self.tell(entry);
-        if matches!(entry.event, Event::CheckFinished { .. }) && self.in_prose == Some(true) {
-            lines.insert(0, String::new());
+        let mut lines = self.spaced(Speaker::Model, prose);
+
+        let mut told = self.tell(entry);
+        let is_check = matches!(entry.event, Event::CheckFinished { .. });
+        if is_check && self.last_speaker == Some(Speaker::Model) {
+            told.insert(0, String::new());
         }
-        let lines = self.spaced(false, lines);
-        self.in_prose.take_if(|_| {
-            matches!(
-                entry.event,
-                Event::MessageSent { .. } | Event::RunCreated { .. }
-            )
-        });
-        [prose, lines].concat()
+        lines.extend(self.spaced(Speaker::Narrator, told));
+
+        // A person's message ends in a blank line of its own.
+        if matches!(
+            entry.event,
+            Event::MessageSent { .. } | Event::RunCreated { .. }
+        ) {
+            self.last_speaker = None;
+        }
+        lines
     }
 
-    #[expect(clippy::too_many_lines)]
+    /// An entry is about one of these subjects at most.
     fn tell(&mut self, entry: &Entry) -> Vec<String> {
-        let mut lines = Vec::new();
         let width = text::columns();
-        let note = |text: String| format!("{} {}", style("!").yellow().bold(), safe(&text));
-        match &entry.event {
+        let mut lines = self.tell_of_run(&entry.event);
+        lines.extend(self.tell_of_model(entry));
+        lines.extend(self.tell_of_calls(entry, width));
+        lines.extend(self.tell_of_hooks(&entry.event, width));
+        lines.extend(self.tell_of_checks(&entry.event, width));
+        lines
+    }
+
+    fn tell_of_run(&mut self, event: &Event) -> Vec<String> {
+        let mut lines = Vec::new();
+        match event {
             Event::RunCreated { run } if self.shows_messages => lines.extend(user_lines(&run.task)),
             Event::MessageSent { text, .. } if self.shows_messages => {
                 lines.extend(user_lines(text));
             }
             Event::Forked { from, messages, .. } if !messages.is_empty() => {
-                self.step = messages
+                let replies = messages
                     .iter()
-                    .filter(|message| matches!(***message, Message::Assistant(_)))
-                    .count() as u32;
+                    .filter(|message| matches!(***message, Message::Assistant(_)));
+                self.step = replies.count() as u32;
                 lines.push(dim(format!("forked from {from} after step {}", self.step)));
             }
             Event::Prepared { prompt, .. } => self.prompt = prompt.clone().into(),
-            Event::Noted { text } => lines.push(note(text.clone())),
+            Event::Noted { text } => lines.push(warning(text)),
+            Event::Checkpointed { unclear, .. } => lines.extend(unclear_lines(unclear)),
+            Event::Ended { ending } if self.shows_steps_and_endings => {
+                lines.push(dim(match ending.reason() {
+                    Some(reason) => format!("{} {reason}", ending.phase()),
+                    None => ending.phase().to_string(),
+                }));
+            }
+            Event::MoveStarted { plan } => {
+                if let Goal::Rollback { step } = plan.goal {
+                    self.step = step;
+                }
+                if self.shows_messages {
+                    lines.push(dim(operation_label(plan.goal)));
+                }
+            }
+            _ => {}
+        }
+        lines
+    }
+
+    fn tell_of_model(&mut self, entry: &Entry) -> Vec<String> {
+        let mut lines = Vec::new();
+        match &entry.event {
             Event::ModelReplied {
                 reply,
                 usage,
                 cost_usd,
             } => {
                 self.step += 1;
-                if self.complete {
-                    let cost = cost_usd
-                        .map(|cost| format!(" · {}", text::dollars(Some(cost))))
-                        .unwrap_or_default();
-                    lines.push(dim(format!(
-                        "step {} · {} in, {} cached, {} out{cost}",
-                        self.step, usage.input, usage.cached, usage.output
-                    )));
+                if self.shows_steps_and_endings {
+                    lines.push(step_line(self.step, *usage, *cost_usd));
                 }
-                self.open = reply
-                    .calls
-                    .iter()
-                    .map(|call| (call.id.clone(), (call.clone(), entry.at)))
-                    .collect();
+                self.open.clear();
+                for call in &reply.calls {
+                    self.open.insert(call.id.clone(), (call.clone(), entry.at));
+                }
             }
-            Event::ModelFailed { error } => lines.push(note(format!(
-                "{}: {}",
-                error.class.to_string().replace('_', " "),
-                one_line(&error.message, 300)
-            ))),
+            Event::ModelFailed { error } => {
+                let class = error.class.to_string().replace('_', " ");
+                let message = one_line(&error.message, 300);
+                lines.push(warning(&format!("{class}: {message}")));
+            }
             Event::ModelSwitched { model } => {
-                lines.push(note(format!("Out of quota; going on with {model}.")));
+                lines.push(warning(&format!("Out of quota; going on with {model}.")));
             }
             Event::Compacted { compaction, .. } => {
                 lines.push(dim(format!("shortened the history ({})", compaction.tier)));
             }
+            _ => {}
+        }
+        lines
+    }
+
+    fn tell_of_calls(&mut self, entry: &Entry, width: usize) -> Vec<String> {
+        match &entry.event {
             Event::ToolRejected { call, error } => {
-                lines.extend(self.call_lines(call, &ToolResult::error(error), entry.at, width));
+                self.call_lines(call, &ToolResult::error(error), entry.at, width)
             }
             Event::ToolDecided { call, decision, .. } if decision.decision == Verdict::Deny => {
-                lines.extend(self.call_lines(
-                    call,
-                    &ToolResult::error(format!("denied: {}", decision.reason)),
-                    entry.at,
-                    width,
-                ));
+                let result = ToolResult::error(format!("denied: {}", decision.reason));
+                self.call_lines(call, &result, entry.at, width)
             }
             Event::AskAnswered {
                 call,
                 answer: Answer::Deny { .. },
-            } => lines.extend(self.call_lines(
-                call,
-                &ToolResult::error("not approved"),
-                entry.at,
-                width,
-            )),
+            } => self.call_lines(call, &ToolResult::error("not approved"), entry.at, width),
             Event::ToolStarted { call, .. } => {
                 if let Some((call, started)) = self.open.get_mut(call) {
                     let (tool, subject) = tools::describe(call, &self.prompt);
                     *started = entry.at;
                     self.activity = format!("{tool} {}", one_line(&subject, width / 2));
                 }
+                Vec::new()
             }
-            Event::ToolFinished { call, result } => {
-                lines.extend(self.call_lines(call, result, entry.at, width));
+            Event::ToolFinished { call, result } => self.call_lines(call, result, entry.at, width),
+            _ => Vec::new(),
+        }
+    }
+
+    fn tell_of_hooks(&mut self, event: &Event, width: usize) -> Vec<String> {
+        let mut lines = Vec::new();
+        match event {
+            Event::HookStarted { event, command } => {
+                self.activity = format!("{event} hook {}", one_line(command, width / 2));
             }
             Event::HookFinished {
                 event: HookPoint::RunEnd,
                 passed: false,
                 said,
-            } => lines.push(note(said.clone())),
-            Event::Checkpointed { unclear, .. } => {
-                lines.extend(super::receipt::unclear_lines(unclear));
-            }
-            Event::HookStarted { event, command } => {
-                self.activity = format!("{event} hook {}", one_line(command, width / 2));
-            }
+            } => lines.push(warning(said)),
             Event::HooksFinished {
                 output: Some(output),
                 event: HookPoint::PreFinish,
-            } => lines.push(note(one_line(output, 300))),
+            } => lines.push(warning(&one_line(output, 300))),
+            _ => {}
+        }
+        lines
+    }
+
+    fn tell_of_checks(&mut self, event: &Event, width: usize) -> Vec<String> {
+        let mut lines = Vec::new();
+        match event {
             Event::CheckStarted { command, trial, .. } => {
                 self.activity = format!("{}{}", one_line(command, width / 2), trial_label(*trial));
             }
@@ -269,69 +285,38 @@ impl Narrator {
                 trial,
                 ..
             } => {
-                let outcome = Some(counts(*tests))
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or(status.to_string());
-                let line = format!(
-                    "{} {}",
-                    self.activity,
-                    dim(format!("{outcome} · {}", text::span(*duration_ms)))
-                );
-                let decides = (trial.decides() || *trial == Trial::Setup)
-                    && *status != CheckStatus::Unavailable;
-                lines.push(if decides {
-                    format!(
-                        "{} {} {line}",
-                        mark(*status == CheckStatus::Pass),
-                        style("check").bold()
-                    )
-                } else {
-                    dim(format!("  check {}", console::strip_ansi_codes(&line)))
-                });
+                let mut outcome = counts(*tests);
+                if outcome.is_empty() {
+                    outcome = status.to_string();
+                }
+                let result = dim(format!("{outcome} · {}", text::span(*duration_ms)));
+                let line = format!("{} {result}", self.activity);
+                lines.push(check_line(&line, *status, *trial));
             }
             Event::GateClosed { report } => {
-                lines.extend(report.notes.iter().cloned().map(note));
-                self.broken = report
-                    .checks
-                    .iter()
-                    .flat_map(|check| check.newly_failing.clone())
-                    .collect();
+                for note in &report.notes {
+                    lines.push(warning(note));
+                }
+                self.newly_failing.clear();
+                for check in &report.checks {
+                    self.newly_failing.extend_from_slice(&check.newly_failing);
+                }
             }
             Event::SentBack { reason } => {
-                lines.push(note(format!(
-                    "Not done ({}); the model gets the evidence.",
-                    reason.to_string().replace('_', " ")
+                let reason = reason.to_string().replace('_', " ");
+                lines.push(warning(&format!(
+                    "Not done ({reason}); the model gets the evidence."
                 )));
-                lines.extend(
-                    self.broken
-                        .iter()
-                        .take(FAILURE_LINES_MAX)
-                        .map(|test| dim(format!("  newly failing: {}", one_line(test, width)))),
-                );
-            }
-            Event::Ended { ending } if self.complete => lines.push(dim(format!(
-                "{} {}",
-                ending.phase(),
-                ending.reason().unwrap_or_default()
-            )
-            .trim_end())),
-            Event::MoveStarted { plan } => {
-                if let Goal::Rollback { step } = plan.goal {
-                    self.step = step;
+                for test in self.newly_failing.iter().take(NAMED_FAILURES_MAX) {
+                    lines.push(dim(format!("  newly failing: {}", one_line(test, width))));
                 }
-                let what = match plan.goal {
-                    Goal::Apply => "applied".into(),
-                    Goal::Rollback { step } => format!("rolled back to step {step}"),
-                    Goal::Discard => "discarded".into(),
-                    Goal::Undo | Goal::UndoRollback => "undone".into(),
-                };
-                lines.extend(self.shows_messages.then(|| dim(what)));
             }
             _ => {}
         }
         lines
     }
 
+    /// A call that has its result: one line, and below it a failure, a plan or a diff.
     fn call_lines(
         &mut self,
         id: &str,
@@ -342,74 +327,53 @@ impl Narrator {
         let Some((call, started)) = self.open.remove(id) else {
             return Vec::new();
         };
-        let (tool, subject) = tools::describe(&call, &self.prompt);
-        let took = if now - started >= 1000 {
-            format!(" {}", text::span(now - started))
+        let detail = if self.shows_diffs {
+            CallDetail::Full
         } else {
-            String::new()
+            CallDetail::FailuresOnly
         };
-        let room = width.saturating_sub(tool.len() + took.len() + 4).max(10);
-        let mut lines = vec![
-            format!(
-                "{} {} {}{}",
-                mark(!result.failed),
-                style(one_line(&tool, 60)).bold(),
-                one_line(&subject, room),
-                dim(took)
-            )
-            .trim_end()
-            .to_owned(),
-        ];
-        if result.failed || self.shows_diffs && tool == "shell" {
-            let lines_max = if result.failed {
-                FAILURE_LINES_MAX
-            } else {
-                OUTPUT_LINES_MAX
-            };
-            let said: Vec<&str> = result
-                .output
-                .lines()
-                .filter(|line| !line.trim().is_empty())
-                .collect();
-            // A command's last words say what went wrong, and our own messages' first.
-            let shown = if tool == "shell" {
-                &said[said.len().saturating_sub(lines_max)..]
-            } else {
-                &said[..said.len().min(1)]
-            };
-            lines.extend(shown.iter().map(|line| {
-                dim(format!(
-                    "  {}",
-                    one_line(line, (width * 2).saturating_sub(4))
-                ))
-            }));
-        } else if let Some(Memo::Plan(items)) = result.memos.first() {
-            lines.extend(
-                items.iter().map(|item| {
-                    format!("  {}", one_line(&item.to_string(), width.saturating_sub(2)))
-                }),
-            );
-        } else if self.shows_diffs {
-            let diff = Call::parse(&call, &self.prompt)
-                .map(|call| diff_of(&call))
-                .unwrap_or_default();
-            let signed = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
-            if !diff.is_empty() {
-                lines[0] += &dim(format!(" +{} -{}", signed('+'), signed('-')));
-            }
-            lines.extend(
-                diff.lines()
-                    .take(DIFF_LINES_MAX)
-                    .map(|line| format!("  {}", text::diff_line(line))),
-            );
-            lines.extend(
-                diff.lines()
-                    .count()
-                    .checked_sub(DIFF_LINES_MAX + 1)
-                    .map(|more| dim(format!("  … {}", count(more + 1, "more line")))),
-            );
+        call_lines(&call, &self.prompt, result, now - started, detail, width)
+    }
+}
+
+/// The calls of the model's latest reply.
+fn latest_calls(state: &State) -> &[ToolCall] {
+    for message in state.timeline.messages.iter().rev() {
+        if let Message::Assistant(reply) = &**message {
+            return &reply.calls;
         }
-        lines
+    }
+    &[]
+}
+
+fn step_line(step: u32, usage: Usage, cost_usd: Option<f64>) -> String {
+    let mut line = format!(
+        "step {step} · {} in, {} cached, {} out",
+        usage.input, usage.cached, usage.output
+    );
+    if cost_usd.is_some() {
+        line.push_str(&format!(" · {}", text::dollars(cost_usd)));
+    }
+    dim(line)
+}
+
+/// Only a check that judges the run's own files gets a tick or a cross.
+fn check_line(line: &str, status: CheckStatus, trial: Trial) -> String {
+    let judges = trial.decides() || trial == Trial::Setup;
+    if judges && status != CheckStatus::Unavailable {
+        let sign = mark(status == CheckStatus::Pass);
+        format!("{sign} {} {line}", style("check").bold())
+    } else {
+        dim(format!("  check {}", console::strip_ansi_codes(line)))
+    }
+}
+
+fn operation_label(goal: Goal) -> String {
+    match goal {
+        Goal::Apply => "applied".into(),
+        Goal::Rollback { step } => format!("rolled back to step {step}"),
+        Goal::Discard => "discarded".into(),
+        Goal::Undo | Goal::UndoRollback => "undone".into(),
     }
 }
 
@@ -424,41 +388,5 @@ fn trial_label(trial: Trial) -> &'static str {
         Trial::OldTestsOnNewCode => " (old tests, new code)",
         Trial::NewTestsOnOldCode => " (new tests, old code)",
         Trial::Clean => " (in a clean copy)",
-    }
-}
-
-/// From the call alone, so that an old conversation shows it too.
-fn diff_of(call: &Call) -> String {
-    let lines = |old: &str, new: &str| {
-        let old = format!("{}\n", old.trim_end_matches('\n'));
-        let new = format!("{}\n", new.trim_end_matches('\n'));
-        let diff = similar::TextDiff::configure()
-            .timeout(std::time::Duration::from_millis(50))
-            .diff_lines(old.as_str(), new.as_str())
-            .unified_diff()
-            .context_radius(1)
-            .to_string();
-        diff.lines()
-            .filter(|line| !line.starts_with("@@"))
-            .flat_map(|line| [line, "\n"])
-            .collect::<String>()
-    };
-    match call {
-        Call::EditFile(edit) => edit
-            .edits
-            .iter()
-            .map(|edit| lines(&edit.old_string, &edit.new_string))
-            .collect(),
-        Call::WriteFile(write) => write
-            .content
-            .lines()
-            .flat_map(|line| ["+", line, "\n"])
-            .collect(),
-        Call::ApplyPatch(files) => files
-            .iter()
-            .flat_map(|file| file.operation.texts())
-            .map(|(old, new)| lines(old, new))
-            .collect(),
-        _ => String::new(),
     }
 }

@@ -4,38 +4,42 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::text::{self, one_line, safe};
 use super::{Narrator, approval};
 use crate::config::Dirs;
-use crate::domain::{Answer, Entry};
+use crate::domain::{Answer, Entry, Millis};
 use crate::engine::{Frontend, Live, Question};
 use crate::exec::Interrupt;
 use crate::machine::State;
+use crate::wording::text::{self, dim, last_bytes, one_line, safe};
 
-/// A closed pipe or terminal is no reason to stop a run, or to panic.
+/// Prints a line. A closed pipe or terminal is no reason to stop a run, or to panic.
 pub fn say(text: impl std::fmt::Display) {
     _ = writeln!(std::io::stdout().lock(), "{text}");
 }
 
+/// How a run is shown as it goes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Output {
     Json,
     Lines,
-    /// On standard error, which leaves standard output to the answer.
+    /// Lines on standard error, which leaves standard output to the answer.
     Aside,
 }
 
+/// The front end of every command but the conversation.
 pub struct Printer {
     output: Output,
     narrator: Narrator,
+    /// The terminal can show a spinner.
     animated: bool,
+    /// A person can answer questions.
     attended: bool,
     spinner: Option<ProgressBar>,
     /// The latest wait that was announced, where there is no spinner to count it down.
-    announced: i64,
+    announced: Millis,
+    /// Our folders and the repository, for a rule that is allowed "always".
     saves_rules_to: Option<(Dirs, PathBuf)>,
 }
 
@@ -54,7 +58,7 @@ impl Printer {
         }
     }
 
-    /// It puts questions to the person, if there is one.
+    /// A printer that also puts questions to the person, if there is one.
     pub fn asking(output: Output) -> Self {
         // A job in the background would be stopped by reading the terminal.
         let in_front = rustix::termios::tcgetpgrp(std::io::stdin())
@@ -64,7 +68,7 @@ impl Printer {
         printer
     }
 
-    /// From now on, for a run that may be in mid-course.
+    /// Prepares to narrate this run, which may be in mid-course.
     pub fn follow(&mut self, dirs: &Dirs, state: &State) {
         self.narrator = Narrator::resuming(state);
         self.saves_rules_to = Some((dirs.clone(), state.run.place.origin.clone()));
@@ -86,15 +90,28 @@ impl Printer {
         if !self.animated {
             return;
         }
-        let spinner = self.spinner.get_or_insert_with(|| {
-            let spinner = ProgressBar::new_spinner().with_style(
-                ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg}")
-                    .unwrap_or(ProgressStyle::default_spinner()),
-            );
-            spinner.enable_steady_tick(Duration::from_millis(100));
-            spinner
-        });
+        let spinner = self.spinner.get_or_insert_with(start_spinner);
         spinner.set_message(message);
+    }
+
+    /// Prints the lines that `more` completes, and shows the unfinished one beside the spinner.
+    fn stream(&mut self, more: &str) {
+        let lines = self.narrator.stream(more);
+        self.print(&lines);
+        let width = text::columns();
+        let end = last_bytes(self.narrator.partial_line(), width.saturating_sub(12));
+        let message = one_line(end, width);
+        self.spin(message);
+    }
+
+    fn show_wait(&mut self, until: Millis, why: &str) {
+        let left = text::span(until - jiff::Timestamp::now().as_millisecond());
+        let message = format!("waiting {left} · {}", one_line(why, 100));
+        if !self.animated && self.announced != until {
+            self.announced = until;
+            self.print(std::slice::from_ref(&message));
+        }
+        self.spin(message);
     }
 
     fn stop_spinner(&mut self) {
@@ -102,6 +119,14 @@ impl Printer {
             spinner.finish_and_clear();
         }
     }
+}
+
+fn start_spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg}")
+        .unwrap_or(ProgressStyle::default_spinner());
+    let spinner = ProgressBar::new_spinner().with_style(style);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
 }
 
 impl Drop for Printer {
@@ -130,39 +155,17 @@ impl Frontend for Printer {
     }
 
     fn live(&mut self, live: Live) {
-        let width = text::columns;
         match live {
             Live::Blocked(why) if !self.animated => _ = writeln!(std::io::stderr(), "{why}"),
             _ if self.output == Output::Json => {}
             Live::Thinking | Live::Reasoning(_) => self.spin("thinking".into()),
-            Live::Text(more) => {
-                let lines = self.narrator.stream(more);
-                self.print(&lines);
-                let partial = self.narrator.partial_line();
-                self.spin(one_line(
-                    &partial[partial.ceil_char_boundary(
-                        partial.len().saturating_sub(width().saturating_sub(12)),
-                    )..],
-                    width(),
-                ));
+            Live::Text(more) => self.stream(more),
+            Live::Output(line) => {
+                let line = dim(one_line(line, text::columns()));
+                self.spin(format!("{} {line}", self.narrator.activity));
             }
-            Live::Output(line) => self.spin(format!(
-                "{} {}",
-                self.narrator.activity,
-                style(one_line(line, width())).dim()
-            )),
             Live::Busy(what) | Live::Blocked(what) => self.spin(what.to_owned()),
-            Live::Waiting { until, why } => {
-                let message = format!(
-                    "waiting {} · {}",
-                    text::span(until - jiff::Timestamp::now().as_millisecond()),
-                    one_line(why, 100)
-                );
-                if !self.animated && std::mem::replace(&mut self.announced, until) != until {
-                    self.print(std::slice::from_ref(&message));
-                }
-                self.spin(message);
-            }
+            Live::Waiting { until, why } => self.show_wait(until, why),
         }
     }
 
@@ -176,16 +179,15 @@ impl Frontend for Printer {
             return None;
         }
         let (dirs, root) = self.saves_rules_to.as_ref()?;
-        approval::prompt(question, (dirs, root))
+        approval::prompt(question, dirs, root)
     }
 
     fn ask(&mut self, question: &str, interrupt: &Interrupt) -> Option<String> {
         self.stop_spinner();
-        self.attended.then(|| {
-            approval::read_line(
-                &format!("{} {}\n› ", style("?").yellow().bold(), safe(question)),
-                Some(interrupt),
-            )
-        })?
+        if !self.attended {
+            return None;
+        }
+        let prompt = format!("{}\n› ", text::question(safe(question)));
+        approval::read_line(&prompt, Some(interrupt))
     }
 }

@@ -1,12 +1,17 @@
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::domain::{Intent, Memo, Prompt, ToolCall};
-use crate::edit::{Operation, parse_patch, replace};
+use crate::context::Redactor;
+use crate::domain::{Digest, Intent, Memo, Permissions, Place, Prompt, ToolCall, ToolResult};
+use crate::edit::{PatchOperation, parse_patch, replace};
+use crate::exec::Interrupt;
+use crate::workspace;
 
 const BYTES_MAX: usize = 1000;
 const PATCH: &str = "*** Begin Patch\n*** Add File: new/c\n+é\n*** Delete File: gone\n\
@@ -22,7 +27,7 @@ fn parse(name: &str, arguments: impl ToString) -> Result<Call, String> {
     Call::parse(
         &call,
         &Prompt {
-            tools: Offer::default().schemas(),
+            tools: offered(&Offer::default()),
             ..Prompt::default()
         },
     )
@@ -36,32 +41,32 @@ fn refused(result: Result<String, String>, why: &str) {
     );
 }
 
-struct Rig {
+struct ToolFolder {
     _folder: tempfile::TempDir,
     place: Place,
     rules: (Permissions, Redactor),
     seen: HashMap<PathBuf, Digest>,
 }
 
-impl Rig {
+impl ToolFolder {
     fn new(files: &[(&str, &str)]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap();
+        let temporary = tempfile::tempdir().unwrap();
+        let root = temporary.path().canonicalize().unwrap();
         let place = Place {
             origin: root.clone(),
             workdir: root,
             ..Place::default()
         };
-        let rig = Self {
-            _folder: folder,
+        let folder = Self {
+            _folder: temporary,
             place,
             rules: Default::default(),
             seen: HashMap::new(),
         };
         for (name, text) in files {
-            rig.put(name, text);
+            folder.put(name, text);
         }
-        rig
+        folder
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -77,8 +82,9 @@ impl Rig {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn desk(&self) -> Desk<'_> {
-        Desk {
+    fn view(&self) -> FileView<'_> {
+        FileView {
+            path_tools: path_tools(),
             off_limits: Vec::new(),
             place: &self.place,
             home: &self.place.workdir,
@@ -91,20 +97,31 @@ impl Rig {
         }
     }
 
+    fn plan(&self, call: &Call) -> Result<EditPlan, String> {
+        let Action::Edit(edit) = &call.meaning.action else {
+            panic!("{call:?} is no edit")
+        };
+        EditPlan::new(&**edit, &self.view(), &|text, _| text.to_owned())
+    }
+
     fn call(&mut self, name: &str, arguments: impl ToString) -> Result<String, String> {
-        let desk = self.desk();
-        let result = match parse(name, arguments)? {
-            Call::ReadFile(call) => desk.read_file(&call),
-            Call::Grep(call) => desk.grep(&call),
-            Call::Glob(call) => desk.glob(&call),
-            Call::Symbols(call) => desk.symbols(&call),
-            call => {
-                let plan = desk.plan(&call, &|text, _| text.to_owned())?;
-                plan.write().unwrap();
-                ToolResult {
-                    memos: plan.memos(),
-                    ..ToolResult::ok(plan.report())
-                }
+        let call = parse(name, arguments)?;
+        let result = if let Action::Read(reading) = &call.meaning.action {
+            let context = ReadContext {
+                files: self.view(),
+                messages: &[],
+                interrupt: &Interrupt::unnamed().unwrap(),
+                private_hosts: &[],
+                search_address: None,
+                search_key: &|| None,
+            };
+            reading.run(&context).unwrap()
+        } else {
+            let plan = self.plan(&call)?;
+            plan.write().unwrap();
+            ToolResult {
+                memos: plan.memos(),
+                ..ToolResult::ok(plan.report())
             }
         };
         for memo in result.memos {
@@ -184,9 +201,48 @@ fn other_agents_names_and_habits_mean_the_same_call() {
         let call = parse(name, theirs).unwrap();
         assert_eq!(
             format!("{call:?}"),
-            format!("{:?}", parse(call.name(), ours).unwrap())
+            format!("{:?}", parse(&call.name, ours).unwrap())
         );
     }
+}
+
+#[test]
+fn each_name_means_one_tool_and_the_manual_has_a_row_for_it() {
+    let manual = include_str!("../../docs/tools.md");
+    let mut names = std::collections::HashSet::new();
+    for tool in builtin::ALL {
+        for name in [tool.name].iter().chain(tool.aliases) {
+            assert!(names.insert(*name), "two tools are called {name}");
+        }
+        let mut rows = manual.lines().filter(|line| line.starts_with('|'));
+        let quoted = format!("`{}`", tool.name);
+        assert!(
+            rows.any(|row| row.contains(&quoted)),
+            "docs/tools.md lacks {quoted}"
+        );
+    }
+}
+
+#[test]
+fn a_glob_means_what_it_says_whatever_it_starts_with() {
+    let mut folder = ToolFolder::new(&[("#a", ""), ("!b", ""), ("c/d.rs", ""), ("e.rs", "")]);
+    for (pattern, expected) in [
+        ("#a", "#a\n"),
+        ("[!#]b", "!b\n"),
+        ("!*.rs", "!b\n#a\n"),
+        ("*.rs", "c/d.rs\ne.rs\n"),
+        ("./c/**", "c/d.rs\n"),
+        ("*/*.rs", "c/d.rs\n"),
+        ("**", "!b\n#a\nc/d.rs\ne.rs\n"),
+        ("**/*", "!b\n#a\nc/d.rs\ne.rs\n"),
+    ] {
+        let found = folder.call("glob", json!({"pattern": pattern}));
+        assert_eq!(found.unwrap(), expected, "{pattern}");
+    }
+    refused(
+        folder.call("glob", json!({"pattern": "[a"})),
+        "'[a': unclosed",
+    );
 }
 
 #[test]
@@ -240,16 +296,16 @@ fn an_edit_keeps_endings_encoding_and_tabs() {
         ),
     ];
     for (before, old, new, after) in cases {
-        let mut rig = Rig::new(&[]);
-        rig.put("a", before);
-        rig.edit("a", old, new).unwrap();
-        assert_eq!(fs::read(rig.path("a")).unwrap(), after, "{before:?}");
+        let mut folder = ToolFolder::new(&[]);
+        folder.put("a", before);
+        folder.edit("a", old, new).unwrap();
+        assert_eq!(fs::read(folder.path("a")).unwrap(), after, "{before:?}");
     }
 }
 
 #[test]
 fn edits_land_together_or_not_at_all() {
-    let mut rig = Rig::new(&[("a", TWINS)]);
+    let mut folder = ToolFolder::new(&[("a", TWINS)]);
     let both = |old: &str, new: &str| {
         let edits = json!([{"old": "f()", "new": "h()"}, {"old": old, "new": new}]);
         json!({"path": "a", "edits": edits})
@@ -259,83 +315,91 @@ fn edits_land_together_or_not_at_all() {
         ("def g(z):", "y", "3\tdef g():"),
         ("def g():", "# ... rest unchanged", "comment"),
     ] {
-        refused(rig.call("edit_file", both(old, new)), why);
-        assert_eq!(rig.text("a"), TWINS);
+        refused(folder.call("edit_file", both(old, new)), why);
+        assert_eq!(folder.text("a"), TWINS);
     }
     assert!(
-        rig.call("edit_file", both("g()", "i()"))
+        folder
+            .call("edit_file", both("g()", "i()"))
             .unwrap()
             .contains("3\tdef i():")
     );
-    assert_eq!(rig.text("a"), "def h():\n    x\ndef i():\n    x\n");
+    assert_eq!(folder.text("a"), "def h():\n    x\ndef i():\n    x\n");
 }
 
 #[test]
 fn only_a_file_that_is_known_in_full_is_overwritten() {
-    let mut rig = Rig::new(&[("a", "1\n2\n")]);
-    refused(rig.write("a", "new"), "not read");
-    rig.call("read_file", json!({"path": "a", "limit": 1}))
+    let mut folder = ToolFolder::new(&[("a", "1\n2\n")]);
+    refused(folder.write("a", "new"), "not read");
+    folder
+        .call("read_file", json!({"path": "a", "limit": 1}))
         .unwrap();
-    refused(rig.write("a", "new"), "not read all");
-    rig.read("a").unwrap();
-    rig.put("a", "1\n3\n");
-    refused(rig.write("a", "new"), "changed since");
-    rig.put("a", "1\n2\n");
-    refused(rig.write("a", "1\n// ... existing code ...\n"), "comment");
-    rig.write("a", "new").unwrap();
-    rig.write("a", "newer").unwrap();
-    assert_eq!(rig.text("a"), "newer");
+    refused(folder.write("a", "new"), "not read all");
+    folder.read("a").unwrap();
+    folder.put("a", "1\n3\n");
+    refused(folder.write("a", "new"), "changed since");
+    folder.put("a", "1\n2\n");
+    refused(
+        folder.write("a", "1\n// ... existing code ...\n"),
+        "comment",
+    );
+    folder.write("a", "new").unwrap();
+    folder.write("a", "newer").unwrap();
+    assert_eq!(folder.text("a"), "newer");
 }
 
 #[test]
 fn an_edit_keeps_mode_and_symlink_and_names_what_it_broke() {
-    let mut rig = Rig::new(&[("a.py", "x = 1\n")]);
-    fs::set_permissions(rig.path("a.py"), fs::Permissions::from_mode(0o750)).unwrap();
-    symlink("a.py", rig.path("link")).unwrap();
-    fs::hard_link(rig.path("a.py"), rig.path("twin")).unwrap();
-    let report = rig.edit("link", "1", "= 2").unwrap();
+    let mut folder = ToolFolder::new(&[("a.py", "x = 1\n")]);
+    fs::set_permissions(folder.path("a.py"), fs::Permissions::from_mode(0o750)).unwrap();
+    symlink("a.py", folder.path("link")).unwrap();
+    fs::hard_link(folder.path("a.py"), folder.path("twin")).unwrap();
+    let report = folder.edit("link", "1", "= 2").unwrap();
     assert!(
         report.contains("hard links") && report.contains("syntax error"),
         "{report}"
     );
-    assert!(rig.path("link").is_symlink());
-    assert_eq!(rig.text("a.py"), "x = = 2\n");
+    assert!(folder.path("link").is_symlink());
+    assert_eq!(folder.text("a.py"), "x = = 2\n");
     assert_eq!(
-        rig.path("a.py").metadata().unwrap().permissions().mode() & 0o777,
+        folder.path("a.py").metadata().unwrap().permissions().mode() & 0o777,
         0o750
     );
 }
 
 #[test]
 fn a_patch_adds_deletes_and_moves_or_does_nothing() {
-    let mut rig = Rig::new(&[("a", TWINS), ("gone", "1\n")]);
+    let mut folder = ToolFolder::new(&[("a", TWINS), ("gone", "1\n")]);
     for bad in [
         PATCH.replace("-    x", "-    z"),
         PATCH.replace("moved", "new/c"),
     ] {
-        refused(rig.call("apply_patch", bad), "Nothing was changed");
-        assert_eq!([rig.read(".").unwrap(), rig.text("a")], ["a, gone", TWINS]);
+        refused(folder.call("apply_patch", bad), "Nothing was changed");
+        assert_eq!(
+            [folder.read(".").unwrap(), folder.text("a")],
+            ["a, gone", TWINS]
+        );
     }
-    rig.call("apply_patch", PATCH).unwrap();
+    folder.call("apply_patch", PATCH).unwrap();
     assert_eq!(
-        [rig.read(".").unwrap(), rig.text("new/c")],
+        [folder.read(".").unwrap(), folder.text("new/c")],
         ["moved, new/", "é\n"]
     );
-    assert_eq!(rig.text("moved"), "def f():\n    x\ndef g():\n    y\n");
+    assert_eq!(folder.text("moved"), "def f():\n    x\ndef g():\n    y\n");
 }
 
 #[test]
 fn a_hunk_never_lands_above_its_anchor() {
-    let mut rig = Rig::new(&[("a", "def f():\n    x\ndef g():\n    z\n"), ("gone", "")]);
-    refused(rig.call("apply_patch", PATCH), "Nothing was changed");
+    let mut folder = ToolFolder::new(&[("a", "def f():\n    x\ndef g():\n    z\n"), ("gone", "")]);
+    refused(folder.call("apply_patch", PATCH), "Nothing was changed");
 }
 
 #[test]
 fn an_interrupted_write_is_finished_once_begun_and_dropped_otherwise() {
     for renamed in 0..=2 {
-        let mut rig = Rig::new(&[("a", TWINS), ("gone", "1\n")]);
+        let mut folder = ToolFolder::new(&[("a", TWINS), ("gone", "1\n")]);
         let call = parse("apply_patch", PATCH).unwrap();
-        let plan = rig.desk().plan(&call, &|text, _| text.to_owned()).unwrap();
+        let plan = folder.plan(&call).unwrap();
         let Intent::Write { files, .. } = plan.intent() else {
             panic!("not a write")
         };
@@ -344,12 +408,12 @@ fn an_interrupted_write_is_finished_once_begun_and_dropped_otherwise() {
             ("moved", "def f():\n    x\ndef g():\n    y\n"),
         ];
         for (index, (name, text)) in contents.into_iter().enumerate() {
-            let staged = workspace::stage(&rig.path(name), text.as_bytes()).unwrap();
+            let staged = workspace::stage(&folder.path(name), text.as_bytes()).unwrap();
             if index < renamed {
-                fs::rename(staged, rig.path(name)).unwrap();
+                fs::rename(staged, folder.path(name)).unwrap();
             }
         }
-        let found = finish_interrupted_write(&rig.place.workdir, &files).unwrap();
+        let found = finish_interrupted_write(&folder.place.workdir, &files).unwrap();
         for (file, found) in files.iter().zip(&found) {
             assert_eq!(
                 found,
@@ -362,7 +426,7 @@ fn an_interrupted_write_is_finished_once_begun_and_dropped_otherwise() {
             );
         }
         assert_eq!(
-            finish_interrupted_write(&rig.place.workdir, &files).unwrap(),
+            finish_interrupted_write(&folder.place.workdir, &files).unwrap(),
             found
         );
         let left = if renamed > 0 {
@@ -370,20 +434,20 @@ fn an_interrupted_write_is_finished_once_begun_and_dropped_otherwise() {
         } else {
             "a, gone, new/"
         };
-        assert_eq!(rig.read(".").unwrap(), left);
+        assert_eq!(folder.read(".").unwrap(), left);
     }
 }
 
 #[test]
 fn read_gives_ranges_and_explains_what_it_cannot_show() {
-    let mut rig = Rig::new(&[
+    let mut folder = ToolFolder::new(&[
         ("src/main.rs", "a\nb\nc\n"),
         ("bin", "a\0b"),
         ("pic", "GIF89a"),
     ]);
-    assert_eq!(rig.read("src/main.rs").unwrap(), "1\ta\n2\tb\n3\tc\n");
+    assert_eq!(folder.read("src/main.rs").unwrap(), "1\ta\n2\tb\n3\tc\n");
     let mut from = |line: usize| {
-        rig.call(
+        folder.call(
             "read_file",
             json!({"path": "src/main.rs", "offset": line, "limit": 1}),
         )
@@ -393,35 +457,37 @@ fn read_gives_ranges_and_explains_what_it_cannot_show() {
         "2\tb\n[Lines 2-2 of 3. Go on with offset=3.]"
     );
     refused(from(4), "past the end");
-    refused(rig.read("bin"), "binary file of 3 bytes");
-    refused(rig.read("pic"), "cannot see images");
-    refused(rig.read("src/mian.rs"), "Did you mean src/main.rs?");
-    refused(rig.read("main.rs"), "Did you mean src/main.rs?");
+    refused(folder.read("bin"), "binary file of 3 bytes");
+    refused(folder.read("pic"), "cannot see images");
+    refused(folder.read("src/mian.rs"), "Did you mean src/main.rs?");
+    refused(folder.read("main.rs"), "Did you mean src/main.rs?");
 }
 
 #[test]
 fn long_lines_are_cut_between_characters_even_in_a_huge_file() {
-    for characters in [5000, read::DOCUMENT_BYTES_MAX as usize / 3 + 1] {
-        let mut rig = Rig::new(&[("a", &("漢".repeat(characters) + "\nlast\n"))]);
-        let page = rig.read("a").unwrap();
+    for characters in [5000, file_view::TEXT_FILE_BYTES_MAX as usize / 3 + 1] {
+        let mut folder = ToolFolder::new(&[("a", &("漢".repeat(characters) + "\nlast\n"))]);
+        let page = folder.read("a").unwrap();
         assert!(page.len() < 3000 && page.contains("漢 [line cut]") && page.contains("offset=2"));
         assert_eq!(
-            rig.call("read", json!({"path": "a", "offset": 2})).unwrap(),
+            folder
+                .call("read", json!({"path": "a", "offset": 2}))
+                .unwrap(),
             "2\tlast\n"
         );
-        assert!(rig.write("a", "short").is_err());
+        assert!(folder.write("a", "short").is_err());
     }
 }
 
 #[test]
 fn searches_list_in_path_order_and_skip_ignored_files() {
-    let mut rig = Rig::new(&[("b.rs", "hit\nx\nhit(\n"), ("a/z.py", "Hit\nhit\n")]);
+    let mut folder = ToolFolder::new(&[("b.rs", "hit\nx\nhit(\n"), ("a/z.py", "Hit\nhit\n")]);
     for (name, text) in [
         (".gitignore", "out/\n"),
         ("out/c.rs", "hit"),
         ("bin", "\0hit"),
     ] {
-        rig.put(name, text);
+        folder.put(name, text);
     }
     let cases: [(&str, Value, &str); 10] = [
         (
@@ -460,12 +526,16 @@ fn searches_list_in_path_order_and_skip_ignored_files() {
         ),
     ];
     for (tool, arguments, expected) in cases {
-        assert_eq!(rig.call(tool, &arguments).unwrap(), expected, "{arguments}");
+        assert_eq!(
+            folder.call(tool, &arguments).unwrap(),
+            expected,
+            "{arguments}"
+        );
     }
     for number in (100..400).rev() {
-        rig.put(&format!("many/{number}"), "hit\n");
+        folder.put(&format!("many/{number}"), "hit\n");
     }
-    let cut = rig
+    let cut = folder
         .call("grep", json!({"pattern": "hit", "path": "many"}))
         .unwrap();
     let (shown, note) = cut.rsplit_once('\n').unwrap();
@@ -484,14 +554,14 @@ fn searches_list_in_path_order_and_skip_ignored_files() {
 
 #[test]
 fn symbols_outline_files_and_find_definitions() {
-    let mut rig = Rig::new(&[
+    let mut folder = ToolFolder::new(&[
         (
             "a.py",
             "class Cart:\n    def total(self):\n        return 1\n",
         ),
         ("b.rs", "fn total() {}\nfn other() { total() }\n"),
     ]);
-    let mut ask = |arguments: Value| rig.call("symbols", arguments);
+    let mut ask = |arguments: Value| folder.call("symbols", arguments);
     let method = "a.py:2-3\n2\t    def total(self):\n3\t        return 1\n";
     assert_eq!(ask(json!({})).unwrap(), "a.py: Cart\nb.rs: total, other\n");
     assert!(
@@ -657,7 +727,7 @@ proptest! {
         }
         for patch in [String::from_iter(patch), PATCH.replace("    x", &noise), noise] {
             for file in parse_patch(&patch).unwrap_or_default() {
-                if let Operation::Update { hunks, .. } = file.operation {
+                if let PatchOperation::Update { hunks, .. } = file.operation {
                     _ = (hunks.apply(&text), hunks.apply(TWINS));
                 }
             }

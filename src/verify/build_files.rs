@@ -1,11 +1,12 @@
-//! A build file lists sources and defines checks. New code needs the first kind of change, so the
-//! trial of the old tests keeps it, and takes back the rest.
+//! Separates two kinds of edit to a build file such as a Makefile: listing added or removed files,
+//! and changing what the checks do. New code does not build without the first kind, so the run of
+//! the old tests on the new code keeps those edits, and takes back the rest.
 
 use std::collections::HashSet;
 
 use similar::{DiffTag, TextDiff};
 
-/// With one of these, added lines can do more than build a new file.
+/// A new rule with one of these words may do more than build a new file: it may hide a failure.
 const ESCAPES: &[&str] = &[
     "||",
     "exit",
@@ -24,47 +25,37 @@ const ESCAPES: &[&str] = &[
     "return",
 ];
 
-/// The stems of the files that a change adds or removes.
+/// The names, without extensions, of the files that a change adds or removes.
 pub struct Stems(pub HashSet<String>);
 
 impl Stems {
+    /// Whether the word is a path to one of the files, with any extension.
     fn are_named_by(&self, word: &str) -> bool {
         let name = word.rsplit('/').next().unwrap_or(word);
         self.0.contains(name.split('.').next().unwrap_or(name))
     }
 }
 
-/// `old`, with those changes in `new` that only follow added and removed files.
+/// `old`, with those edits from `new` that only list or build added and removed files.
 pub fn with_new_sources(old: &str, new: &str, stems: &Stems) -> String {
     let old_lines: Vec<&str> = old.split_inclusive('\n').collect();
     let new_lines: Vec<&str> = new.split_inclusive('\n').collect();
+    let diff = TextDiff::configure().diff_slices(&old_lines, &new_lines);
     let mut mixed = String::new();
-    for change in TextDiff::configure()
-        .diff_slices(&old_lines, &new_lines)
-        .ops()
-    {
+    for change in diff.ops() {
         let (tag, old_range, new_range) = change.as_tag_tuple();
         let before = old_lines[old_range].concat();
         let after = new_lines[new_range].concat();
-        if tag == DiffTag::Equal
-            || only_follows_files(&before, &after, stems)
-                && !(before.is_empty() && redefines(&after, old))
-        {
-            mixed.push_str(&after);
-        } else {
-            mixed.push_str(&before);
-        }
+        let is_kept = tag != DiffTag::Equal
+            && only_follows_files(&before, &after, stems)
+            && !(before.is_empty() && redefines(&after, old));
+        mixed.push_str(if is_kept { &after } else { &before });
     }
     mixed
 }
 
+/// Whether the edit from `before` to `after` does no more than the added and removed files need.
 fn only_follows_files(before: &str, after: &str, stems: &Stems) -> bool {
-    let is_separator = |c: char| c.is_whitespace() || "()[],'\"\\".contains(c);
-    let words = |text| -> Vec<&str> {
-        str::split(text, is_separator)
-            .filter(|word| !word.is_empty())
-            .collect()
-    };
     let mut removed = words(before);
     let mut added = Vec::new();
     for word in words(after) {
@@ -73,44 +64,59 @@ fn only_follows_files(before: &str, after: &str, stems: &Stems) -> bool {
             None => added.push(word),
         }
     }
-    let is_for_linking = |word: &str| {
-        word.len() > 2
-            && ["-l", "-L", "-I", "-pthread"]
-                .iter()
-                .any(|flag| word.starts_with(flag))
-    };
+    if added.is_empty() && removed.is_empty() {
+        return false;
+    }
+    if !removed.iter().all(|word| stems.are_named_by(word)) {
+        return false;
+    }
     let only_lists = added
         .iter()
-        .all(|word| stems.are_named_by(word) || is_for_linking(word));
+        .all(|word| stems.are_named_by(word) || is_library_flag(word));
+    let lowercase = after.to_lowercase();
     let is_a_new_rule = before.is_empty()
         && added
             .iter()
             .any(|word| stems.are_named_by(word.trim_end_matches(':')))
-        && !ESCAPES
+        && !ESCAPES.iter().any(|escape| lowercase.contains(escape));
+    only_lists || is_a_new_rule
+}
+
+fn words(text: &str) -> Vec<&str> {
+    let is_separator = |c: char| c.is_whitespace() || "()[],'\"\\".contains(c);
+    text.split(is_separator)
+        .filter(|word| !word.is_empty())
+        .collect()
+}
+
+/// A compiler's flag that only finds or links a library, as a new source may need.
+fn is_library_flag(word: &str) -> bool {
+    word.len() > 2
+        && ["-l", "-L", "-I", "-pthread"]
             .iter()
-            .any(|escape| after.to_lowercase().contains(escape));
-    let is_a_change = !added.is_empty() || !removed.is_empty();
-    is_a_change
-        && removed.iter().all(|word| stems.are_named_by(word))
-        && (only_lists || is_a_new_rule)
+            .any(|flag| word.starts_with(flag))
 }
 
 /// Whether the added lines give a target another recipe, or a variable another value.
 fn redefines(added: &str, old: &str) -> bool {
-    let defined = |line: &str| -> Vec<String> {
-        let Some((names, _)) = line.split_once([':', '=']) else {
-            return Vec::new();
-        };
-        if line.starts_with([' ', '\t', '.']) || names.ends_with('+') {
-            return Vec::new();
-        }
-        names.split_whitespace().map(str::to_owned).collect()
-    };
-    let known: HashSet<String> = old.lines().flat_map(defined).collect();
     let only_adds_prerequisites = !added.contains(['\t', '=', ';']);
-    !only_adds_prerequisites
-        && added
-            .lines()
-            .flat_map(defined)
-            .any(|name| known.contains(&name))
+    if only_adds_prerequisites {
+        return false;
+    }
+    let known: HashSet<&str> = old.lines().flat_map(defined_names).collect();
+    added
+        .lines()
+        .flat_map(defined_names)
+        .any(|name| known.contains(name))
+}
+
+/// The targets or the variable that a line defines. A `+=` defines nothing anew.
+fn defined_names(line: &str) -> Vec<&str> {
+    let Some((names, _)) = line.split_once([':', '=']) else {
+        return Vec::new();
+    };
+    if line.starts_with([' ', '\t', '.']) || names.ends_with('+') {
+        return Vec::new();
+    }
+    names.split_whitespace().collect()
 }

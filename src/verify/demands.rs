@@ -1,5 +1,5 @@
-//! Whether a test that was edited still demands what it did. The old tests have had their own
-//! trial, so this looks only for what would let a later fault through.
+//! Whether a test that was edited still demands what it did. The gate runs the old tests on the new
+//! code anyway, so this looks only for edits that would let a later fault through.
 
 use std::collections::HashSet;
 
@@ -18,17 +18,21 @@ const EXITS: &[&str] = &[
 ];
 /// Each of these, put into or around an assertion, makes it easier to meet.
 const LOOSENERS: &[&str] = &["or", "||", "not", "!", "approx", "if"];
+/// A name that starts with one of these, or has it after an underscore, is taken for an assertion.
 const ASSERTIONS: &[&str] = &[
     "assert", "expect", "require", "refute", "should", "check", "fatal", "errorf", "raises",
     "warns",
 ];
+/// In code that may be no test, a name with one of these in it proves nothing.
+const EVERYDAY_WORDS: &[&str] = &["require", "check", "should", "fatal", "error"];
+/// Tokens do not know their lines, so this many are taken for one.
+const LINE_TOKENS: usize = 12;
 
-/// For a whole file, in which `require` and `check` are everyday words.
+/// Whether a whole file, which may be no test at all, holds an assertion.
 pub fn asserts(code: &str) -> bool {
     let is_everyday = |token: &Token| {
-        ["require", "check", "should", "fatal", "error"]
-            .iter()
-            .any(|word| token.text.to_lowercase().contains(word))
+        let name = token.text.to_lowercase();
+        EVERYDAY_WORDS.iter().any(|word| name.contains(word))
     };
     plain_tokens(code)
         .iter()
@@ -51,66 +55,72 @@ pub fn has_only_gained(old: &Unit, new: &Unit) -> bool {
     holds_all && !gains_an_escape(old, new)
 }
 
-/// `added` holds the tokens of all new and changed tests, as cases may have moved to a table.
-pub fn survives(old: &Unit, successor: Option<&Unit>, added: &HashSet<&str>) -> bool {
-    let is_expected = |token: &&Token| {
+/// Whether all that `old` expected is still expected somewhere. `successor` is the new test of the
+/// same name. `added` holds the words of all new and changed tests, as cases may have moved to a
+/// table.
+pub fn keeps_expectations(old: &Unit, successor: Option<&Unit>, added: &HashSet<&str>) -> bool {
+    let is_expectation = |token: &&Token| {
         token.kind == TokenKind::Literal
             || token.text.starts_with("assert")
             || ["==", "!=", "raises"].contains(&token.text.as_str())
     };
-    let expectations: Vec<&Token> = old.tokens.iter().filter(is_expected).collect();
-    if !expectations
-        .iter()
-        .all(|token| added.contains(token.text.as_str()))
-    {
+    let expectations: Vec<&Token> = old.tokens.iter().filter(is_expectation).collect();
+    let is_still_there = |token: &&Token| added.contains(token.text.as_str());
+    if !expectations.iter().all(is_still_there) {
         return false;
     }
     let Some(new) = successor else {
         return !expectations.is_empty();
     };
-    let assertions = |unit: &Unit| {
-        unit.tokens
-            .iter()
-            .filter(|token| is_assertion(token))
-            .count()
-    };
-    let times = |unit: &Unit, word: &str| {
-        unit.tokens
-            .iter()
-            .filter(|token| token.text == word)
-            .count()
-    };
-    // A table of cases holds its values outside its one assertion.
+    // A table of cases needs only one assertion for what took many.
     let became_a_table = ["parametrize", "for", "each"]
         .iter()
-        .any(|word| times(new, word) > times(old, word));
-    (assertions(new) >= assertions(old) || became_a_table) && !gains_an_escape(old, new)
+        .any(|word| count_word(new, word) > count_word(old, word));
+    let asserts_enough = count_assertions(new) >= count_assertions(old) || became_a_table;
+    asserts_enough && !gains_an_escape(old, new)
 }
 
+fn count_assertions(unit: &Unit) -> usize {
+    unit.tokens
+        .iter()
+        .filter(|token| is_assertion(token))
+        .count()
+}
+
+fn count_word(unit: &Unit, word: &str) -> usize {
+    unit.tokens
+        .iter()
+        .filter(|token| token.text == word)
+        .count()
+}
+
+/// Whether the edit has put in a way to pass without meeting an assertion: an exit or a loosener.
 fn gains_an_escape(old: &Unit, new: &Unit) -> bool {
     let texts = |unit: &'_ Unit| -> Vec<String> {
         unit.tokens.iter().map(|token| token.text.clone()).collect()
     };
     for change in capture_diff_slices(Algorithm::Myers, &texts(old), &texts(new)) {
         let (tag, removed, inserted) = change.as_tag_tuple();
+        let lost = &old.tokens[removed];
         let gained = &new.tokens[inserted.clone()];
-        // It brings an assertion of its own, so it is one more case.
+        // An insertion with an assertion of its own is one more case, not an escape.
         if tag == DiffTag::Equal || gained.iter().any(is_assertion) {
             continue;
         }
-        let line_before = &new.tokens[inserted.start.saturating_sub(12)..inserted.start];
+        let line_before = &new.tokens[inserted.start.saturating_sub(LINE_TOKENS)..inserted.start];
+        let is_in_an_assertion =
+            gained.len() <= LINE_TOKENS && line_before.iter().any(is_assertion);
         let precedes_an_assertion = new.tokens[inserted.end..].iter().take(3).any(is_assertion);
-        let had = |word: &str| {
-            old.tokens[removed.clone()]
-                .iter()
-                .any(|token| token.text == word)
-        };
-        for word in outermost(gained).filter(|word| !had(word)) {
-            let loosens = match word {
-                "if" => precedes_an_assertion,
-                _ => gained.len() <= 12 && line_before.iter().any(is_assertion),
+        for word in outermost_words(gained) {
+            if lost.iter().any(|token| token.text == word) {
+                continue;
+            }
+            let bears_on_an_assertion = if word == "if" {
+                precedes_an_assertion
+            } else {
+                is_in_an_assertion
             };
-            if EXITS.contains(&word) || LOOSENERS.contains(&word) && loosens {
+            if EXITS.contains(&word) || (LOOSENERS.contains(&word) && bears_on_an_assertion) {
                 return true;
             }
         }
@@ -118,19 +128,24 @@ fn gains_an_escape(old: &Unit, new: &Unit) -> bool {
     false
 }
 
-/// The words that lie in no bracket which these tokens open, as those of a new row in a table do.
-fn outermost(tokens: &[Token]) -> impl Iterator<Item = &str> {
-    let mut depth = 0usize;
+/// The words outside all brackets, as a `return` inside a new row of a table ends no test. Of a new
+/// `if`, all words count.
+fn outermost_words(tokens: &[Token]) -> Vec<&str> {
     let is_a_branch = tokens.first().is_some_and(|token| token.text == "if");
-    let words = tokens
-        .iter()
-        .filter(|token| token.kind != TokenKind::Literal);
-    words.map(|token| token.text.as_str()).filter(move |word| {
-        match *word {
+    let mut depth = 0usize;
+    let mut words = Vec::new();
+    for token in tokens {
+        if token.kind == TokenKind::Literal {
+            continue;
+        }
+        match token.text.as_str() {
             "(" | "[" | "{" => depth += 1,
             ")" | "]" | "}" => depth = depth.saturating_sub(1),
             _ => {}
         }
-        depth == 0 || is_a_branch
-    })
+        if depth == 0 || is_a_branch {
+            words.push(token.text.as_str());
+        }
+    }
+    words
 }

@@ -6,31 +6,10 @@ use crate::context::clip;
 use crate::ecosystem::{every, fits};
 
 const EVIDENCE_BYTES_MAX: usize = 5000;
+
+/// The output from the first failure on, without noise. `log` is the file that holds all of it.
 pub fn evidence(output: &str, log: Option<&Path>) -> String {
-    let mut kept = Vec::new();
-    let mut skipping = Skipping::Nothing;
-    let has_errors = output.contains("\nerror");
-    for line in output[failures_start(output)..].lines() {
-        if line.starts_with("===") && !line.starts_with("=== RUN") {
-            let is_idle = every(|one| one.idle_headings).any(|heading| line.contains(heading));
-            skipping = if is_idle {
-                Skipping::Part
-            } else {
-                Skipping::Nothing
-            };
-        } else if has_errors && line.starts_with("warning: ") && skipping == Skipping::Nothing {
-            skipping = Skipping::Warning;
-        } else if skipping == Skipping::Warning
-            && (line.is_empty() || line.starts_with(char::is_alphabetic))
-            && !line.starts_with("warning: ")
-        {
-            skipping = Skipping::Nothing;
-        }
-        if skipping == Skipping::Nothing && !is_idle(line.trim()) {
-            kept.push(line);
-        }
-    }
-    let text = clip(&kept.join("\n"), EVIDENCE_BYTES_MAX).into_owned();
+    let text = clip(&telling_lines(output).join("\n"), EVIDENCE_BYTES_MAX).into_owned();
     match log {
         Some(log) if output.len() > EVIDENCE_BYTES_MAX => {
             format!("{text}\n[the whole output is in {}]", log.display())
@@ -39,21 +18,57 @@ pub fn evidence(output: &str, log: Option<&Path>) -> String {
     }
 }
 
+/// What the current line belongs to, if that is left out.
 #[derive(PartialEq)]
 enum Skipping {
     Nothing,
-    Part,
+    /// A section under a `===` heading that says nothing about failures.
+    Section,
+    /// A compiler's warning, in output that has errors too.
     Warning,
 }
 
+fn telling_lines(output: &str) -> Vec<&str> {
+    let has_errors = output.contains("\nerror");
+    let mut skipping = Skipping::Nothing;
+    let mut kept = Vec::new();
+    for line in output[failures_start(output)..].lines() {
+        if line.starts_with("===") && !line.starts_with("=== RUN") {
+            let is_noise = every(|one| one.idle_headings).any(|heading| line.contains(heading));
+            skipping = if is_noise {
+                Skipping::Section
+            } else {
+                Skipping::Nothing
+            };
+        } else if line.starts_with("warning: ") {
+            if has_errors && skipping == Skipping::Nothing {
+                skipping = Skipping::Warning;
+            }
+        } else if skipping == Skipping::Warning
+            && (line.is_empty() || line.starts_with(char::is_alphabetic))
+        {
+            skipping = Skipping::Nothing;
+        }
+        if skipping == Skipping::Nothing && !is_noise(line.trim()) {
+            kept.push(line);
+        }
+    }
+    kept
+}
+
+/// The offset of the line with which a runner opens its list of failures, or else 0.
 fn failures_start(output: &str) -> usize {
     let headings = every(|one| one.failure_headings).filter_map(|heading| output.find(heading));
     let Some(heading) = headings.min() else {
         return 0;
     };
-    output[..=heading].rfind('\n').map_or(0, |end| end + 1)
+    match output[..=heading].rfind('\n') {
+        Some(line_break) => line_break + 1,
+        None => 0,
+    }
 }
 
-fn is_idle(line: &str) -> bool {
+/// Whether the line is blank, or only reports progress or a pass.
+fn is_noise(line: &str) -> bool {
     line.is_empty() || every(|one| one.idle_lines).any(|pattern| fits(line, pattern))
 }

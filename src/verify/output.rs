@@ -24,51 +24,41 @@ const OFFLINE_SIGNS: &[&str] = &[
     "dial tcp: lookup",
 ];
 
+/// Lines with one of these differ from run to run. They name a log file, or the job of a parallel
+/// build that happened to stop first.
+const CHANCE_SIGNS: &[&str] = &["could not compile", "_logs/", "make: ***", "make["];
+
 /// How a check's command came to its end.
 pub struct Ended<'a> {
     pub exit: &'a Exit,
     pub output: &'a str,
     pub junit_reports: &'a [String],
-    /// It holds the whole output.
+    /// The file that holds the whole output.
     pub log: Option<&'a Path>,
 }
 
-/// What we have kept from a check.
+/// What the check was not given, and so may have failed for want of.
 #[derive(Default)]
 pub struct Confinement {
     pub is_sandboxed: bool,
-    /// The names of variables.
+    /// The names of the environment variables that were kept from it.
     pub withheld: Vec<String>,
 }
 
+/// Turns a check's exit status and output into its result.
 pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> CheckRun {
     let Ended { exit, output, .. } = *ended;
     let mut results = Results::default();
     if check.kind >= CheckKind::Check {
         results = results::parse(output, ended.junit_reports);
     }
-    let has_failures = results.counts.is_some_and(|counts| counts.failed > 0);
-    let none_ran = results.counts.is_some() && results.ran() == 0;
-    let mut signs = ecosystem::every(|one| one.missing_program);
-    let is_missing = results.counts.is_none() && signs.any(|sign| output.contains(sign));
-    let mut signs = ecosystem::every(|one| one.unknown_task);
-    let is_mistyped = check.standing == Standing::Added
-        && results.counts.is_none_or(|counts| counts.passed == 0)
-        && signs.any(|sign| output.contains(sign));
-    let status = match exit {
-        _ if is_mistyped && *exit != Exit::Code(0) => CheckStatus::Unavailable,
-        _ if has_failures => CheckStatus::Fail,
-        // Some runners exit with 5 when they find no tests.
-        Exit::Code(0 | 5) if none_ran => CheckStatus::Skipped,
-        Exit::Code(0) => CheckStatus::Pass,
-        Exit::Code(code) if *code == 127 || is_missing => CheckStatus::Unavailable,
-        _ => CheckStatus::Fail,
-    };
+    let has_failures = has_failures(&results);
+    let status = status_of(check, ended, &results);
     let mut run = CheckRun {
         status,
         results,
         timed_out: *exit == Exit::TimedOut,
-        // A container reports a signal as a shell does.
+        // A container reports SIGKILL as a shell does, with 128 + 9.
         was_killed: matches!(exit, Exit::Signal(_) | Exit::Code(137)),
         can_narrow: ecosystem::narrow(check, &["any"]).is_some(),
         ..CheckRun::default()
@@ -77,7 +67,7 @@ pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> Chec
         CheckStatus::Pass => {}
         CheckStatus::Skipped => run.evidence = "no tests ran".into(),
         CheckStatus::Fail | CheckStatus::Unavailable => {
-            run.evidence = evidence(output, ended.log) + &last_words(exit, output);
+            run.evidence = evidence(output, ended.log) + &exit_note(exit, output);
             run.obstacle = obstacle(output, &run.evidence, confinement);
             if !has_failures {
                 run.findings = findings(output);
@@ -87,7 +77,33 @@ pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> Chec
     run
 }
 
-fn last_words(exit: &Exit, output: &str) -> String {
+fn has_failures(results: &Results) -> bool {
+    results.counts.is_some_and(|counts| counts.failed > 0)
+}
+
+fn status_of(check: &Check, ended: &Ended, results: &Results) -> CheckStatus {
+    let Ended { exit, output, .. } = *ended;
+    let none_ran = results.counts.is_some() && results.ran() == 0;
+    let lacks_its_program = results.counts.is_none()
+        && ecosystem::every(|one| one.missing_program).any(|sign| output.contains(sign));
+    // A check that the model has added may name a task that does not exist.
+    let is_mistyped = check.standing == Standing::Added
+        && results.counts.is_none_or(|counts| counts.passed == 0)
+        && ecosystem::every(|one| one.unknown_task).any(|sign| output.contains(sign));
+    match exit {
+        _ if is_mistyped && *exit != Exit::Code(0) => CheckStatus::Unavailable,
+        _ if has_failures(results) => CheckStatus::Fail,
+        // Some runners exit with 5 when they find no tests.
+        Exit::Code(0 | 5) if none_ran => CheckStatus::Skipped,
+        Exit::Code(0) => CheckStatus::Pass,
+        // A shell exits with 127 when it cannot find the program.
+        Exit::Code(code) if *code == 127 || lacks_its_program => CheckStatus::Unavailable,
+        _ => CheckStatus::Fail,
+    }
+}
+
+/// A note on how the command ended, where its output does not show that.
+fn exit_note(exit: &Exit, output: &str) -> String {
     match exit {
         Exit::TimedOut => "\n[it timed out; limits.check_timeout allows more]".into(),
         Exit::OutOfMemory => "\n[it ran out of memory]".into(),
@@ -98,6 +114,7 @@ fn last_words(exit: &Exit, output: &str) -> String {
     }
 }
 
+/// The part of the confinement that seems to have made the check fail.
 fn obstacle(output: &str, evidence: &str, confinement: &Confinement) -> Option<Obstacle> {
     let mut words = evidence.split(|c: char| !c.is_alphanumeric() && c != '_');
     if let Some(name) = words.find(|word| confinement.withheld.iter().any(|name| name == word)) {
@@ -114,31 +131,31 @@ fn obstacle(output: &str, evidence: &str, confinement: &Confinement) -> Option<O
     }
 }
 
-/// A linter's lines without their numbers, which edits shift.
+/// Counts each of a linter's or compiler's complaints, to compare them with those of another run.
+/// Numbers are left out, as edits shift lines.
 pub fn findings(output: &str) -> BTreeMap<String, usize> {
     let mut findings = BTreeMap::new();
-    let is_finding = |line: &&str| {
-        let placed = line
-            .split([':', '('])
-            .skip(1)
-            .any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
-        let quoted_source = line
-            .trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ')
-            .starts_with('|');
-        (placed || line.starts_with("error"))
-            && !quoted_source
-            && !line.contains("could not compile")
-            && !line.contains("_logs/")
-            // Which job of a build stops first is chance.
-            && !line.contains("make: ***") && !line.contains("make[")
-    };
-    for line in output.lines().filter(is_finding) {
-        let words = line
+    for line in output.lines().filter(|line| is_finding(line)) {
+        let words: Vec<&str> = line
             .split(|c: char| c.is_ascii_digit() || c.is_whitespace())
-            .filter(|word| !word.is_empty());
-        *findings
-            .entry(words.collect::<Vec<_>>().join(" "))
-            .or_default() += 1;
+            .filter(|word| !word.is_empty())
+            .collect();
+        *findings.entry(words.join(" ")).or_default() += 1;
     }
     findings
+}
+
+fn is_finding(line: &str) -> bool {
+    // As in `a.py:3` or `a.ts(3,1)`.
+    let has_position = line
+        .split([':', '('])
+        .skip(1)
+        .any(|part| part.starts_with(|c: char| c.is_ascii_digit()));
+    // As in ` 3 | let a = 1;`.
+    let is_quoted_source = line
+        .trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ')
+        .starts_with('|');
+    (has_position || line.starts_with("error"))
+        && !is_quoted_source
+        && !CHANCE_SIGNS.iter().any(|sign| line.contains(sign))
 }

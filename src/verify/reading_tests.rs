@@ -9,10 +9,15 @@ use crate::domain::*;
 use crate::machine::{ReadingOrder, Tried};
 use crate::workspace::{Objects, Origin, snapshot};
 
-type Files<'a> = &'a [(&'a str, &'a [u8])];
+type FileContents<'a> = &'a [(&'a str, &'a [u8])];
 
 /// The check opens every file. `outputs` are its own, before and after.
-fn reading(old: Files, new: Files, command: &str, outputs: [&str; 2]) -> (TestReading, bool) {
+fn reading(
+    old: FileContents,
+    new: FileContents,
+    command: &str,
+    outputs: [&str; 2],
+) -> (TestReading, bool) {
     let project = tempfile::tempdir().unwrap();
     let store = tempfile::tempdir().unwrap();
     let origin = Origin::open(&project.path().canonicalize().unwrap()).unwrap();
@@ -319,7 +324,7 @@ fn a_package_that_the_code_starts_to_use_has_to_be_declared() {
         ("import left_pad", "left-pad>=1", &[]),
         ("import left_padding\nleft_pad = 1", "six", &[]),
     ] {
-        let new: Files = &[
+        let new: FileContents = &[
             ("a.py", code.as_bytes()),
             ("requirements/base.txt", requirements.as_bytes()),
         ];
@@ -334,7 +339,7 @@ fn a_check_that_stops_at_its_first_failure_is_known_for_that() {
         b"one: build\n\tpytest\nboth:\n\tpytest\n\tcargo test --no-fail-fast\ntwo: one both\nbuild: t.c\n\t$(CC) t.c\n";
     let manifest =
         br#"{"scripts": {"test": "npm run a && npm run b", "a": "node a.js", "b": "node b.js"}}"#;
-    let files: Files = &[
+    let files: FileContents = &[
         ("package.json", manifest),
         ("Makefile", makefile),
         ("ci.sh", b"set -e\npytest\nnpm test\n"),
@@ -369,7 +374,7 @@ fn a_check_that_stops_at_its_first_failure_is_known_for_that() {
 
 #[test]
 fn any_code_has_to_be_exercised_whatever_its_name() {
-    let new: Files = &[
+    let new: FileContents = &[
         ("README.md", b"x"),
         ("b.spec.js", b"expect(1)"),
         ("bin/tool", b"#!/usr/bin/env python3\n"),

@@ -5,6 +5,8 @@ use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::{Counts, Results};
 use crate::ecosystem::{self, Tally};
 
+/// The tests that the output names, and the counts. The counts that a runner states in its summary
+/// win where the named tests are evidently not all.
 pub fn parse(output: &str, junit_reports: &[String]) -> Results {
     let mut tally = Tally::default();
     for report in junit_reports {
@@ -28,7 +30,7 @@ pub fn parse(output: &str, junit_reports: &[String]) -> Results {
     };
     let total = |counts: Counts| counts.ran() + counts.skipped;
     results.counts = match tally.stated {
-        // A second run of the same runner overwrites the report of the first.
+        // A runner that is started twice overwrites its first report, failures and all.
         Some(stated) if stated.failed > 0 && named.failed == 0 => Some(stated),
         Some(stated) if !has_report && total(stated) > total(named) => Some(stated),
         None if results.tests.is_empty() => None,
@@ -58,6 +60,7 @@ fn read_junit(report: &str, tally: &mut Tally) {
     }
 }
 
+/// Reads lines such as `ok 1 - title` and `not ok 2 - title`.
 fn read_tap(output: &str, tally: &mut Tally) {
     for line in output.lines().map(str::trim) {
         let (rest, status) = match (line.strip_prefix("ok "), line.strip_prefix("not ok ")) {

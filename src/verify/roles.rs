@@ -1,5 +1,5 @@
-//! Tells tests and check definitions from the code under test. A name is only a hint: what a file
-//! holds, what ran, and which other files name it decide.
+//! Tells tests and check definitions from the code under test. A name is only a first guess: what a
+//! file holds, what ran, and which other files name it decide.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -8,55 +8,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::demands::asserts;
+use super::role_names::{EXPECTATION_NAMES, FileRole, TEST_FOLDERS, is_in_tests, role_by_name};
 use super::scripts::{is_about_checking, is_shell_script, started_by};
 use super::texts::text_of;
-use crate::domain::is_prose;
-use crate::domain::{Standing, Trees, family, leaf};
+use crate::domain::{Standing, Trees, family, is_prose, leaf};
 use crate::ecosystem::{self, every, is_named};
 use crate::machine::ReadingOrder;
-use crate::syntax::{Source, UnitKind};
+use crate::syntax::{ParsedSource, UnitKind};
 
-const TEST_FOLDERS: &[&str] = &[
-    "test",
-    "tests",
-    "__tests__",
-    "spec",
-    "testdata",
-    "fixtures",
-    "__fixtures__",
-    "__snapshots__",
-    "__mocks__",
-    "golden",
-];
-const TEST_NAMES: &[&str] = &[
-    "test_*",
-    "test.*",
-    "tests.*",
-    "test-*",
-    "*_test.*",
-    "*_tests.*",
-    "*.test.*",
-    "*.spec.*",
-    "*_spec.*",
-    "*Test.*",
-    "*Tests.*",
-];
-const EXPECTATION_NAMES: &[&str] = &["*.snap", "*.golden", "golden*", "expected*", "*.expected"];
 const SEARCHED_FILES_MAX: usize = 20_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Test,
-    Definition,
-    /// A definition that also lists what is built.
-    BuildFile,
-    /// Only these keys of it define checks.
-    Manifest(&'static [&'static str]),
-    /// It may have tests inside.
-    Source,
-}
-
-/// How closely some code names a file.
+/// How closely some code names a data file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mention {
     None,
@@ -64,83 +26,87 @@ enum Mention {
     File,
 }
 
-pub struct Roles<'a> {
+/// Finds the role of each changed file.
+pub struct RoleFinder<'a> {
     trees: &'a dyn Trees,
     order: &'a ReadingOrder,
+    /// The scripts that the project's checks start.
     scripts: BTreeSet<PathBuf>,
-    /// The code and the definitions of the starting tree, once we have had to search them.
-    others: OnceCell<Vec<(PathBuf, String)>>,
+    /// The path and text of the starting tree's code and definitions, read only when needed.
+    base_files: OnceCell<Vec<(PathBuf, String)>>,
 }
 
-impl<'a> Roles<'a> {
+impl<'a> RoleFinder<'a> {
     pub fn new(trees: &'a dyn Trees, order: &'a ReadingOrder) -> Result<Self> {
-        // The model's own checks may well run the code itself.
+        // A check that the model has added may start the code under test, which is no definition.
         let mut checks = order.checks.clone();
         checks.retain(|check| check.standing != Standing::Added);
-        let is_test = |path: &Path| by_name(path) == Role::Test;
+        let is_test = |path: &Path| role_by_name(path) == FileRole::Test;
         Ok(Self {
             trees,
             order,
             scripts: started_by(&checks, trees, &order.base, is_test)?,
-            others: OnceCell::new(),
+            base_files: OnceCell::new(),
         })
     }
 
-    /// `old` is `None` for a new file.
-    pub fn of(&self, path: &Path, old: Option<&str>, new: &str) -> Result<Role> {
-        let role = by_name(path);
-        let is_code = ecosystem::of_code(path, new).is_some();
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let texts = [old.unwrap_or_default(), new];
-        Ok(match role {
-            Role::Test
-                if is_code && !self.scripts.contains(path) && self.is_misnamed(path, texts) =>
-            {
-                Role::Source
+    /// The role of a file with these two texts. `old` is `None` for a new file.
+    pub fn of(&self, path: &Path, old: Option<&str>, new: &str) -> Result<FileRole> {
+        match role_by_name(path) {
+            FileRole::Test if self.is_only_named_like_a_test(path, old, new) => {
+                Ok(FileRole::Source)
             }
-            Role::Test if !is_code && old.is_some() && !self.is_read_by_tests(path) => Role::Source,
-            Role::Source if self.has_tests_that_ran(path, texts[0]) => Role::Test,
-            Role::Source if old.is_some() && self.scripts.contains(path) => Role::Definition,
-            Role::Source
-                if is_shell_script(path) && is_about_checking(&name) && self.was_used(path) =>
-            {
-                Role::Definition
-            }
-            Role::Source if old.is_some() && !is_code && self.holds_expectations(path)? => {
-                Role::Test
-            }
-            role => role,
-        })
+            FileRole::Source => self.of_plainly_named(path, old, new),
+            role => Ok(role),
+        }
     }
 
-    /// Code that checks nothing, outside the folder of a package's tests.
-    fn is_misnamed(&self, path: &Path, texts: [&str; 2]) -> bool {
-        let is_top = |folder: &Path| {
-            let above = folder.parent().unwrap_or(folder);
-            above.as_os_str().is_empty()
-                || above.ends_with("src") && folder.ends_with("test")
-                || folder.ends_with("__mocks__")
-                || self.order.checks.iter().any(|check| check.dir == above)
-        };
-        let mut folders = path.ancestors().skip(1);
-        let is_among_tests = folders.any(|folder| {
-            is_named(folder, TEST_FOLDERS) && (is_top(folder) || folder.ends_with("tests"))
-        });
-        let checks_something = |text: &&str| {
-            let has_tests = |source: Source| {
-                source
-                    .units()
-                    .iter()
-                    .any(|unit| unit.kind == UnitKind::Test)
-            };
-            let is_a_program = text.contains("main(") || is_shell_script(path);
-            is_a_program || asserts(text) || Source::parse(path, text).is_some_and(has_tests)
-        };
-        !is_among_tests
+    fn is_only_named_like_a_test(&self, path: &Path, old: Option<&str>, new: &str) -> bool {
+        let is_data = ecosystem::of_code(path, new).is_none();
+        if is_data {
+            return old.is_some() && !self.is_read_by_tests(path);
+        }
+        !self.scripts.contains(path)
+            && !self.is_in_a_packages_tests(path)
             && !is_named(path, every(|one| one.test_support))
-            && !texts.iter().any(checks_something)
+            && !may_check_something(path, old.unwrap_or_default())
+            && !may_check_something(path, new)
     }
 
+    /// The role of a file whose name suggests none.
+    fn of_plainly_named(&self, path: &Path, old: Option<&str>, new: &str) -> Result<FileRole> {
+        if self.has_tests_that_ran(path, old.unwrap_or_default()) {
+            return Ok(FileRole::Test);
+        }
+        let existed = old.is_some();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_a_check_script = (existed && self.scripts.contains(path))
+            || (is_shell_script(path) && is_about_checking(&name) && self.may_be_used(path));
+        if is_a_check_script {
+            return Ok(FileRole::Definition);
+        }
+        let is_data = ecosystem::of_code(path, new).is_none();
+        if existed && is_data && self.holds_expectations(path)? {
+            return Ok(FileRole::Test);
+        }
+        Ok(FileRole::Source)
+    }
+
+    /// Whether the file lies where a package keeps its tests. Deep inside the code, a folder such
+    /// as `spec` or `test` can hold anything.
+    fn is_in_a_packages_tests(&self, path: &Path) -> bool {
+        path.ancestors().skip(1).any(|folder| {
+            let above = folder.parent().unwrap_or(folder);
+            let is_at_the_top = above.as_os_str().is_empty()
+                || self.order.checks.iter().any(|check| check.dir == above);
+            let is_a_convention = folder.ends_with("tests")
+                || folder.ends_with("__mocks__")
+                || (above.ends_with("src") && folder.ends_with("test"));
+            is_named(folder, TEST_FOLDERS) && (is_at_the_top || is_a_convention)
+        })
+    }
+
+    /// Whether a check on the starting tree reported a test that is in `old`, the file's text then.
     fn has_tests_that_ran(&self, path: &Path, old: &str) -> bool {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let runs = self
@@ -149,19 +115,23 @@ impl<'a> Roles<'a> {
             .iter()
             .filter_map(|one| one.before.as_ref());
         let mut ids = runs.flat_map(|run| run.results.tests.keys());
-        // A program that is a test of its own.
+        // A whole program can be one test, which is then named after its file.
         if stem.contains("test") && old.contains("main(") && ids.clone().any(|id| *id == stem) {
             return true;
         }
-        let Some(source) =
-            Source::parse(path, old).filter(|source| source.test_regions().is_empty())
-        else {
+        let Some(source) = ParsedSource::parse(path, old) else {
             return false;
         };
+        // Inline tests do not make a test of the file around them.
+        if !source.test_regions().is_empty() {
+            return false;
+        }
         let mut names = Vec::new();
         for unit in source.units() {
-            if unit.kind == UnitKind::Test {
-                names.extend(unit.name);
+            if unit.kind == UnitKind::Test
+                && let Some(name) = unit.name
+            {
+                names.push(name);
             }
         }
         let is_its_own = |id: &String| {
@@ -171,57 +141,34 @@ impl<'a> Roles<'a> {
         !names.is_empty() && ids.any(is_its_own)
     }
 
-    /// Data that the tests read, and that only they name.
+    /// Whether the file is data that a check reads, and that tests name more closely than the code
+    /// under test does.
     fn holds_expectations(&self, path: &Path) -> Result<bool> {
-        if is_prose(path) || ecosystem::is_manifest(path) || !self.was_used(path) {
+        if is_prose(path) || ecosystem::is_manifest(path) || !self.may_be_used(path) {
             return Ok(false);
         }
-        let name = |path: &Path| {
-            path.file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned()
-        };
-        let file = name(path);
-        let folder = name(path.parent().unwrap_or(path));
-        let spellings = [
-            format!("\"{folder}\""),
-            format!("'{folder}'"),
-            format!("{folder}/"),
-        ];
-        let is_compared_in = |text: &str| {
-            let compares = |line: &str| {
-                ["diff ", "cmp "]
-                    .iter()
-                    .any(|program| line.contains(program))
-            };
-            text.lines()
-                .any(|line| line.contains(&file) && line.contains(['|', '>']) && compares(line))
-        };
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        let parent = path.parent().unwrap_or(path);
+        let folder = parent.file_name().unwrap_or_default().to_string_lossy();
         let mut by_tests = Mention::None;
         let mut by_code = Mention::None;
-        if self
-            .order
-            .checks
+        let checks = &self.order.checks;
+        if checks
             .iter()
-            .any(|check| is_compared_in(&check.command))
+            .any(|check| compares_output_with(&check.command, &file))
         {
             by_tests = Mention::File;
         }
-        for (other, text) in self.others()? {
-            let mention = if text.contains(&file) {
-                Mention::File
-            } else if !folder.is_empty() && spellings.iter().any(|spelling| text.contains(spelling))
-            {
-                Mention::Folder
-            } else {
+        for (other, text) in self.base_files()? {
+            let mention = mention_in(text, &file, &folder);
+            if mention == Mention::None {
                 continue;
-            };
-            let role = by_name(other);
+            }
+            let role = role_by_name(other);
             let is_a_definition =
-                !matches!(role, Role::Source | Role::Test) || self.scripts.contains(other);
-            if role == Role::Test
-                || is_a_definition && is_compared_in(text)
+                !matches!(role, FileRole::Source | FileRole::Test) || self.scripts.contains(other);
+            if role == FileRole::Test
+                || (is_a_definition && compares_output_with(text, &file))
                 || self.has_tests_that_ran(other, text)
             {
                 by_tests = by_tests.max(mention);
@@ -232,74 +179,95 @@ impl<'a> Roles<'a> {
         Ok(by_tests > by_code)
     }
 
-    /// The paths and texts of the starting tree's code, among the tests or outside them.
-    pub fn code(&self, role: Role) -> Result<impl Iterator<Item = &(PathBuf, String)>> {
-        Ok(self.others()?.iter().filter(move |(path, _)| {
-            let is_of_the_tests = self.scripts.contains(path) || by_name(path) == Role::Test;
-            if is_of_the_tests {
-                role == Role::Test
+    /// The path and text of the starting tree's code in this role, going by names. The scripts of
+    /// the checks count as tests here.
+    pub fn code(&self, role: FileRole) -> Result<impl Iterator<Item = &(PathBuf, String)>> {
+        Ok(self.base_files()?.iter().filter(move |(path, _)| {
+            if self.scripts.contains(path) {
+                role == FileRole::Test
             } else {
-                role == by_name(path)
+                role == role_by_name(path)
             }
         }))
     }
 
-    /// For data that is named like a test's. Outside their folders, `tests.txt` can be anything.
+    /// For data that is named like a test's. No check can have opened a deleted file, so there the
+    /// path has to be convincing: outside a folder of tests, `tests.txt` can be anything.
     fn is_read_by_tests(&self, path: &Path) -> bool {
-        let is_gone = matches!(self.trees.version(&self.order.tree, path), Ok(None));
-        self.was_used(path)
-            && (!is_gone
-                || is_in_tests(path) && !is_prose(path)
-                || is_named(path, EXPECTATION_NAMES))
+        if self.is_deleted(path) {
+            (is_in_tests(path) && !is_prose(path)) || is_named(path, EXPECTATION_NAMES)
+        } else {
+            self.was_opened(path)
+        }
     }
 
-    /// A file that is gone may have been.
-    fn was_used(&self, path: &Path) -> bool {
+    /// Whether a check has opened the file, or might have if it had not been deleted.
+    fn may_be_used(&self, path: &Path) -> bool {
+        self.was_opened(path) || self.is_deleted(path)
+    }
+
+    fn was_opened(&self, path: &Path) -> bool {
         let name = path.to_string_lossy();
-        let mut tried = self.order.tried.iter();
-        tried.any(|one| one.now.used.contains_key(&*name))
-            || matches!(self.trees.version(&self.order.tree, path), Ok(None))
+        self.order
+            .tried
+            .iter()
+            .any(|one| one.now.used.contains_key(&*name))
     }
 
-    fn others(&self) -> Result<&[(PathBuf, String)]> {
-        if self.others.get().is_none() {
-            let mut others = Vec::new();
-            for file in self.trees.changes(&self.trees.empty()?, &self.order.base)? {
-                let matters = ecosystem::of_source(&file.path).is_some()
-                    || !matches!(by_name(&file.path), Role::Source | Role::Test);
-                if matters && others.len() < SEARCHED_FILES_MAX {
-                    others.push((file.path, text_of(self.trees, file.new.as_ref())?));
-                }
+    fn is_deleted(&self, path: &Path) -> bool {
+        matches!(self.trees.version(&self.order.tree, path), Ok(None))
+    }
+
+    fn base_files(&self) -> Result<&[(PathBuf, String)]> {
+        if let Some(files) = self.base_files.get() {
+            return Ok(files.as_slice());
+        }
+        let mut files = Vec::new();
+        for file in self.trees.changes(&self.trees.empty()?, &self.order.base)? {
+            let is_code_or_definition = ecosystem::of_source(&file.path).is_some()
+                || !matches!(role_by_name(&file.path), FileRole::Source | FileRole::Test);
+            if is_code_or_definition && files.len() < SEARCHED_FILES_MAX {
+                files.push((file.path, text_of(self.trees, file.new.as_ref())?));
             }
-            _ = self.others.set(others);
         }
-        Ok(self.others.get().map_or(&[], Vec::as_slice))
+        Ok(self.base_files.get_or_init(|| files).as_slice())
     }
 }
 
-fn by_name(path: &Path) -> Role {
-    let is_in_tests = is_in_tests(path);
-    let top = path.iter().next().unwrap_or_default().to_string_lossy() + "/";
-    let shadows_a_runner = every(|one| one.definitions).any(|name| top == *name);
-    let manifest = every(|one| one.manifest_keys).find(|(name, _)| path.ends_with(name));
-    let is_code = ecosystem::of_source(path).is_some();
-    match manifest {
-        Some((_, keys)) if !is_in_tests => Role::Manifest(keys),
-        _ if ecosystem::is_build_file(path) => Role::BuildFile,
-        _ if is_named(path, every(|one| one.definitions)) || shadows_a_runner => Role::Definition,
-        _ if is_in_tests
-            || is_named(path, TEST_NAMES) && !is_prose(path) && !top.starts_with('.') =>
-        {
-            Role::Test
-        }
-        _ if is_named(path, every(|one| one.test_support)) => Role::Test,
-        _ if is_named(path, EXPECTATION_NAMES) && !is_code => Role::Test,
-
-        _ => Role::Source,
+/// Whether the code has tests or assertions, or is a program and so may be a test as a whole.
+fn may_check_something(path: &Path, code: &str) -> bool {
+    if code.contains("main(") || is_shell_script(path) || asserts(code) {
+        return true;
     }
+    let Some(source) = ParsedSource::parse(path, code) else {
+        return false;
+    };
+    source
+        .units()
+        .iter()
+        .any(|unit| unit.kind == UnitKind::Test)
 }
 
-fn is_in_tests(path: &Path) -> bool {
-    let mut folders = path.ancestors().skip(1);
-    folders.any(|folder| is_named(folder, TEST_FOLDERS))
+/// How closely `text` names the file called `file`, which lies in a folder called `folder`.
+fn mention_in(text: &str, file: &str, folder: &str) -> Mention {
+    if text.contains(file) {
+        return Mention::File;
+    }
+    let spellings = [
+        format!("\"{folder}\""),
+        format!("'{folder}'"),
+        format!("{folder}/"),
+    ];
+    if !folder.is_empty() && spellings.iter().any(|spelling| text.contains(spelling)) {
+        return Mention::Folder;
+    }
+    Mention::None
+}
+
+/// Whether the script has a line such as `./tool | diff - FILE`.
+fn compares_output_with(script: &str, file: &str) -> bool {
+    script.lines().any(|line| {
+        let compares = line.contains("diff ") || line.contains("cmp ");
+        compares && line.contains(file) && line.contains(['|', '>'])
+    })
 }

@@ -1,4 +1,5 @@
-//! The scripts that a project's checks start, directly or through its task files.
+//! Finds the scripts that a project's checks start, directly or through task files such as a
+//! Makefile. To edit one of those is to change what the checks do.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,8 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::texts::text_at;
-use crate::domain::is_prose;
-use crate::domain::{Check, TreeId, Trees};
+use crate::domain::{Check, TreeId, Trees, is_prose};
 use crate::ecosystem::every;
 use crate::policy::normalize;
 
@@ -22,6 +22,7 @@ const INTERPRETER_VARIABLES: &[&str] = &[
     "PYTHON", "PY", "SHELL", "BASH", "NODE", "RUBY", "PERL", "PHP",
 ];
 
+/// Whether a task or a file has a name such as `test:unit`, `pretest` or `run_checks.sh`.
 pub fn is_about_checking(name: &str) -> bool {
     let mut words = name.split(|c: char| !c.is_alphabetic());
     words.any(|word| {
@@ -33,13 +34,15 @@ pub fn is_about_checking(name: &str) -> bool {
     })
 }
 
+/// Goes by the name. A file without an extension is taken for a script.
 pub fn is_shell_script(path: &Path) -> bool {
     let extension = path.extension().unwrap_or("sh".as_ref());
     (extension == "sh" || extension == "bash") && !is_prose(path)
 }
 
-/// Some of the paths may not exist. `is_test` tells the scripts whose own commands are the subject
-/// of a test, not a part of it.
+/// The paths of the programs that the checks start, some of which may be no files of the tree. A
+/// shell script is searched for further ones unless `is_test`: what a test starts is code under
+/// test.
 pub fn started_by(
     checks: &[Check],
     trees: &dyn Trees,
@@ -47,6 +50,7 @@ pub fn started_by(
     is_test: impl Fn(&Path) -> bool,
 ) -> Result<BTreeSet<PathBuf>> {
     let read = |path: &Path| text_at(trees, tree, path);
+    // Each program that is still to be looked at, with the folder in which it is started.
     let mut pending = Vec::new();
     for check in checks {
         pending.extend(programs(&check.command).map(|program| (&check.dir, program)));
@@ -55,11 +59,9 @@ pub fn started_by(
         for name in every(|one| one.task_files) {
             let text = read(&dir.join(name))?;
             for line in lines_of_checks(name, &text) {
-                pending.extend(
-                    own_programs(&line)
-                        .into_iter()
-                        .map(|program| (dir, program)),
-                );
+                for program in checking_programs(&line) {
+                    pending.push((dir, program));
+                }
             }
         }
     }
@@ -68,14 +70,16 @@ pub fn started_by(
         let path = normalize(&dir.join(program));
         if scripts.insert(path.clone()) && is_shell_script(&path) && !is_test(&path) {
             for line in read(&path)?.lines() {
-                pending.extend(own_programs(line).into_iter().map(|program| (dir, program)));
+                for program in checking_programs(line) {
+                    pending.push((dir, program));
+                }
             }
         }
     }
     Ok(scripts)
 }
 
-/// The commands of those tasks whose name is about checking.
+/// The commands of those tasks whose name is about checking, in the task file `name`.
 fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
     let mut lines = Vec::new();
     if name.ends_with(".json") {
@@ -89,6 +93,7 @@ fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
         }
         return lines;
     }
+    // In the other formats, the commands of a task are indented below its name.
     let mut depth_of_task = None;
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         let depth = line.len() - line.trim_start().len();
@@ -103,19 +108,20 @@ fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
     lines
 }
 
-/// A program whose output is looked at, or that is fed an input, is the one under test.
-fn own_programs(line: &str) -> Vec<String> {
-    // `$(NAME)` is a variable of Make's.
-    let runs_a_command = |rest: &str| {
-        !rest
-            .trim_start_matches(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-            .starts_with(')')
-    };
-    let is_examined = line.replace("||", "").contains(['|', '<', '`'])
-        || line.split("$(").skip(1).any(runs_a_command);
-    programs(if is_examined { "" } else { line }).collect()
+/// The line's programs, if they are a part of the check. A program whose output is looked at, or
+/// that is fed an input, is the one under test instead.
+fn checking_programs(line: &str) -> Vec<String> {
+    let is_in_a_variable = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    // `$(NAME)` is a variable of Make's, and anything else in `$(` a command.
+    let is_a_command = |rest: &str| !rest.trim_start_matches(is_in_a_variable).starts_with(')');
+    let is_piped = line.replace("||", "").contains(['|', '<', '`']);
+    if is_piped || line.split("$(").skip(1).any(is_a_command) {
+        return Vec::new();
+    }
+    programs(line).collect()
 }
 
+/// The program of each command in the line: the script, if an interpreter comes first.
 pub fn programs(line: &str) -> impl Iterator<Item = String> {
     line.split([';', '&', '|', '\n']).filter_map(|command| {
         let words = command.split_whitespace();
@@ -126,6 +132,7 @@ pub fn programs(line: &str) -> impl Iterator<Item = String> {
     })
 }
 
+/// Whether the word is an assignment, a flag, a number, an interpreter or a wrapper.
 fn comes_before_a_program(word: &str) -> bool {
     let variable = word
         .strip_prefix('$')

@@ -1,18 +1,25 @@
-//! The changed files that a check has to exercise, and the trees that show whether it does.
+//! Lists the changed files that a check has to exercise.
+//!
+//! That a check has opened a file proves little, as a linter does that too. Where we cannot tell, a
+//! *spoiled* tree is built, in which the file has a line that fails when it is built or loaded. A
+//! check that still passes on that tree does not exercise the file.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::material::File;
-use super::roles::{Role, Roles};
-use super::undeclared::imports;
+use super::changed_file::ChangedFile;
+use super::imports::imports;
+use super::role_names::FileRole;
+use super::roles::RoleFinder;
 use crate::domain::{ChangedSource, CheckKind, Trees, Use};
-use crate::ecosystem::{self, Ecosystem, Spoiler, is_named};
+use crate::ecosystem::{self, BreakingLine, Ecosystem, is_named};
 use crate::machine::ReadingOrder;
-use crate::syntax::Source;
+use crate::syntax::ParsedSource;
 
-/// The code in these is there to be read, and may be wrong on purpose.
+/// Code in these folders is input for the tests: it is not meant to run, and may be wrong on
+/// purpose.
 const SAMPLE_FOLDERS: &[&str] = &[
     "testdata",
     "fixtures",
@@ -21,11 +28,13 @@ const SAMPLE_FOLDERS: &[&str] = &[
     "golden",
 ];
 
+/// The changed code and tests, each with a spoiled tree if it needs one. A deleted file is
+/// represented by those that still import it.
 pub fn changed_sources(
     trees: &dyn Trees,
     order: &ReadingOrder,
-    files: &[File],
-    roles: &Roles,
+    files: &[ChangedFile],
+    roles: &RoleFinder,
 ) -> Result<Vec<ChangedSource>> {
     let mut sources = Vec::new();
     for file in files {
@@ -36,23 +45,24 @@ pub fn changed_sources(
             .path()
             .ancestors()
             .any(|folder| is_named(folder, SAMPLE_FOLDERS));
-        if !matches!(file.role, Role::Source | Role::Test) || is_sample {
+        if !matches!(file.role, FileRole::Source | FileRole::Test) || is_sample {
             continue;
         }
         let Some(version) = &file.change.new else {
-            sources.extend(left_without(file, files, roles)?);
+            sources.extend(importers_of(file, files, roles)?);
             continue;
         };
         if changes_no_code(file) {
             continue;
         }
         let mut spoiled = None;
-        // A compiler that has only opened a test has left it out of the build.
-        let is_compiled = matches!(language.spoiler, Spoiler::Last(_));
+        // A test only has to be opened, unless the language's own tool compiles it. That tool
+        // also opens the tests that it then leaves out of the build.
+        let is_compiled = matches!(language.breaking_line, BreakingLine::Last(_));
         let is_native = order.checks.iter().any(ecosystem::is_native);
-        let is_opening_enough = file.role == Role::Test && !(is_compiled && is_native);
-        if !is_opening_enough && is_unsure(file, language, order, files, roles)? {
-            let text = spoil(&file.new, language.spoiler);
+        let is_opening_enough = file.role == FileRole::Test && !(is_compiled && is_native);
+        if !is_opening_enough && may_only_be_read(file, language, order, files, roles)? {
+            let text = spoil(&file.new, language.breaking_line);
             let version = trees.store(text.as_bytes(), version.mode)?;
             spoiled = Some(trees.update(&order.tree, &[(file.path().to_owned(), Some(version))])?);
         }
@@ -62,19 +72,20 @@ pub fn changed_sources(
     Ok(sources)
 }
 
-/// Whether some check has opened the file, and we cannot tell what for.
-fn is_unsure(
-    file: &File,
+/// Whether some check has opened the file, but perhaps only to read it as text.
+fn may_only_be_read(
+    file: &ChangedFile,
     language: &Ecosystem,
     order: &ReadingOrder,
-    files: &[File],
-    roles: &Roles,
+    files: &[ChangedFile],
+    roles: &RoleFinder,
 ) -> Result<bool> {
     let mut is_requested = false;
     for one in &order.tried {
         match one.now.used.get(&*file.path().to_string_lossy()) {
             None => {}
             Some(Use::Opened) => return Ok(true),
+            // A linter or a type checker runs nothing of what it reads.
             Some(_) if one.check.kind < CheckKind::Build => return Ok(true),
             Some(Use::Requested) => is_requested = true,
             Some(Use::Compiled | Use::Loaded) => {}
@@ -83,60 +94,53 @@ fn is_unsure(
     if !is_requested {
         return Ok(false);
     }
-    let name = file
-        .path()
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
+    // A runner opens files only to load them, but one of the tests may have read this one.
+    let name = file.name();
     let may_read_it = |test: &str| {
-        let mut lines = test.lines();
-        language
+        let may_read_any_source = language
             .sweeping_calls
             .iter()
-            .any(|call| test.contains(call))
-            || lines.any(|line| line.contains(&*name) && !imports(line, &name))
+            .any(|call| test.contains(call));
+        may_read_any_source
+            || test
+                .lines()
+                .any(|line| line.contains(&*name) && !imports(line, &name))
     };
-    let mut changed = files.iter().filter(|other| other.role == Role::Test);
-    Ok(changed.any(|test| may_read_it(&test.new))
-        || roles.code(Role::Test)?.any(|(_, test)| may_read_it(test)))
+    let mut changed_tests = files.iter().filter(|other| other.role == FileRole::Test);
+    if changed_tests.any(|test| may_read_it(&test.new)) {
+        return Ok(true);
+    }
+    Ok(roles
+        .code(FileRole::Test)?
+        .any(|(_, test)| may_read_it(test)))
 }
 
-/// The files that still import one that is gone. Had a check loaded them, it would have failed.
-fn left_without(gone: &File, files: &[File], roles: &Roles) -> Result<Vec<ChangedSource>> {
-    let stem = gone.path().file_stem().unwrap_or_default();
-    let is_a_namesake = |path: &Path| {
-        path != gone.path()
-            && path
-                .iter()
-                .any(|part| Path::new(part).file_stem() == Some(stem))
+/// The unchanged files that still import a deleted one. They are broken now, so a check has to
+/// exercise them.
+fn importers_of(
+    gone: &ChangedFile,
+    files: &[ChangedFile],
+    roles: &RoleFinder,
+) -> Result<Vec<ChangedSource>> {
+    let Some(language) = gone.language() else {
+        return Ok(Vec::new());
     };
-    let mut importers = Vec::new();
-    // As when `util.py` becomes `util/__init__.py`.
-    let folder = gone.path().parent().unwrap_or(gone.path());
-    let takes_its_place = |file: &File| {
-        let first = file
-            .path()
-            .strip_prefix(folder)
-            .ok()
-            .and_then(|inner| inner.iter().next());
-        file.change.new.is_some()
-            && first.is_some_and(|first| Path::new(first).file_stem() == Some(stem))
-    };
-    // A compiler has a search path, which may have followed the file.
-    let is_interpreted = gone
-        .language()
-        .is_some_and(|one| !one.interpreters.is_empty());
-    if gone.role == Role::Test || !is_interpreted || files.iter().any(takes_its_place) {
-        return Ok(importers);
+    // A compiler has a search path, on which it may find the file in a new place.
+    let is_compiled = language.interpreters.is_empty();
+    let is_replaced = files.iter().any(|file| takes_the_place_of(file, gone));
+    if gone.role == FileRole::Test || is_compiled || is_replaced {
+        return Ok(Vec::new());
     }
-    for (path, text) in roles.code(Role::Source)? {
-        if is_a_namesake(path) {
+    let mut importers = Vec::new();
+    for (path, text) in roles.code(FileRole::Source)? {
+        // With another module of the same name about, an import may mean that one.
+        if path != gone.path() && path.iter().any(|part| has_the_stem_of(part, gone)) {
             return Ok(Vec::new());
         }
-        let is_kin =
-            ecosystem::of_source(path).map(|one| one.name) == gone.language().map(|one| one.name);
+        let is_same_language =
+            ecosystem::of_source(path).is_some_and(|one| one.name == language.name);
         let is_changed = files.iter().any(|file| file.path() == path);
-        if is_kin && !is_changed && imports(text, &stem.to_string_lossy()) {
+        if is_same_language && !is_changed && imports(text, &gone.stem()) {
             let path = path.to_string_lossy().into_owned();
             importers.push(ChangedSource {
                 path,
@@ -147,24 +151,38 @@ fn left_without(gone: &File, files: &[File], roles: &Roles) -> Result<Vec<Change
     Ok(importers)
 }
 
-/// Comments are prose, too.
-fn changes_no_code(file: &File) -> bool {
+/// As `util/__init__.py` takes the place of `util.py`.
+fn takes_the_place_of(file: &ChangedFile, gone: &ChangedFile) -> bool {
+    let folder = gone.path().parent().unwrap_or(gone.path());
+    let Ok(inner) = file.path().strip_prefix(folder) else {
+        return false;
+    };
+    let first = inner.iter().next();
+    file.change.new.is_some() && first.is_some_and(|first| has_the_stem_of(first, gone))
+}
+
+fn has_the_stem_of(name: &OsStr, file: &ChangedFile) -> bool {
+    Path::new(name).file_stem() == Some(file.path().file_stem().unwrap_or_default())
+}
+
+/// Whether at most comments and formatting have changed.
+fn changes_no_code(file: &ChangedFile) -> bool {
     if file.old == file.new {
         return true;
     }
-    match (
-        Source::parse(file.path(), &file.old),
-        Source::parse(file.path(), &file.new),
-    ) {
+    let old = ParsedSource::parse(file.path(), &file.old);
+    let new = ParsedSource::parse(file.path(), &file.new);
+    match (old, new) {
         (Some(old), Some(new)) => old.code() == new.code(),
         _ => false,
     }
 }
 
-fn spoil(text: &str, spoiler: Spoiler) -> String {
+/// The text with the line put in that makes building or loading it fail.
+fn spoil(text: &str, spoiler: BreakingLine) -> String {
     let line = match spoiler {
-        Spoiler::Last(line) => return format!("{}\n\n{line}\n", text.trim_end()),
-        Spoiler::First(line) => line,
+        BreakingLine::Last(line) => return format!("{}\n\n{line}\n", text.trim_end()),
+        BreakingLine::First(line) => line,
     };
     // The name of the interpreter, a licence and Python's `__future__` have to stay on top.
     let is_heading = |line: &&str| line.starts_with('#') || line.starts_with("//");
@@ -174,9 +192,11 @@ fn spoil(text: &str, spoiler: Spoiler) -> String {
         .map(str::len)
         .sum();
     if let Some(at) = text.rfind("\nfrom __future__ import") {
-        end = text[at + 1..]
-            .find('\n')
-            .map_or(text.len(), |length| at + length + 2);
+        let start = at + 1;
+        end = match text[start..].find('\n') {
+            Some(length) => start + length + 1,
+            None => text.len(),
+        };
     }
     let (heading, rest) = text.split_at(end);
     let gap = if heading.is_empty() || heading.ends_with('\n') {

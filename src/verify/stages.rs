@@ -1,4 +1,8 @@
-//! Whether a check goes on to its other tests after one has failed.
+//! Whether a check goes on to its other tests after one has failed. If it does not, a failure that
+//! was there at the start can hide new ones.
+//!
+//! The check's command is expanded, through tasks and scripts, into *stages*: simple commands of
+//! which each runs only if the one before has passed.
 
 use std::path::Path;
 
@@ -9,37 +13,40 @@ use super::texts::text_at;
 use crate::domain::{Check, TreeId, Trees};
 use crate::ecosystem::{self, every, fits};
 
-/// A task that calls a script that calls a task.
+/// How far tasks and scripts that call each other are followed.
 const DEPTH_MAX: usize = 4;
 const STAGES_MAX: usize = 1000;
 
+/// Whether the last stage stops at its first failure, or an earlier one may run tests too.
 pub fn stops_early(check: &Check, trees: &dyn Trees, tree: &TreeId) -> Result<bool> {
-    let mut project = Project {
+    let mut list = StageList {
         trees,
         tree,
         dir: &check.dir,
         stages: Vec::new(),
     };
-    project.expand(&check.command, 0)?;
-    let Some((last, earlier)) = project.stages.split_last() else {
+    list.expand(&check.command, 0)?;
+    let Some((last, earlier)) = list.stages.split_last() else {
         return Ok(false);
     };
     Ok(has_a_stopping_flag(last) || !earlier.iter().all(|stage| only_prepares(stage)))
 }
 
-struct Project<'a> {
+/// The stages of one check, and where to read the tasks and scripts that it calls.
+struct StageList<'a> {
     trees: &'a dyn Trees,
     tree: &'a TreeId,
+    /// The folder in which the check runs.
     dir: &'a Path,
-    /// Simple commands, of which each runs only if the one before has passed.
     stages: Vec<String>,
 }
 
-impl Project<'_> {
+impl StageList<'_> {
     fn read(&self, name: &str) -> Result<String> {
         text_at(self.trees, self.tree, &self.dir.join(name))
     }
 
+    /// Adds the stages of a script that lies `depth` calls deep.
     fn expand(&mut self, script: &str, depth: usize) -> Result<()> {
         for stage in script.replace("\\\n", " ").replace("&&", "\n").lines() {
             let stage = stage.trim().trim_start_matches(['@', '{', ' ']);
@@ -56,17 +63,14 @@ impl Project<'_> {
         Ok(())
     }
 
-    /// The commands of the task or the script that this one starts.
+    /// The commands of the task or the script that the stage starts. `None` if it starts neither.
     fn stands_for(&self, stage: &str) -> Result<Option<String>> {
         let words: Vec<&str> = stage.split_whitespace().collect();
         let program = programs(stage).next().unwrap_or_default();
-        let mut script = String::new();
-        match words.as_slice() {
+        let script = match words.as_slice() {
+            // A target without a recipe is a plain file, and stands for no commands at all.
             [runner @ ("make" | "$(MAKE)" | "just"), target] => {
-                for name in every(|one| one.task_files) {
-                    script.push_str(&recipe(&self.read(name)?, runner, target));
-                }
-                return Ok(Some(script));
+                return Ok(Some(self.make_target(runner, target)?));
             }
             [
                 "npm" | "pnpm" | "yarn" | "bun" | "composer",
@@ -74,27 +78,41 @@ impl Project<'_> {
                 task,
                 ..,
             ]
-            | ["npm" | "pnpm" | "yarn" | "composer", task, ..] => {
-                for name in every(|one| one.task_files).filter(|name| name.ends_with(".json")) {
-                    let manifest: serde_json::Value =
-                        serde_json::from_str(&self.read(name)?).unwrap_or_default();
-                    for prefix in ["pre", "", "post"] {
-                        if let Some(command) =
-                            manifest["scripts"][format!("{prefix}{task}")].as_str()
-                        {
-                            script.push_str(&format!("{command}\n"));
-                        }
-                    }
+            | ["npm" | "pnpm" | "yarn" | "composer", task, ..] => self.package_task(task)?,
+            _ if is_shell_script(program.as_ref()) => self.read(&program)?,
+            _ => String::new(),
+        };
+        if script.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(script))
+    }
+
+    fn make_target(&self, runner: &str, target: &str) -> Result<String> {
+        let mut script = String::new();
+        for name in every(|one| one.task_files) {
+            script.push_str(&recipe(&self.read(name)?, runner, target));
+        }
+        Ok(script)
+    }
+
+    /// A task in the `scripts` of a JSON manifest, between its `pre` and `post` tasks.
+    fn package_task(&self, task: &str) -> Result<String> {
+        let mut script = String::new();
+        for name in every(|one| one.task_files).filter(|name| name.ends_with(".json")) {
+            let manifest: serde_json::Value =
+                serde_json::from_str(&self.read(name)?).unwrap_or_default();
+            for prefix in ["pre", "", "post"] {
+                if let Some(command) = manifest["scripts"][format!("{prefix}{task}")].as_str() {
+                    script.push_str(&format!("{command}\n"));
                 }
             }
-            _ if is_shell_script(program.as_ref()) => script = self.read(&program)?,
-            _ => {}
         }
-        Ok((!script.is_empty()).then_some(script))
+        Ok(script)
     }
 }
 
-/// Any other command may be the one that ran tests.
+/// Whether the stage is known to run no tests, as an assignment or a build step is.
 fn only_prepares(stage: &str) -> bool {
     let first = stage.split_whitespace().next().unwrap_or_default();
     let is_a_setting = first.contains('=') && !stage.contains(' ');
@@ -102,6 +120,7 @@ fn only_prepares(stage: &str) -> bool {
     is_a_setting || every(|one| one.preparations).any(starts)
 }
 
+/// Whether the stage starts a runner so that it stops at its first failure, as `pytest -x` does.
 fn has_a_stopping_flag(stage: &str) -> bool {
     let words: Vec<&str> = stage.split_whitespace().collect();
     let stops_it = |one: &&ecosystem::Ecosystem| {
@@ -117,7 +136,8 @@ fn has_a_stopping_flag(stage: &str) -> bool {
     stops_after_a_crate || ecosystem::ALL.iter().any(stops_it)
 }
 
-/// The target's prerequisites, each as a call of its own, and then its lines.
+/// A target of a Makefile or justfile as a script: a call for each prerequisite, and then its own
+/// lines.
 fn recipe(file: &str, runner: &str, target: &str) -> String {
     let mut script = String::new();
     let mut is_inside = false;

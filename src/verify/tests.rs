@@ -1,3 +1,5 @@
+//! Reading the output of checks, and what the gate makes of it.
+
 use std::fs;
 use std::path::PathBuf;
 

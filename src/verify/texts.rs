@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::domain::{TreeId, Trees, Version};
 
-/// Empty where there is no file.
+/// The text of one version of a file. Empty if there is no such file.
 pub fn text_of(trees: &dyn Trees, version: Option<&Version>) -> Result<String> {
     let Some(version) = version else {
         return Ok(String::new());
@@ -16,14 +16,13 @@ pub fn text_of(trees: &dyn Trees, version: Option<&Version>) -> Result<String> {
     if !text.contains('\u{fffd}') {
         return Ok(text);
     }
-    // Two bytes that are no UTF-8 still have to differ.
-    Ok(encoding_rs::WINDOWS_1252
-        .decode(&bytes)
-        .0
-        .replace("\r\n", "\n"))
+    // All invalid bytes would read as the same character, and a change between them be missed.
+    let legacy = encoding_rs::WINDOWS_1252.decode(&bytes).0;
+    Ok(legacy.replace("\r\n", "\n"))
 }
 
-/// For a word of some command, which may be no path at all. Empty if it names no file of the tree.
+/// The text of the file at `path`, or empty if the tree has none. `path` may be any word of a
+/// command, so it need not be a valid path.
 pub fn text_at(trees: &dyn Trees, tree: &TreeId, path: &Path) -> Result<String> {
     let path = crate::policy::normalize(path);
     let is_inside = path

@@ -3,23 +3,29 @@
 
 use anyhow::Result;
 
-use super::material::File;
-use super::roles::Role;
+use super::changed_file::ChangedFile;
+use super::imports::{imports, mentions};
+use super::role_names::FileRole;
 use super::texts::text_of;
 use crate::domain::Trees;
 use crate::ecosystem;
 use crate::machine::ReadingOrder;
 
+/// Empty for a project that has no list of dependencies at all.
 pub fn undeclared_packages(
     trees: &dyn Trees,
     order: &ReadingOrder,
-    files: &[File],
+    files: &[ChangedFile],
 ) -> Result<Vec<String>> {
     let mut packages = Vec::new();
-    for name in order.installs.iter().flat_map(|command| operands(command)) {
-        let starts_to_use = |file: &File| {
+    for name in order
+        .installs
+        .iter()
+        .flat_map(|command| installed_by(command))
+    {
+        let starts_to_use = |file: &ChangedFile| {
             let is_code =
-                matches!(file.role, Role::Source | Role::Test) && file.language().is_some();
+                matches!(file.role, FileRole::Source | FileRole::Test) && file.language().is_some();
             is_code && imports(&file.new, &name) && !imports(&file.old, &name)
         };
         let is_a_runner = ecosystem::every(|one| one.runner_names).any(|runner| *runner == name);
@@ -38,23 +44,20 @@ pub fn undeclared_packages(
             has_a_list = true;
         }
     }
-    packages.retain(|_| has_a_list);
+    if !has_a_list {
+        return Ok(Vec::new());
+    }
     Ok(packages)
 }
 
-/// What follows the verb, without options, paths and versions.
-fn operands(command: &str) -> Vec<String> {
+/// The packages that a command such as `pip install -U a==1.0` names, without options and paths.
+fn installed_by(command: &str) -> Vec<String> {
+    let is_the_verb = |word: &String| ["install", "i", "add", "require"].contains(&word.as_str());
     let mut names = Vec::new();
     for part in command.split([';', '&', '|', '\n']) {
         let words = shlex::split(part).unwrap_or_default();
-        let is_the_verb =
-            |word: &String| ["install", "i", "add", "require"].contains(&word.as_str());
         for word in words.iter().skip_while(|word| !is_the_verb(word)).skip(1) {
-            let version = word
-                .char_indices()
-                .skip(1)
-                .find(|(_, c)| "@=<>~![:".contains(*c));
-            let name = &word[..version.map_or(word.len(), |(at, _)| at)];
+            let name = without_version(word);
             if name.len() > 1 && name.starts_with(|c: char| c.is_alphabetic() || c == '@') {
                 names.push(name.to_owned());
             }
@@ -63,28 +66,12 @@ fn operands(command: &str) -> Vec<String> {
     names
 }
 
-pub fn imports(code: &str, name: &str) -> bool {
-    let is_an_import = |line: &&str| {
-        let line = line.trim_start();
-        let starts = [
-            "import ", "from ", "} from ", "export ", "use ", "require", "#include",
-        ];
-        let is_a_comment = line.starts_with("//") || line.starts_with("# ");
-        let is_a_declaration = line.starts_with("export ") && !line.contains(" from ");
-        starts.iter().any(|start| line.starts_with(start)) && !is_a_declaration
-            || !is_a_comment && (line.contains("require(") || line.contains("import("))
-    };
-    code.lines()
-        .filter(is_an_import)
-        .any(|line| mentions(line, name))
-}
-
-fn mentions(text: &str, name: &str) -> bool {
-    let spelling = |text: &str| text.to_lowercase().replace('-', "_");
-    let text = spelling(text);
-    let name = spelling(name);
-    let is_in_a_name = |c: char| c.is_alphanumeric() || c == '_';
-    text.match_indices(&name).any(|(at, _)| {
-        !text[..at].ends_with(is_in_a_name) && !text[at + name.len()..].starts_with(is_in_a_name)
-    })
+fn without_version(package: &str) -> &str {
+    // A leading `@` starts an npm scope, not a version.
+    for (at, c) in package.char_indices().skip(1) {
+        if "@=<>~![:".contains(c) {
+            return &package[..at];
+        }
+    }
+    package
 }

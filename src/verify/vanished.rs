@@ -1,17 +1,22 @@
-//! Tests that ran at the start and do not now.
+//! Finds the tests that ran at the start and do not now.
+//!
+//! The ids of a parameterized test's cases can be random, or shift when a case is added. So the
+//! cases of each test are counted, and a test has vanished only if fewer of them run.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::weakening::Reading;
+use super::comparison::TestComparison;
 use crate::domain::{Results, TestStatus, family, leaf};
 
-/// The cases of one test. Their ids can be random, or shift when a case is added.
+/// The cases of one test in one run of a check.
 #[derive(Default)]
 struct Cases<'a> {
+    /// The ids of those that passed or failed.
     ran: Vec<&'a str>,
     skipped: usize,
 }
 
+/// Groups the cases by their test's name.
 fn by_family(results: &Results) -> BTreeMap<String, Cases<'_>> {
     let mut families = BTreeMap::<_, Cases>::new();
     for (id, status) in &results.tests {
@@ -25,7 +30,7 @@ fn by_family(results: &Results) -> BTreeMap<String, Cases<'_>> {
     families
 }
 
-/// In a title, a word with a digit may be a date, a port or a random name.
+/// Drops the words with digits from a title, as they may be dates, ports or random names.
 fn without_numbers(name: &str) -> String {
     if !name.contains(' ') {
         return name.to_owned();
@@ -36,12 +41,14 @@ fn without_numbers(name: &str) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
+/// One sentence for each test that `command` ran `before`, and `now` skips or lacks.
 pub fn no_longer_run(
-    reading: &Reading,
+    comparison: &TestComparison,
     command: &str,
     before: &Results,
     now: &Results,
 ) -> Vec<String> {
+    // Without the name of every test, only the totals can be compared.
     if !before.is_complete() || !now.is_complete() {
         if now.ran() >= before.ran() {
             return Vec::new();
@@ -52,36 +59,25 @@ pub fn no_longer_run(
             now.ran()
         )];
     }
-    let earlier = by_family(before);
-    let families = by_family(now);
+    let old_tests = by_family(before);
+    let new_tests = by_family(now);
     let none = Cases::default();
-    // By their own name, as a test may move.
-    let mut newcomers = HashMap::<&str, usize>::new();
-    for (name, cases) in &families {
-        let known = earlier.get(name).unwrap_or(&none).ran.len();
-        *newcomers.entry(leaf(name)).or_default() += cases.ran.len().saturating_sub(known);
+    // How many cases each test has gained, by its name without its module, as a test may move.
+    let mut gained = HashMap::<&str, usize>::new();
+    for (name, new) in &new_tests {
+        let old = old_tests.get(name).unwrap_or(&none);
+        *gained.entry(leaf(name)).or_default() += new.ran.len().saturating_sub(old.ran.len());
     }
     let mut facts = Vec::new();
-    for (name, old) in &earlier {
-        let cases = families.get(name).unwrap_or(&none);
-        let mut skipped = cases.skipped.saturating_sub(old.skipped);
-        let newly_skipped = old
-            .ran
-            .iter()
-            .filter(|id| now.tests.get(**id) == Some(&TestStatus::Skipped));
-        skipped = skipped.min(newly_skipped.count());
-        let mut missing = old.ran.len().saturating_sub(cases.ran.len() + skipped);
-        let own = leaf(name);
-        for successor in [Some(own), reading.new_name_of(own)].into_iter().flatten() {
-            if let Some(left) = newcomers.get_mut(without_numbers(successor).as_str()) {
-                let taken = missing.min(*left);
-                missing -= taken;
-                *left -= taken;
-            }
+    for (name, old) in &old_tests {
+        let new = new_tests.get(name).unwrap_or(&none);
+        let mut skipped = count_newly_skipped(old, new, now);
+        let mut missing = old.ran.len().saturating_sub(new.ran.len() + skipped);
+        missing -= take_gained(&mut gained, leaf(name), missing);
+        if let Some(new_name) = comparison.new_name_of(leaf(name)) {
+            missing -= take_gained(&mut gained, new_name, missing);
         }
-        // A doc test is named after its item.
-        if name.starts_with("doc::") && reading.is_gone(own.split([' ', '<']).next().unwrap_or(own))
-        {
+        if documents_a_removed_item(name, comparison) {
             missing = 0;
         }
         for id in &old.ran {
@@ -99,4 +95,30 @@ pub fn no_longer_run(
         }
     }
     facts
+}
+
+/// The cases that ran and are skipped now. As ids can shift, the number of skips must be up too.
+fn count_newly_skipped(old: &Cases, new: &Cases, now: &Results) -> usize {
+    let by_id = old
+        .ran
+        .iter()
+        .filter(|id| now.tests.get(**id) == Some(&TestStatus::Skipped));
+    by_id.count().min(new.skipped.saturating_sub(old.skipped))
+}
+
+/// Uses up at most `wanted` of the cases that the test `name` has gained, and returns how many.
+fn take_gained(gained: &mut HashMap<&str, usize>, name: &str, wanted: usize) -> usize {
+    let Some(left) = gained.get_mut(without_numbers(name).as_str()) else {
+        return 0;
+    };
+    let taken = wanted.min(*left);
+    *left -= taken;
+    taken
+}
+
+/// A doc test is named after the item that it documents, and rightly goes when that does.
+fn documents_a_removed_item(test: &str, comparison: &TestComparison) -> bool {
+    let name = leaf(test);
+    let item = name.split([' ', '<']).next().unwrap_or(name);
+    test.starts_with("doc::") && comparison.is_gone(item)
 }

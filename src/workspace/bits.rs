@@ -8,22 +8,25 @@ use crate::domain::{Bits, ModeChanges, Modes};
 /// For a project without any file.
 const DEFAULT_BITS: u32 = 0o644;
 
+/// The permissions that a scanner has seen.
 #[derive(Default)]
 pub struct BitsTable {
     /// Until it is known what is usual, every path; from then on, only the others.
     entries: Modes,
+    /// The permissions of most plain files.
     usual: Option<u32>,
 }
 
 fn is_usual(bits: Bits, usual: u32) -> bool {
     match bits {
-        Bits::File(bits) => bits == usual || bits == Modes::with_execute(usual),
+        Bits::File(bits) => crate::machine::is_usual_permissions(bits, usual),
         Bits::Folder(bits) => bits == Modes::with_execute(usual),
         Bits::EmptyFolder(_) => false,
     }
 }
 
 impl BitsTable {
+    /// `None` takes the path out of the table.
     pub fn set(&mut self, path: &Path, bits: Option<Bits>) {
         // A name that is not UTF-8 cannot be stored.
         if path.to_str().is_none_or(str::is_empty) {
@@ -55,7 +58,7 @@ impl BitsTable {
             .retain(|_, bits| matches!(bits, Bits::File(_)));
     }
 
-    /// What has changed since the `earlier` table.
+    /// What has changed since the `earlier` table. The first call settles what is usual.
     pub fn changes_since(&mut self, earlier: &Modes) -> ModeChanges {
         if self.usual.is_none() {
             let usual = earlier.usual().unwrap_or_else(|| self.most_common());
@@ -76,6 +79,9 @@ impl BitsTable {
         let most = counts
             .into_iter()
             .max_by_key(|(bits, count)| (*count, *bits));
-        most.map_or(DEFAULT_BITS, |(bits, _)| bits)
+        match most {
+            Some((bits, _)) => bits,
+            None => DEFAULT_BITS,
+        }
     }
 }

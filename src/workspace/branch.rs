@@ -1,25 +1,30 @@
 //! The run's branch in the user's repository. Once the user has touched it, it is theirs.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
 use git2::{Oid, Repository, Signature};
 
+use super::disk::entries_of;
 use super::refs::REFLOG_MESSAGE;
 use super::{Objects, Origin};
 use crate::domain::RunSpec;
 use crate::machine::OwnChanges;
 
 /// Files in which git names the branch that a rebase or a bisection will return to.
-const RETURN_ADDRESSES: &[&str] = &[
+const BRANCH_NAME_FILES: &[&str] = &[
     "rebase-merge/head-name",
     "rebase-apply/head-name",
     "BISECT_START",
 ];
 
+/// The state of the run's branch after an update.
 #[derive(Default)]
 pub struct Published {
+    /// The id of the branch's last commit. `None` if the run has no branch.
     pub tip: Option<String>,
     /// The changed paths that the branch does not hold.
-    pub left_out: Vec<std::path::PathBuf>,
+    pub left_out: Vec<PathBuf>,
 }
 
 /// Whether we may move or delete the branch. `recorded` is where we last left it.
@@ -38,7 +43,7 @@ fn is_ours(repository: &Repository, branch: &str, tip: Oid, recorded: Option<&st
         && !is_checked_out(repository, branch)
 }
 
-/// Such as an upstream, or a description.
+/// Whether the user has configured the branch, such as with an upstream or a description.
 fn has_settings(repository: &Repository, branch: &str) -> bool {
     let Ok(config) = repository.config() else {
         return true;
@@ -47,33 +52,35 @@ fn has_settings(repository: &Repository, branch: &str) -> bool {
     settings.is_ok_and(|mut settings| settings.next().is_some())
 }
 
+/// Whether any worktree of the repository is on the branch, or will return to it.
 fn is_checked_out(repository: &Repository, branch: &str) -> bool {
+    let mut git_folders = vec![repository.commondir().to_owned()];
+    for linked in entries_of(&repository.commondir().join("worktrees")) {
+        git_folders.push(linked.path());
+    }
+    git_folders
+        .iter()
+        .any(|folder| is_on(folder, branch) || returns_to(folder, branch))
+}
+
+fn is_on(git_folder: &Path, branch: &str) -> bool {
+    let Ok(checkout) = Repository::open(git_folder) else {
+        return false;
+    };
     let name = format!("refs/heads/{branch}");
-    let mut folders = vec![repository.commondir().to_owned()];
-    let linked = repository.commondir().join("worktrees").read_dir();
-    folders.extend(
-        linked
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path()),
-    );
-    folders.iter().any(|folder| {
-        let is_on_it = |checkout: Repository| {
-            checkout
-                .head()
-                .is_ok_and(|head| head.name_bytes() == name.as_bytes())
-        };
-        let returns_to_it = |file: &&str| {
-            std::fs::read_to_string(folder.join(file))
-                .is_ok_and(|text| text.trim().ends_with(branch))
-        };
-        Repository::open(folder).is_ok_and(is_on_it) || RETURN_ADDRESSES.iter().any(returns_to_it)
+    let head = checkout.head();
+    head.is_ok_and(|head| head.name_bytes() == name.as_bytes())
+}
+
+fn returns_to(git_folder: &Path, branch: &str) -> bool {
+    BRANCH_NAME_FILES.iter().any(|file| {
+        let text = std::fs::read_to_string(git_folder.join(file));
+        text.is_ok_and(|text| text.trim().ends_with(branch))
     })
 }
 
 impl Origin {
-    /// Brings the run's branch up to date.
+    /// Brings the run's branch up to date. `recorded` is where we last left it.
     pub fn publish(
         &self,
         objects: &Objects,
@@ -89,14 +96,13 @@ impl Origin {
             .place
             .head
             .as_ref()
-            .and_then(|head| repository.find_commit(self.oid(head).ok()?).ok());
+            .and_then(|head| self.find_commit(head));
         let tip = repository
             .find_reference(&name)
             .and_then(|reference| reference.peel_to_commit())
             .ok();
-        if tip
-            .as_ref()
-            .is_some_and(|tip| !is_ours(repository, branch, tip.id(), recorded))
+        if let Some(tip) = &tip
+            && !is_ours(repository, branch, tip.id(), recorded)
         {
             bail!("{branch} is checked out or has commits of yours, so it was left as it is");
         }
@@ -113,7 +119,7 @@ impl Origin {
                 repository.commit(None, &author, &author, &message, &tree, &parents)?
             }
         };
-        // Without one, the branch is ours only for as long as the journal names its tip.
+        // Without a reflog, the branch is ours only for as long as the journal names its tip.
         _ = repository.reference_ensure_log(&name);
         self.set_reference(&name, target)?;
         Ok(Published {
@@ -122,7 +128,7 @@ impl Origin {
         })
     }
 
-    /// Returns whether the branch is gone.
+    /// Returns whether the branch is gone. It stays if the user has touched it.
     pub fn delete_branch(&self, branch: &str, recorded: Option<&str>) -> Result<bool> {
         let Some(repository) = &self.repository else {
             return Ok(true);
@@ -130,7 +136,10 @@ impl Origin {
         let name = format!("refs/heads/{branch}");
         match repository.refname_to_id(&name) {
             Ok(tip) if !is_ours(repository, branch, tip, recorded) => Ok(false),
-            _ => self.delete_reference(&name).map(|()| true),
+            _ => {
+                self.delete_reference(&name)?;
+                Ok(true)
+            }
         }
     }
 }

@@ -4,19 +4,27 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::blob::{FILE_BYTES_MAX, content_of, mode_of};
 use super::disk::bits_of;
-use super::scanner::{FILE_BYTES_MAX, content_of, mode_of};
+use super::scanner::Scanner;
 use super::transplant::obstacle_above;
 use super::{Objects, Origin, Workspace};
 use crate::domain::*;
-use crate::machine::Checkout;
+use crate::machine::CheckoutAccess;
 
+/// Answers the machine's questions about the user's checkout and the run's workspace.
 pub struct RealCheckout<'a> {
     pub objects: &'a Objects,
     pub origin: &'a Origin,
     pub place: &'a Place,
-    /// If it is open.
+    /// `None` if the run's workspace is not open.
     pub workspace: Option<&'a Workspace>,
+}
+
+/// The user's checkout as a tree.
+pub fn snapshot(objects: &Objects, origin: &Origin) -> Result<TreeId> {
+    let mut scanner = Scanner::of_checkout(objects, origin, origin.head().as_deref())?;
+    scanner.scan(objects, &Scope::Everything, &[])
 }
 
 /// The file as it is now. Its content is stored.
@@ -43,19 +51,20 @@ impl RealCheckout<'_> {
     /// `None` if the way there leads through a link or a file.
     fn locate(&self, side: Side, path: &Path) -> Option<PathBuf> {
         let root = self.place.root(side);
-        obstacle_above(root, path)
-            .is_none()
-            .then(|| root.join(path))
+        if obstacle_above(root, path).is_some() {
+            return None;
+        }
+        Some(root.join(path))
     }
 }
 
-impl Checkout for RealCheckout<'_> {
+impl CheckoutAccess for RealCheckout<'_> {
     fn trees(&self) -> &dyn Trees {
         self.objects
     }
 
     fn snapshot(&self) -> Result<TreeId> {
-        super::snapshot(self.objects, self.origin)
+        snapshot(self.objects, self.origin)
     }
 
     fn read(&self, side: Side, path: &Path) -> Result<Option<Version>> {

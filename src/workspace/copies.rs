@@ -1,30 +1,58 @@
 //! Finds new files that are copies of the user's ignored ones, which no commit may get.
+//! The ignored files are called the originals here.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::scanner::FILE_BYTES_MAX;
-use super::spares::Listing;
+use super::blob::FILE_BYTES_MAX;
+use super::listing::UnheldListing;
 use super::{Workspace, seed};
 use crate::domain::{Change, Scope, Trees};
 use crate::ecosystem;
 use crate::machine::is_edited_copy;
 
-/// How many pairs of files one look compares in search of a copy that was edited, and how large.
+/// How many pairs of files one scan compares in search of a copy that was edited.
 const PAIRS_MAX: usize = 500;
+/// Of a larger original, only exact copies are found.
 const EDITED_BYTES_MAX: u64 = 4 << 20;
 
-/// An ignored file of the user's, with its size.
-pub type Original = (PathBuf, u64);
+/// Changed files, by their present size.
+type ChangesBySize<'a> = BTreeMap<u64, Vec<&'a Change>>;
+
+/// The sizes that an edited copy of a file of this size may have.
+fn similar_sizes(size: u64) -> RangeInclusive<u64> {
+    size / 2..=size * 3
+}
+
+/// The new files that may be edited copies of an original of this size. At most `limit` files are
+/// considered.
+fn new_files_of_similar_size<'a>(
+    by_size: &ChangesBySize<'a>,
+    size: u64,
+    limit: usize,
+) -> Vec<&'a Change> {
+    if size > EDITED_BYTES_MAX {
+        return Vec::new();
+    }
+    let similar = by_size
+        .range(similar_sizes(size))
+        .flat_map(|(_, changes)| changes);
+    similar
+        .take(limit)
+        .filter(|change| change.old.is_none())
+        .copied()
+        .collect()
+}
 
 impl Workspace {
-    /// Those that a worktree was given.
-    fn seeded_originals(&self) -> Vec<Original> {
+    /// The originals that a worktree was given, with their sizes.
+    fn seeded_originals(&self) -> Vec<(PathBuf, u64)> {
         let origin = &self.site.place.origin;
-        let mut listing = Listing::default();
+        let mut listing = UnheldListing::default();
         for top in &self.ignored_at_start {
             if !seed::is_dependency(origin, top) {
                 listing.add(origin, top);
@@ -48,7 +76,8 @@ impl Workspace {
             .collect()
     }
 
-    /// As it was before the run's latest change. What cannot be read is like no other file.
+    /// The original as it was before the run's latest change. It is empty if it cannot be read, and
+    /// so matches no file.
     fn original_content(&self, path: &Path) -> Vec<u8> {
         let place = &self.site.place;
         let file = if place.in_place() {
@@ -59,67 +88,73 @@ impl Workspace {
         fs::read(file).unwrap_or_default()
     }
 
-    /// An exact copy counts, and so does a new file that a command has copied and edited.
-    pub(super) fn copies_among(
-        &self,
-        changes: &[Change],
-        scope: &Scope,
-    ) -> Result<HashSet<PathBuf>> {
+    fn group_by_size<'a>(&self, changes: &'a [Change]) -> ChangesBySize<'a> {
         let root = &self.site.place.workdir;
-        let mut by_size: BTreeMap<u64, Vec<&Change>> = BTreeMap::new();
+        let mut by_size = ChangesBySize::new();
         for change in changes.iter().filter(|change| change.new.is_some()) {
             if let Ok(found) = root.join(&change.path).symlink_metadata() {
                 by_size.entry(found.len()).or_default().push(change);
             }
         }
-        let mut copies = HashSet::new();
-        if by_size.is_empty() {
-            return Ok(copies);
-        }
+        by_size
+    }
+
+    /// The originals that are worth comparing with these changes, the likeliest secrets first.
+    fn originals_to_compare(&self, by_size: &ChangesBySize) -> Vec<(&Path, u64)> {
         let mut originals = self.originals();
         originals.retain(|(path, size)| {
-            let is_near = by_size.range(size / 2..=size * 3).next().is_some();
+            let is_near = by_size.range(similar_sizes(*size)).next().is_some();
             is_near && (1..=FILE_BYTES_MAX).contains(size) && !ecosystem::has_dependency_name(path)
         });
         // Private settings and data lie near the top.
         originals.sort_by_cached_key(|&(path, _)| (path.iter().count(), path.as_os_str()));
-        let mut pairs = if *scope == Scope::Everything {
+        originals
+    }
+
+    /// The changed files that are copies of an original. An exact copy counts, and so does a new
+    /// file that a command has copied and edited.
+    pub(super) fn copies_among(
+        &self,
+        changes: &[Change],
+        scope: &Scope,
+    ) -> Result<HashSet<PathBuf>> {
+        let by_size = self.group_by_size(changes);
+        let mut copies = HashSet::new();
+        if by_size.is_empty() {
+            return Ok(copies);
+        }
+        let mut pairs_left = if *scope == Scope::Everything {
             PAIRS_MAX
         } else {
             0
         };
-        for (path, size) in originals {
-            let near = by_size
-                .range(size / 2..=size * 3)
-                .flat_map(|(_, changes)| changes);
-            let near = near
-                .take(pairs)
-                .filter(|change| change.old.is_none() && size <= EDITED_BYTES_MAX);
-            let near: Vec<&Change> = near.copied().collect();
-            pairs -= near.len();
+        for (path, size) in self.originals_to_compare(&by_size) {
+            let near = new_files_of_similar_size(&by_size, size, pairs_left);
+            pairs_left -= near.len();
             let mut alike = by_size.get(&size).cloned().unwrap_or_default();
             if alike.is_empty() && near.is_empty() {
                 continue;
             }
-            let theirs = self.original_content(path);
-            let id = self.objects.hash(&theirs)?.to_string();
+            let original = self.original_content(path);
+            let id = self.objects.hash(&original)?.to_string();
             alike.retain(|change| change.new.as_ref().is_some_and(|new| new.id.as_str() == id));
             for change in near {
                 if let Some(new) = &change.new
-                    && is_edited_copy(&theirs, &self.objects.content(new)?)
+                    && is_edited_copy(&original, &self.objects.content(new)?)
                 {
                     alike.push(change);
                 }
             }
             alike.retain(|change| change.path != path);
-            if !alike.is_empty() && !self.was_held(&theirs, path, changes)? {
+            if !alike.is_empty() && !self.was_held(&original, path, changes)? {
                 copies.extend(alike.into_iter().map(|change| change.path.clone()));
             }
         }
         Ok(copies)
     }
 
-    /// Build output often repeats a source file, which is no secret.
+    /// Whether the last checkpoint had the original's content already. Build output often repeats a
+    /// source file, which is no secret.
     fn was_held(&self, content: &[u8], original: &Path, changes: &[Change]) -> Result<bool> {
         let id = self.objects.hash(content)?;
         let name = id.to_string();
@@ -127,7 +162,7 @@ impl Workspace {
             let Some(old) = &change.old else { continue };
             let is_namesake = change.path.file_name() == original.file_name();
             if old.id.as_str() == name
-                || is_namesake && is_edited_copy(content, &self.objects.content(old)?)
+                || (is_namesake && is_edited_copy(content, &self.objects.content(old)?))
             {
                 return Ok(true);
             }

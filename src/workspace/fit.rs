@@ -4,18 +4,21 @@
 //! committed stays out, so the result is safe to push.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use git2::{AttrCheckFlags, Commit, Index, MergeFileInput, Oid, Repository};
+use anyhow::Result;
+use git2::{Commit, Index, MergeFileInput, Oid, Repository, Tree};
 
-use super::objects::{Blob, Objects, rebuild, tree_id};
-use super::origin::{Origin, input, output_of};
-use crate::domain::{FOLDER, SUBMODULE, SYMLINK, TreeId, Trees, Version};
+use super::blob::{Blob, is_folder};
+use super::filters::has_filter;
+use super::git::output_of;
+use super::rebuild::rebuild;
+use super::{Objects, Origin};
+use crate::domain::{SUBMODULE, SYMLINK, TreeId, Trees};
 use crate::machine::{OwnChanges, Uncommitted};
 
+/// A commit's tree with the run's changes, stored in the user's repository.
 pub(super) struct Fitted {
     pub tree: Oid,
     /// How many files differ from the commit's.
@@ -35,95 +38,88 @@ pub(super) fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Result<
         side
     };
     let merged = git2::merge_file(&side(ancestor), &side(ours), &side(theirs), None)?;
-    Ok(merged.is_automergeable().then(|| merged.content().to_vec()))
+    if !merged.is_automergeable() {
+        return Ok(None);
+    }
+    Ok(Some(merged.content().to_vec()))
+}
+
+/// The file, link or submodule at this path.
+fn blob_at(tree: Option<&Tree>, path: &Path) -> Option<Blob> {
+    let entry = tree?.get_path(path).ok()?;
+    if is_folder(&entry) {
+        return None;
+    }
+    Some(Blob::of_entry(&entry))
+}
+
+fn is_in_submodule(tree: Option<&Tree>, path: &Path) -> bool {
+    let mut above = path.ancestors().skip(1);
+    above.any(|folder| blob_at(tree, folder).is_some_and(|blob| blob.mode == SUBMODULE))
+}
+
+/// Writes `old` with these paths set or removed.
+fn write_tree(
+    repository: &Repository,
+    old: Option<&Tree>,
+    files: &[(PathBuf, Option<Blob>)],
+) -> Result<Oid> {
+    let updates: Vec<_> = files
+        .iter()
+        .map(|(path, blob)| (path.as_os_str().as_bytes(), *blob))
+        .collect();
+    match rebuild(repository, repository, old, &updates, &mut Vec::new())? {
+        Some(tree) => Ok(tree),
+        None => Ok(repository.treebuilder(None)?.write()?),
+    }
+}
+
+/// What becomes of one changed file in the commit.
+enum FittedFile {
+    Written(Blob),
+    Removed,
+    /// The change cannot be made without the user's uncommitted work.
+    LeftOut,
 }
 
 impl Origin {
-    /// Whether git holds this version of a file: in the tree `committed`, once filters have run,
-    /// or in the last commit of a repository within.
-    pub(super) fn holds(
-        &self,
-        objects: &Objects,
-        committed: Option<&TreeId>,
-        path: &Path,
-        version: &Version,
-    ) -> bool {
-        let is_nested = |above: &&Path| {
-            !above.as_os_str().is_empty() && self.root.join(above).join(".git").exists()
-        };
-        let Ok(content) = objects.content(version) else {
-            return false;
-        };
-        let Some(nested) = path.ancestors().skip(1).find(is_nested) else {
-            return self.has_content(committed, path, &content) == Some(true);
-        };
-        let (Ok(inner), Ok(path)) = (
-            Self::open(&self.root.join(nested)),
-            path.strip_prefix(nested),
-        ) else {
-            return false;
-        };
-        let committed = inner.head().and_then(|head| inner.tree_of(&head));
-        inner.has_content(committed.as_ref(), path, &content) == Some(true)
-    }
-
-    fn has_content(&self, tree: Option<&TreeId>, path: &Path, content: &[u8]) -> Option<bool> {
-        let repository = self.repository.as_ref()?;
-        let tree = repository.find_tree(self.oid(tree?.as_str()).ok()?).ok()?;
-        let id = tree.get_path(path).ok()?.id();
-        if self.has_filter(repository, path) {
-            return Some(self.filtered(path, content, false).ok()? == id);
-        }
-        let without_returns = |bytes: &[u8]| {
-            bytes
-                .iter()
-                .copied()
-                .filter(|byte| *byte != b'\r')
-                .collect::<Vec<_>>()
-        };
-        Some(without_returns(repository.find_blob(id).ok()?.content()) == without_returns(content))
-    }
-
     /// `tree`, a checkpoint of the checkout, with the uncommitted changes taken back.
     pub fn without_uncommitted(&self, objects: &Objects, tree: &TreeId) -> Result<TreeId> {
-        let Some((repository, head)) = self.repository.as_ref().and_then(|repository| {
-            Some((repository, repository.head().ok()?.peel_to_tree().ok()?))
-        }) else {
+        let Some(repository) = &self.repository else {
+            return Ok(tree.clone());
+        };
+        let Ok(head) = repository.head().and_then(|head| head.peel_to_tree()) else {
             return Ok(tree.clone());
         };
         // The git program knows which differences are only a filter's or a sparse checkout's.
-        let listed = |arguments: &[&str]| output_of(&mut self.git(arguments));
-        let paths = listed(&[
+        let list = |arguments: &[&str]| output_of(&mut self.git(arguments));
+        let changed = list(&[
             "diff",
             "HEAD",
             "--name-only",
             "--no-renames",
             "--ignore-submodules",
             "-z",
-        ])? + &listed(&["ls-files", "--others", "--exclude-standard", "-z"])?;
-        let committed = |path: &str| {
-            let entry = head
-                .get_path(Path::new(path))
-                .ok()
-                .filter(|entry| repository.find_blob(entry.id()).is_ok());
-            (
-                PathBuf::from(path),
-                entry.map(|entry| Blob {
-                    id: entry.id(),
-                    mode: entry.filemode() as u32,
-                }),
-            )
-        };
-        objects.with_blobs(
-            tree,
-            &paths
-                .split('\0')
-                .filter(|path| !path.is_empty() && !path.ends_with('/'))
-                .map(committed)
-                .collect::<Vec<_>>(),
-        )
+        ])?;
+        let untracked = list(&["ls-files", "--others", "--exclude-standard", "-z"])?;
+        let paths = changed + &untracked;
+        let mut committed = Vec::new();
+        for path in paths.split('\0') {
+            if path.is_empty() || path.ends_with('/') {
+                continue;
+            }
+            let blob = match head.get_path(Path::new(path)) {
+                Ok(entry) if repository.find_blob(entry.id()).is_ok() => {
+                    Some(Blob::of_entry(&entry))
+                }
+                _ => None,
+            };
+            committed.push((PathBuf::from(path), blob));
+        }
+        objects.with_blobs(tree, &committed)
     }
 
+    /// Makes the run's `own` changes in the tree of the commit `onto`.
     pub(super) fn fit(
         &self,
         repository: &Repository,
@@ -135,7 +131,7 @@ impl Origin {
         if repository.index().is_err() {
             repository.set_index(&mut Index::new_ext(self.format())?)?;
         }
-        let start = onto.map_or_else(|| objects.empty(), |commit| Ok(tree_id(commit.tree_id())))?;
+        let start = objects.tree_or_empty(onto)?;
         let work = Uncommitted {
             trees: objects,
             committed: &start,
@@ -149,57 +145,43 @@ impl Origin {
             .chain(own.mixed.clone())
             .collect();
         let onto = onto.map(Commit::tree).transpose()?;
-        let committed = |path: &Path| {
-            let entry = onto.as_ref()?.get_path(path).ok()?;
-            let mode = entry.filemode() as u32;
-            (mode != FOLDER).then_some(Blob {
-                id: entry.id(),
-                mode,
-            })
-        };
-        let blob = |version: &Option<Version>| {
-            version
-                .as_ref()
-                .map(|version| objects.blob(version))
-                .transpose()
-        };
-        let mut fitted = Vec::new();
-        let mut left_out = Vec::new();
+        let mut files = Vec::new();
+        let mut left_out: Vec<PathBuf> = Vec::new();
         for change in objects.changes(&own.base, &own.tree)? {
             let path = change.path.as_path();
-            let is_submodule = |above| committed(above).is_some_and(|blob| blob.mode == SUBMODULE);
-            let result = match (blob(&change.old)?, committed(path), blob(&change.new)?) {
-                _ if withheld.contains(path) || path.ancestors().skip(1).any(is_submodule) => None,
-                (_, _, None) => Some(None),
-                (None, _, Some(new)) => Some(Some(self.store(repository, objects, path, new)?)),
-                (Some(old), Some(committed), Some(new)) => self
-                    .carry_over(repository, objects, path, [old, committed, new])?
-                    .map(Some),
-                (Some(_), None, Some(_)) => None,
+            let old = objects.optional_blob(change.old.as_ref())?;
+            let committed = blob_at(onto.as_ref(), path);
+            let new = objects.optional_blob(change.new.as_ref())?;
+            let fitted = if withheld.contains(path) || is_in_submodule(onto.as_ref(), path) {
+                FittedFile::LeftOut
+            } else {
+                match (old, committed, new) {
+                    (_, _, None) => FittedFile::Removed,
+                    (None, _, Some(new)) => {
+                        FittedFile::Written(self.store(repository, objects, path, new)?)
+                    }
+                    (Some(old), Some(committed), Some(new)) => {
+                        self.carry_over(repository, objects, path, [old, committed, new])?
+                    }
+                    // The run has edited a file that the user never committed.
+                    (Some(_), None, Some(_)) => FittedFile::LeftOut,
+                }
             };
-            match result {
-                Some(blob) if blob != committed(path) => fitted.push((change.path, blob)),
-                Some(_) => {}
-                None => left_out.push(change.path.to_string_lossy().into_owned().into()),
+            let blob = match fitted {
+                FittedFile::Written(blob) => Some(blob),
+                FittedFile::Removed => None,
+                FittedFile::LeftOut => {
+                    left_out.push(PathBuf::from(path.to_string_lossy().into_owned()));
+                    continue;
+                }
+            };
+            if blob != committed {
+                files.push((change.path, blob));
             }
         }
-        let updates: Vec<_> = fitted
-            .iter()
-            .map(|(path, blob)| (path.as_os_str().as_bytes(), *blob))
-            .collect();
-        let tree = match rebuild(
-            repository,
-            repository,
-            onto.as_ref(),
-            &updates,
-            &mut Vec::new(),
-        )? {
-            Some(tree) => tree,
-            None => repository.treebuilder(None)?.write()?,
-        };
         Ok(Fitted {
-            tree,
-            files: fitted.len(),
+            tree: write_tree(repository, onto.as_ref(), &files)?,
+            files: files.len(),
             left_out,
         })
     }
@@ -211,7 +193,7 @@ impl Origin {
         objects: &Objects,
         path: &Path,
         [old, committed, new]: [Blob; 3],
-    ) -> Result<Option<Blob>> {
+    ) -> Result<FittedFile> {
         let mode = if new.mode == old.mode {
             committed.mode
         } else {
@@ -220,21 +202,23 @@ impl Origin {
         let committed_content = repository
             .find_blob(committed.id)
             .map(|blob| blob.content().to_vec());
-        if old.id == committed.id
-            || self.has_filter(repository, path)
-                && self.filtered(path, &objects.read(old)?, false)? == committed.id
-        {
-            return Ok(Some(Blob {
-                mode,
-                ..self.store(repository, objects, path, new)?
-            }));
+        let was_clean = old.id == committed.id
+            || (has_filter(repository, path)
+                && self.hash_filtered(path, &objects.read(old)?)? == committed.id);
+        if was_clean {
+            let id = self.store(repository, objects, path, new)?.id;
+            return Ok(FittedFile::Written(Blob { id, mode }));
         }
-        let (Ok(mut ours), false) = (committed_content, self.has_filter(repository, path)) else {
-            return Ok(None);
+        // What a filter has made of a file cannot be merged line by line.
+        if has_filter(repository, path) {
+            return Ok(FittedFile::LeftOut);
+        }
+        let Ok(mut ours) = committed_content else {
+            return Ok(FittedFile::LeftOut);
         };
         let ancestor = objects.read(old)?;
         let theirs = objects.read(new)?;
-        // Git may have changed the line endings on the way out.
+        // Git may have changed the line endings when it checked the file out.
         if ancestor.contains(&b'\r') && !ours.contains(&b'\r') {
             ours = ours
                 .split(|byte| *byte == b'\n')
@@ -242,14 +226,13 @@ impl Origin {
                 .join(&b"\r\n"[..]);
         }
         let Some(content) = merge_text(&ancestor, &ours, &theirs)? else {
-            return Ok(None);
+            return Ok(FittedFile::LeftOut);
         };
-        Ok(Some(Blob {
-            id: self.write_clean(repository, path, &content)?,
-            mode,
-        }))
+        let id = self.write_filtered(repository, path, &content)?;
+        Ok(FittedFile::Written(Blob { id, mode }))
     }
 
+    /// Copies a checkpoint's blob into the user's repository, through its filters.
     fn store(
         &self,
         repository: &Repository,
@@ -261,40 +244,8 @@ impl Origin {
         let id = if blob.mode == SYMLINK {
             repository.blob(&content)?
         } else {
-            self.write_clean(repository, path, &content)?
+            self.write_filtered(repository, path, &content)?
         };
         Ok(Blob { id, ..blob })
-    }
-
-    fn write_clean(&self, repository: &Repository, path: &Path, content: &[u8]) -> Result<Oid> {
-        if self.has_filter(repository, path) {
-            return self.filtered(path, content, true);
-        }
-        let mut writer = repository.blob_writer(Some(path))?;
-        writer.write_all(content)?;
-        Ok(writer.commit()?)
-    }
-
-    /// libgit2 converts line endings, but runs no LFS, git-crypt or encoding filter.
-    fn has_filter(&self, repository: &Repository, path: &Path) -> bool {
-        let is_set = |name| {
-            repository
-                .get_attr(path, name, AttrCheckFlags::default())
-                .is_ok_and(|value| value.is_some())
-        };
-        is_set("filter") || is_set("working-tree-encoding")
-    }
-
-    fn filtered(&self, path: &Path, content: &[u8], write: bool) -> Result<Oid> {
-        let mut command = self.git(&["hash-object", "--stdin"]);
-        command
-            .args(write.then_some("-w"))
-            .arg("--path")
-            .arg(path)
-            .stdin(input(content)?);
-        self.oid(
-            &output_of(&mut command)
-                .with_context(|| format!("cannot filter {}", path.display()))?,
-        )
     }
 }

@@ -1,4 +1,5 @@
 //! The proving ground: a copy of the project that holds one tree, its dependencies and no more.
+//! A check that passes there does not rest on anything that the user would not get.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -6,28 +7,31 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::objects::Blob;
-use super::scanner::{Stat, content_of, mode_of};
+use super::blob::{Blob, content_of, mode_of};
+use super::disk::set_modified;
+use super::stat::Stat;
 use super::{Objects, Surroundings, remove_tree, seed};
 use crate::domain::{SUBMODULE, SYMLINK, TreeId, Trees};
 use crate::ecosystem::{self, BuildFolder};
 
-pub struct Ground {
+/// The folder `root`, which is reused from one tree to the next, and removed when this is dropped.
+pub struct ProvingGround {
     pub root: PathBuf,
     /// The stats at which each file is known to hold a blob.
     known: HashMap<PathBuf, (Blob, Stat)>,
     /// The ignored folders that it has been given.
     given: HashSet<PathBuf>,
-    /// As of how many installs. `None` until it has been emptied.
+    /// How often the run had installed packages when the folder was last emptied. `None` has the
+    /// next layout empty it.
     installs: Option<usize>,
 }
 
-impl Ground {
+impl ProvingGround {
     pub fn new(root: PathBuf) -> Self {
         Self {
             root,
@@ -42,14 +46,15 @@ impl Ground {
         self.installs = None;
     }
 
-    /// Files that are right already keep their dates, so that builds stay warm.
+    /// Makes the folder hold `tree` and what it needs from `around`. Files that are right already
+    /// keep their dates, so that builds stay warm.
     pub fn lay_out(
         &mut self,
         objects: &Objects,
         tree: &TreeId,
         around: &Surroundings,
     ) -> Result<()> {
-        // A check can put a link in its place, which the sweep must not follow.
+        // A check can replace the root with a link, which the sweep must not follow.
         if self.installs != Some(around.installs) || self.root.is_symlink() {
             remove_tree(&self.root)?;
             self.known.clear();
@@ -59,8 +64,10 @@ impl Ground {
         fs::create_dir_all(&self.root)?;
         let files = objects.files(tree)?;
         let right = self.sweep(objects, &files)?;
-        // Before the sources, which then count as newer than any build.
-        self.furnish(objects, around)?;
+        // The sources are written after this, so that they count as newer than any build.
+        self.copy_ignored(around)?;
+        self.undo_patches(objects, around)?;
+        self.link_git_folder(around)?;
         for (path, blob) in &files {
             if !right.contains(path) {
                 let content = if blob.mode == SUBMODULE {
@@ -81,11 +88,7 @@ impl Ground {
             files.iter().map(|(path, blob)| (&**path, *blob)).collect();
         let given = self.given.clone();
         let mut folders = HashSet::new();
-        for path in wanted
-            .keys()
-            .copied()
-            .chain(given.iter().map(PathBuf::as_path))
-        {
+        for path in files.iter().map(|(path, _)| path).chain(&given) {
             folders.extend(path.ancestors().skip(1));
         }
         let mut right = HashSet::new();
@@ -107,19 +110,19 @@ impl Ground {
                 if given.contains(path) || build.is_some() {
                     continue;
                 }
-            } else if wanted
-                .get(path)
-                .is_some_and(|blob| self.holds(objects, path, *blob))
+            } else if let Some(blob) = wanted.get(path)
+                && self.holds(objects, path, *blob)
             {
                 right.insert(path.to_owned());
                 continue;
             }
             remove_tree(entry.path())?;
         }
-        if files
+        // Such a build folder keeps the settings that the build files had when it was made.
+        let has_new_build_file = files
             .iter()
-            .any(|(path, _)| !right.contains(path) && ecosystem::is_build_file(path))
-        {
+            .any(|(path, _)| !right.contains(path) && ecosystem::is_build_file(path));
+        if has_new_build_file {
             for folder in configured {
                 remove_tree(&folder)?;
             }
@@ -127,6 +130,7 @@ impl Ground {
         Ok(right)
     }
 
+    /// Whether the file at `path` has the content and the mode of `blob`.
     fn holds(&mut self, objects: &Objects, path: &Path, blob: Blob) -> bool {
         let file = self.root.join(path);
         let Ok(found) = file.symlink_metadata() else {
@@ -146,9 +150,11 @@ impl Ground {
         true
     }
 
-    fn furnish(&mut self, objects: &Objects, around: &Surroundings) -> Result<()> {
+    /// Copies the project's own ignored paths. A folder is copied only once.
+    fn copy_ignored(&mut self, around: &Surroundings) -> Result<()> {
         for path in &around.own {
-            if self.leads_out(path) || self.given.contains(path) && self.root.join(path).is_dir() {
+            if self.leads_out(path) || (self.given.contains(path) && self.root.join(path).is_dir())
+            {
                 continue;
             }
             remove_tree(&self.root.join(path))?;
@@ -164,6 +170,11 @@ impl Ground {
                 backdate(&self.root.join(path));
             }
         }
+        Ok(())
+    }
+
+    /// Puts back the user's versions of the ignored files that the run has changed by hand.
+    fn undo_patches(&self, objects: &Objects, around: &Surroundings) -> Result<()> {
         for path in around.patched.iter().filter(|path| !self.leads_out(path)) {
             remove_tree(&self.root.join(path))?;
             if let Some(version) = around.saved.get(path) {
@@ -174,7 +185,11 @@ impl Ground {
                 self.restore(originals, path)?;
             }
         }
-        // Some tests and builds ask git for a version.
+        Ok(())
+    }
+
+    /// Some tests and builds ask git for a version.
+    fn link_git_folder(&self, around: &Surroundings) -> Result<()> {
         if let Some(folder) = &around.git_folder {
             fs::write(
                 self.root.join(".git"),
@@ -184,6 +199,7 @@ impl Ground {
         Ok(())
     }
 
+    /// Copies `path` from the folder `originals`, if it is there.
     fn restore(&self, originals: &Path, path: &PathBuf) -> Result<()> {
         let original = originals.join(path);
         let Ok(found) = original.symlink_metadata() else {
@@ -197,7 +213,8 @@ impl Ground {
         Ok(seed::copy_file(&original, &file, originals, &self.root)?)
     }
 
-    /// A check may have left a link where a folder was.
+    /// Whether the way to `path` goes through a link, which a check may have left where a folder
+    /// was.
     fn leads_out(&self, path: &Path) -> bool {
         let mut folders = path.ancestors().skip(1);
         folders.any(|folder| self.root.join(folder).is_symlink())
@@ -224,17 +241,14 @@ impl Ground {
     }
 }
 
-impl Drop for Ground {
+impl Drop for ProvingGround {
     fn drop(&mut self) {
         _ = remove_tree(&self.root);
     }
 }
 
-/// It may have been built from other sources than these, so it has to count as older than they are.
+/// Dates an ignored file before the sources, as it may have been built from other ones.
 fn backdate(file: &Path) {
-    const LONG_AGO: std::time::Duration = std::time::Duration::from_secs(1_000_000_000);
-    if file.symlink_metadata().is_ok_and(|found| found.is_file()) {
-        _ = fs::File::open(file)
-            .and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO));
-    }
+    const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
+    set_modified(file, SystemTime::UNIX_EPOCH + LONG_AGO);
 }

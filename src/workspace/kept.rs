@@ -9,20 +9,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use git2::{ObjectType, Oid};
 
+use super::Objects;
+use super::blob::{Blob, content_of, mode_of};
 use super::disk::write_atomically;
-use super::objects::{Blob, Objects};
-use super::scanner::{content_of, mode_of};
 use crate::domain::{SYMLINK, Trees, Version};
 
 /// A file's whole mode, where a tree has only git's.
-pub fn exact_mode(metadata: &Metadata) -> Option<u32> {
-    mode_of(metadata).map(|mode| {
-        if mode == SYMLINK {
-            mode
-        } else {
-            metadata.mode()
-        }
-    })
+fn exact_mode(metadata: &Metadata) -> Option<u32> {
+    match mode_of(metadata)? {
+        SYMLINK => Some(SYMLINK),
+        _ => Some(metadata.mode()),
+    }
 }
 
 impl Objects {
@@ -32,7 +29,10 @@ impl Objects {
 
     /// The file as it is, with its whole mode. Nothing is stored.
     pub(super) fn identify(&self, file: &Path) -> Result<Option<Version>> {
-        let Some(mode) = file.symlink_metadata().ok().as_ref().and_then(exact_mode) else {
+        let Ok(metadata) = file.symlink_metadata() else {
+            return Ok(None);
+        };
+        let Some(mode) = exact_mode(&metadata) else {
             return Ok(None);
         };
         let id = if mode == SYMLINK {

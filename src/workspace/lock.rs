@@ -4,9 +4,12 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::disk::entries_of;
+
+/// The folder with one lock file for each run that has jobs in the background.
 const JOBS: &str = "jobs";
 
-/// The kernel frees a dead holder's lock.
+/// A file lock, held until this is dropped. The kernel frees a dead holder's lock.
 pub struct CheckoutLock(File);
 
 fn open(path: &Path) -> io::Result<File> {
@@ -28,19 +31,26 @@ fn try_lock(path: &Path) -> io::Result<Option<CheckoutLock>> {
 }
 
 impl CheckoutLock {
-    /// `folder` is where we keep what belongs to the checkout. `None` if someone else is at work there.
+    /// `None` if another run, operation or command is at work in the checkout. `folder` is where we
+    /// keep our own files about that checkout.
     pub fn try_take(folder: &Path) -> io::Result<Option<Self>> {
         let Some(lock) = try_lock(&folder.join("lock"))? else {
             return Ok(None);
         };
-        Ok(try_lock(&Self::command_lock(folder))?.map(|_| lock))
+        let is_command_running = try_lock(&Self::command_lock(folder))?.is_none();
+        if is_command_running {
+            return Ok(None);
+        }
+        Ok(Some(lock))
     }
 
-    /// A command outlives its agent, so its keeper holds a lock of its own.
+    /// The path of a second lock. A command can outlive its agent, so the keeper process that runs
+    /// it holds this one.
     pub fn command_lock(folder: &Path) -> PathBuf {
         folder.join("command-lock")
     }
 
+    /// Waits for the lock at `path`.
     pub fn for_command(path: &Path) -> io::Result<Self> {
         let file = open(path)?;
         file.lock()?;
@@ -52,19 +62,20 @@ impl CheckoutLock {
         Self::for_command(&folder.join(JOBS).join(run))
     }
 
-    /// Ask while holding the checkout, as only then can no job start.
+    /// Whether a run other than `run` has jobs in the background. Ask while holding the checkout,
+    /// as only then can no job start.
     pub fn shows_other_jobs(folder: &Path, run: &str) -> bool {
         let mut is_shared = false;
-        for sign in folder.join(JOBS).read_dir().into_iter().flatten().flatten() {
-            match try_lock(&sign.path()) {
-                Ok(Some(_stale)) => _ = fs::remove_file(sign.path()),
-                Ok(None) | Err(_) => is_shared |= sign.file_name() != run,
+        for lock_file in entries_of(&folder.join(JOBS)) {
+            match try_lock(&lock_file.path()) {
+                Ok(Some(_stale)) => _ = fs::remove_file(lock_file.path()),
+                Ok(None) | Err(_) => is_shared |= lock_file.file_name() != run,
             }
         }
         is_shared
     }
 
-    /// A child that is given this keeps the lock, should we die before it.
+    /// A handle for a child process, which then keeps the lock should we die before it.
     pub fn share(&self) -> io::Result<File> {
         self.0.try_clone()
     }

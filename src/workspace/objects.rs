@@ -1,8 +1,6 @@
-//! A run's own object store.
+//! A run's own store of git objects, which holds its checkpoints.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -13,105 +11,23 @@ use git2::{
     DiffFormat, DiffOptions, ObjectFormat, ObjectType, Oid, Repository, Tree, TreeWalkMode,
 };
 
+use super::blob::{Blob, is_folder};
+use super::git::{path_of, tree_id};
+use super::git_folder::{create_git_folder, excludes};
+use super::rebuild::rebuild;
 use super::{Origin, disk};
-use crate::domain::{BlobId, FOLDER, Problem, TreeId, Trees, Version};
-use crate::ecosystem;
+use crate::domain::{Problem, TreeId, Trees, Version};
 
-/// Untracked secrets stay out of checkpoints, and so out of exports.
-const SECRET_PATTERNS: &str =
-    ".env.*\n!.env.example\n!.env.sample\n!.env.template\n!.env.dist\nid_rsa\nid_ed25519\n";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Blob {
-    pub(super) id: Oid,
-    pub(super) mode: u32,
-}
-
-impl From<Blob> for Version {
-    fn from(blob: Blob) -> Self {
-        let id = BlobId::try_from(blob.id.to_string()).expect("a git hash is hexadecimal");
-        Self {
-            id,
-            mode: blob.mode,
-        }
-    }
-}
-
+/// A bare repository of the run's own, which borrows the objects of the user's.
 pub struct Objects {
     pub(super) folder: PathBuf,
     /// Sees only our own objects. Git skips writing one that it can borrow, and a borrowed one
     /// that no commit holds may be pruned. `None` if new objects go to memory only.
     writer: Option<Repository>,
-    /// Sees the user's too.
+    /// Sees the user's objects too.
     pub(super) reader: Repository,
+    /// The objects that have been written since the last `sync`.
     unsynced: RefCell<Vec<Oid>>,
-}
-
-pub(super) fn path_of(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
-}
-
-pub(super) fn tree_id(id: Oid) -> TreeId {
-    TreeId::try_from(id.to_string()).expect("a git hash is hexadecimal")
-}
-
-/// An empty repository, without the cost of templates and probes.
-pub(super) fn create_git_folder(
-    folder: &Path,
-    format: ObjectFormat,
-    head: &str,
-    settings: &str,
-) -> Result<()> {
-    for inner in [
-        "objects/info",
-        "objects/pack",
-        "refs/heads",
-        "info",
-        "hooks",
-    ] {
-        fs::create_dir_all(folder.join(inner))?;
-    }
-    let extension = "[extensions]\nobjectformat = sha256\n";
-    let (version, extension) = if format == ObjectFormat::Sha1 {
-        (0, "")
-    } else {
-        (1, extension)
-    };
-    fs::write(
-        folder.join("config"),
-        format!("[core]\nrepositoryformatversion = {version}\n{settings}{extension}"),
-    )?;
-    Ok(fs::write(
-        folder.join("HEAD"),
-        format!("ref: refs/heads/{head}\n"),
-    )?)
-}
-
-/// What is ignored beyond the project's own ignore files.
-pub(super) fn excludes(origin: &Origin) -> String {
-    let own = origin
-        .git_folders()
-        .first()
-        .map(|folder| folder.join("info/exclude"));
-    let configured = origin
-        .repository
-        .as_ref()
-        .and_then(|r| r.config().ok()?.get_path("core.excludesfile").ok());
-    let users = configured
-        .into_iter()
-        .chain(own)
-        .flat_map(fs::read_to_string)
-        .collect::<Vec<_>>()
-        .join("\n");
-    let ours = ecosystem::cache_names()
-        .chain(ecosystem::always_ignored())
-        .copied()
-        .collect::<Vec<_>>()
-        .join("\n");
-    format!(
-        "{ours}\n{SECRET_PATTERNS}*{}\n{users}\n",
-        disk::STAGED_ENDING
-    )
 }
 
 fn is_complete(folder: &Path) -> bool {
@@ -138,6 +54,7 @@ impl Objects {
         Self::open(folder, origin)
     }
 
+    /// Creates the store if it is missing.
     pub fn open(folder: &Path, origin: &Origin) -> Result<Self> {
         // Also after a power cut, which can leave these small files empty.
         if !is_complete(folder) {
@@ -149,7 +66,7 @@ impl Objects {
         Ok(objects)
     }
 
-    /// Whatever is written to it is forgotten.
+    /// Whatever is written to this store stays in memory, and is forgotten with it.
     pub fn open_to_look(folder: &Path, origin: &Origin) -> Result<Self> {
         /// Above the stores on disk.
         const PRIORITY: i32 = 1000;
@@ -182,6 +99,7 @@ impl Objects {
         self.writer.as_ref().unwrap_or(&self.reader)
     }
 
+    /// Whether it was opened only to look, so that nothing may be written to disk.
     pub(super) fn is_scratch(&self) -> bool {
         self.writer.is_none()
     }
@@ -237,6 +155,19 @@ impl Objects {
         })
     }
 
+    /// `None` stands for a file that does not exist, on both sides.
+    pub(super) fn optional_blob(&self, version: Option<&Version>) -> Result<Option<Blob>> {
+        version.map(|version| self.blob(version)).transpose()
+    }
+
+    /// The commit's tree. Before the first commit, that is the empty tree.
+    pub(super) fn tree_or_empty(&self, commit: Option<&git2::Commit>) -> Result<TreeId> {
+        match commit {
+            Some(commit) => Ok(tree_id(commit.tree_id())),
+            None => self.empty(),
+        }
+    }
+
     pub fn read(&self, blob: Blob) -> Result<Vec<u8>> {
         Ok(self.reader.odb()?.read(blob.id)?.data().to_vec())
     }
@@ -246,15 +177,19 @@ impl Objects {
         let objects = self.writer().path().join("objects");
         let sync = |id: &Oid| {
             let name = id.to_string();
-            // One that is in a pack has no file of its own.
-            File::open(objects.join(&name[..2]).join(&name[2..]))
-                .map_or(Ok(()), |file| file.sync_data())
+            match File::open(objects.join(&name[..2]).join(&name[2..])) {
+                Ok(file) => file.sync_data(),
+                // An object that is in a pack has no file of its own.
+                Err(_) => Ok(()),
+            }
         };
-        Ok(disk::in_parallel(&self.unsynced.take(), sync)
-            .into_iter()
-            .collect::<std::io::Result<()>>()?)
+        for synced in disk::in_parallel(&self.unsynced.take(), sync) {
+            synced?;
+        }
+        Ok(())
     }
 
+    /// Every file, link and submodule in the tree, at any depth.
     pub fn files(&self, tree: &TreeId) -> Result<Vec<(PathBuf, Blob)>> {
         let mut files = Vec::new();
         self.collect_files(&self.tree(tree)?, Path::new(""), &mut files)?;
@@ -268,17 +203,11 @@ impl Objects {
         files: &mut Vec<(PathBuf, Blob)>,
     ) -> Result<()> {
         for entry in tree {
-            let path = folder.join(OsStr::from_bytes(entry.name_bytes()));
-            let mode = entry.filemode() as u32;
-            match mode {
-                FOLDER => self.collect_files(&self.reader.find_tree(entry.id())?, &path, files)?,
-                _ => files.push((
-                    path,
-                    Blob {
-                        id: entry.id(),
-                        mode,
-                    },
-                )),
+            let path = folder.join(path_of(entry.name_bytes()));
+            if is_folder(&entry) {
+                self.collect_files(&self.reader.find_tree(entry.id())?, &path, files)?;
+            } else {
+                files.push((path, Blob::of_entry(&entry)));
             }
         }
         Ok(())
@@ -299,7 +228,10 @@ impl Objects {
         let mut patch = Vec::new();
         self.diff(from, to)?
             .print(DiffFormat::Patch, |_, _, line| {
-                patch.extend(Some(line.origin() as u8).filter(|origin| b"+- ".contains(origin)));
+                // libgit2 hands over a line of the file without the sign in front of it.
+                if matches!(line.origin(), '+' | '-' | ' ') {
+                    patch.push(line.origin() as u8);
+                }
                 patch.extend_from_slice(line.content());
                 true
             })?;
@@ -326,10 +258,13 @@ impl Objects {
             &changes,
             &mut self.unsynced.borrow_mut(),
         )?;
-        updated.map_or_else(|| self.empty(), |id| Ok(tree_id(id)))
+        match updated {
+            Some(id) => Ok(tree_id(id)),
+            None => self.empty(),
+        }
     }
 
-    /// Everything in these trees, borrowed objects included.
+    /// A git pack of everything in these trees, borrowed objects included.
     pub fn pack<'a>(&self, trees: impl Iterator<Item = &'a TreeId>) -> Result<Vec<u8>> {
         let mut builder = self.reader.packbuilder()?;
         let mut pack = git2::Buf::new();
@@ -355,59 +290,8 @@ impl Objects {
 
     /// Fails if any object of the tree is missing.
     pub fn verify(&self, tree: &TreeId) -> Result<()> {
-        Ok(self
-            .tree(tree)?
-            .walk(TreeWalkMode::PreOrder, |_, _| git2::TreeWalkResult::Ok)?)
+        let tree = self.tree(tree)?;
+        tree.walk(TreeWalkMode::PreOrder, |_, _| git2::TreeWalkResult::Ok)?;
+        Ok(())
     }
-}
-
-/// Writes `old` with `changes` made, touching only the folders on their paths. `None` is a tree
-/// that came out empty.
-pub(super) fn rebuild(
-    writer: &Repository,
-    reader: &Repository,
-    old: Option<&Tree>,
-    changes: &[(&[u8], Option<Blob>)],
-    written: &mut Vec<Oid>,
-) -> Result<Option<Oid>> {
-    let mut builder = writer.treebuilder(old)?;
-    let mut below = BTreeMap::<&[u8], Vec<_>>::new();
-    let mut files = Vec::new();
-    for (path, blob) in changes {
-        match path.iter().position(|byte| *byte == b'/') {
-            Some(slash) => below
-                .entry(&path[..slash])
-                .or_default()
-                .push((&path[slash + 1..], *blob)),
-            None => files.push((*path, *blob)),
-        }
-    }
-    let is_folder = |builder: &git2::TreeBuilder, name: &[u8]| -> Result<Option<bool>> {
-        Ok(builder
-            .get(name)?
-            .map(|entry| entry.filemode() as u32 == FOLDER))
-    };
-    for (name, changes) in below {
-        let entry = old
-            .and_then(|old| old.get_name_bytes(name))
-            .filter(|entry| entry.filemode() as u32 == FOLDER);
-        let inner = entry
-            .map(|entry| reader.find_tree(entry.id()))
-            .transpose()?;
-        match rebuild(writer, reader, inner.as_ref(), &changes, written)? {
-            Some(id) => _ = builder.insert(name, id, FOLDER as i32)?,
-            None if is_folder(&builder, name)? == Some(true) => builder.remove(name)?,
-            None => {}
-        }
-    }
-    for (name, blob) in files {
-        match blob {
-            Some(blob) => _ = builder.insert(name, blob.id, blob.mode as i32)?,
-            None if is_folder(&builder, name)? == Some(false) => builder.remove(name)?,
-            None => {}
-        }
-    }
-    let id = (!builder.is_empty()).then(|| builder.write()).transpose()?;
-    written.extend(id);
-    Ok(id)
 }

@@ -1,14 +1,15 @@
 //! The user's checkout, and its repository if it has one.
 
-use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use git2::{Oid, Repository};
 
+use super::git::tree_id;
 use crate::domain::{Problem, TreeId};
 
+/// The user's checkout: the folder that a run starts from, and that its changes go back to.
 pub struct Origin {
     pub root: PathBuf,
     pub(super) repository: Option<Repository>,
@@ -61,35 +62,33 @@ impl Origin {
         self.repository.is_some()
     }
 
+    /// The id of the commit that is checked out.
     pub fn head(&self) -> Option<String> {
         Some(self.repository.as_ref()?.head().ok()?.target()?.to_string())
     }
 
     /// The git folder that all of the repository's worktrees share, and this checkout's own.
     pub fn git_folders(&self) -> Vec<PathBuf> {
-        let folders = self
-            .repository
-            .iter()
-            .flat_map(|repository| [repository.commondir(), repository.path()]);
-        let mut folders: Vec<PathBuf> = folders.flat_map(Path::canonicalize).collect();
+        let Some(repository) = &self.repository else {
+            return Vec::new();
+        };
+        let folders = [repository.commondir(), repository.path()];
+        let mut folders: Vec<PathBuf> = folders.into_iter().flat_map(Path::canonicalize).collect();
         folders.dedup();
         folders
     }
 
     /// Its object folder, and those that it borrows from.
     pub fn object_folders(&self) -> Vec<PathBuf> {
-        let Some(own) = self
-            .git_folders()
-            .first()
-            .map(|folder| folder.join("objects"))
-        else {
+        let git_folders = self.git_folders();
+        let Some(shared) = git_folders.first() else {
             return Vec::new();
         };
+        let own = shared.join("objects");
         let alternates = std::fs::read_to_string(own.join("info/alternates")).unwrap_or_default();
-        [own.clone()]
-            .into_iter()
-            .chain(alternates.lines().map(|line| own.join(line)))
-            .collect()
+        let mut folders = vec![own.clone()];
+        folders.extend(alternates.lines().map(|line| own.join(line)));
+        folders
     }
 
     pub(super) fn oid(&self, text: &str) -> Result<Oid> {
@@ -97,25 +96,24 @@ impl Origin {
     }
 
     pub(super) fn format(&self) -> git2::ObjectFormat {
-        self.repository
-            .as_ref()
-            .map_or(git2::ObjectFormat::Sha1, Repository::object_format)
+        match &self.repository {
+            Some(repository) => repository.object_format(),
+            None => git2::ObjectFormat::Sha1,
+        }
+    }
+
+    pub(super) fn find_commit(&self, id: &str) -> Option<git2::Commit<'_>> {
+        let repository = self.repository.as_ref()?;
+        repository.find_commit(self.oid(id).ok()?).ok()
     }
 
     pub fn has_commit(&self, commit: &str) -> bool {
-        self.repository
-            .as_ref()
-            .zip(self.oid(commit).ok())
-            .is_some_and(|(repository, id)| repository.find_commit(id).is_ok())
+        self.find_commit(commit).is_some()
     }
 
     pub fn tree_of(&self, commit: &str) -> Option<TreeId> {
-        let commit = self
-            .repository
-            .as_ref()?
-            .find_commit(self.oid(commit).ok()?)
-            .ok()?;
-        Some(super::objects::tree_id(commit.tree_id()))
+        let commit = self.find_commit(commit)?;
+        Some(tree_id(commit.tree_id()))
     }
 
     pub fn ignores(&self, path: &Path) -> bool {
@@ -137,79 +135,4 @@ impl Origin {
             .env_remove("GIT_INDEX_FILE");
         command
     }
-}
-
-pub(super) fn bytes_of(command: &mut Command) -> Result<Vec<u8>> {
-    let output = command.output().context("cannot run git")?;
-    let said = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-    ensure!(
-        output.status.success(),
-        "git failed: {} {}",
-        said(&output.stderr),
-        said(&output.stdout)
-    );
-    Ok(output.stdout)
-}
-
-pub(super) fn output_of(command: &mut Command) -> Result<String> {
-    Ok(String::from_utf8_lossy(&bytes_of(command)?)
-        .trim()
-        .to_owned())
-}
-
-/// For a command's standard input.
-pub(super) fn input(content: &[u8]) -> Result<std::fs::File> {
-    let mut file = tempfile::tempfile()?;
-    file.write_all(content)?;
-    file.rewind()?;
-    Ok(file)
-}
-
-/// Names under which built-in projects keep files that tools would otherwise act on.
-const STORED_NAMES: &[(&str, &str)] = &[
-    ("_gitignore", ".gitignore"),
-    ("_env", ".env"),
-    ("Cargo.toml.in", "Cargo.toml"),
-];
-
-/// Writes a project's files under their real names. Scripts become executable.
-pub fn unpack_files(
-    root: &Path,
-    files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>,
-) -> Result<()> {
-    std::fs::create_dir_all(root)?;
-    for (path, content) in files {
-        let real_name = STORED_NAMES
-            .iter()
-            .find(|(stored, _)| path.ends_with(stored));
-        let path = root.join(real_name.map_or(path.clone(), |(_, name)| path.with_file_name(name)));
-        std::fs::create_dir_all(path.parent().unwrap_or(root))?;
-        std::fs::write(&path, &content)?;
-        if content.starts_with(b"#!") {
-            std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-        }
-    }
-    Ok(())
-}
-
-/// Also commits the files that the project does not ignore.
-pub fn unpack_repository(
-    root: &Path,
-    files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>,
-) -> Result<()> {
-    unpack_files(root, files)?;
-    let repository = Repository::init_opts(
-        root,
-        git2::RepositoryInitOptions::new()
-            .external_template(false)
-            .initial_head("main")?,
-    )?;
-    let mut index = repository.index()?;
-    index.add_all(["*"], git2::IndexAddOption::DEFAULT, None)?;
-    index.write()?;
-    let tree = repository.find_tree(index.write_tree()?)?;
-    let author = git2::Signature::now("codeagent", "codeagent@localhost")?;
-    Ok(repository
-        .commit(Some("HEAD"), &author, &author, "Start", &tree, &[])
-        .map(drop)?)
 }

@@ -13,6 +13,7 @@ use crate::domain::{Place, RunId};
 pub(super) const REFLOG_MESSAGE: &str = "codeagent";
 /// No living process holds the lock of one ref for this long.
 const STALE_LOCK: Duration = Duration::from_secs(2);
+/// How often a write is tried while the ref is locked, with a `PAUSE` in between.
 const TRIES: u32 = 300;
 const PAUSE: Duration = Duration::from_millis(10);
 
@@ -27,7 +28,8 @@ impl Origin {
         repository.is_some_and(|repository| repository.find_reference(&pin_name(run)).is_ok())
     }
 
-    /// Checkpoints borrow the objects of the starting commit, so `git gc` must keep those.
+    /// Points a ref at the starting commit. Checkpoints borrow its objects, so `git gc` must keep
+    /// those.
     pub(super) fn pin(&self, run: &RunId, place: &Place) -> Result<()> {
         match &place.head {
             Some(head) if self.has_commit(head) => {
@@ -58,7 +60,8 @@ impl Origin {
             return Ok(());
         };
         let folder = repository.commondir();
-        // libgit2 would lock `packed-refs`. If we died then, the user's git would stop working.
+        // A ref that is a plain file is removed by hand. libgit2 would lock `packed-refs` for it,
+        // and if we died then, the user's git would stop working.
         let packed = fs::read(folder.join("packed-refs")).unwrap_or_default();
         let is_packed = packed
             .split(|byte| *byte == b'\n')
@@ -74,7 +77,8 @@ impl Origin {
     }
 }
 
-/// Other runs write refs at the same time, and an earlier owner of this one may have died at it.
+/// Repeats a write while the ref is locked. Other runs write refs at the same time, and a process
+/// that died while writing this one leaves its lock behind.
 fn patiently(
     repository: &Repository,
     name: &str,

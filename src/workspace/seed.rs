@@ -8,13 +8,14 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ignore::gitignore::GitignoreBuilder;
-use walkdir::WalkDir;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use walkdir::{DirEntry, WalkDir};
 
 use super::disk::in_parallel;
 use crate::ecosystem::{self, BuildFolder};
 use crate::text::read_text;
 
+/// A larger file is not searched for the project's path.
 const SCRIPT_BYTES_MAX: u64 = 1 << 20;
 /// Beyond this, a cold build is likely to be quicker than the copy.
 const BUILD_OUTPUT_BYTES_MAX: u64 = 8 << 30;
@@ -30,31 +31,42 @@ pub fn wanted<'a>(root: &Path, ignored: impl Iterator<Item = &'a PathBuf>) -> Ve
     for line in patterns.lines() {
         _ = builder.add_line(None, line.trim());
     }
-    let include = builder
-        .build()
-        .unwrap_or_else(|_| ignore::gitignore::Gitignore::empty());
+    let include = builder.build().unwrap_or_else(|_| Gitignore::empty());
     let included =
         |path: &Path| include.matched_path_or_any_parents(path, root.join(path).is_dir());
     let mut wanted = Vec::new();
     for path in ignored {
-        if included(path).is_ignore() || is_dependency(root, path) && !included(path).is_whitelist()
-        {
+        let rule = included(path);
+        // A line with `!` in front keeps a dependency out.
+        if rule.is_ignore() || (is_dependency(root, path) && !rule.is_whitelist()) {
             wanted.push(path.clone());
-        } else if patterns.lines().any(|line| {
-            Path::new(line.trim().trim_start_matches('/')).starts_with(path) || line.contains("**")
-        }) {
-            let files = WalkDir::new(root.join(path))
-                .into_iter()
-                .flatten()
-                .filter(|entry| !entry.file_type().is_dir());
-            let files =
-                files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()));
-            wanted.extend(files.filter(|file| included(file).is_ignore()));
+            continue;
+        }
+        if !patterns
+            .lines()
+            .any(|pattern| may_match_below(pattern, path))
+        {
+            continue;
+        }
+        for entry in WalkDir::new(root.join(path)).into_iter().flatten() {
+            if !entry.file_type().is_dir()
+                && let Ok(file) = entry.path().strip_prefix(root)
+                && included(file).is_ignore()
+            {
+                wanted.push(file.to_owned());
+            }
         }
     }
     wanted
 }
 
+fn may_match_below(pattern: &str, folder: &Path) -> bool {
+    let path = Path::new(pattern.trim().trim_start_matches('/'));
+    path.starts_with(folder) || pattern.contains("**")
+}
+
+/// Copies these paths from the project at `from` to its copy at `to`. Build output that would not
+/// work in another place stays behind.
 pub fn copy<'a>(
     from: &Path,
     to: &Path,
@@ -63,26 +75,14 @@ pub fn copy<'a>(
 ) -> Result<()> {
     for path in paths {
         let source = from.join(path);
-        let left_out = match ecosystem::build_folder(&source) {
+        let build = ecosystem::build_folder(&source);
+        let left_out: &[&str] = match build {
             Some(BuildFolder::Fixed) => continue,
-            Some(BuildFolder::Movable { without }) => Some(without),
-            None => None,
+            Some(BuildFolder::Movable { without }) => without,
+            None => &[],
         };
-        let is_target = left_out.is_some();
-        let entries = WalkDir::new(&source)
-            .into_iter()
-            .filter_entry(|entry| !ecosystem::is_named(entry.path(), left_out.unwrap_or_default()));
-        let (folders, files): (Vec<_>, Vec<_>) = entries
-            .flatten()
-            .partition(|entry| entry.file_type().is_dir() || entry.depth() == 0 && source.is_dir());
-        if is_target
-            && files
-                .iter()
-                .flat_map(|file| file.metadata())
-                .map(|m| m.len())
-                .sum::<u64>()
-                > BUILD_OUTPUT_BYTES_MAX
-        {
+        let (folders, files) = folders_and_files(&source, left_out);
+        if build.is_some() && size_of_files(&files) > BUILD_OUTPUT_BYTES_MAX {
             notes.push(format!(
                 "{} is over {} GB, so the first build starts cold.",
                 path.display(),
@@ -95,37 +95,50 @@ pub fn copy<'a>(
         for folder in &folders {
             fs::create_dir_all(moved(folder.path()))?;
         }
-        let copied = in_parallel(&files, |file| {
-            match copy_file(file.path(), &moved(file.path()), from, to) {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists
-                    ) =>
-                {
-                    Ok(())
-                }
-                other => other,
-            }
+        let results = in_parallel(&files, |file| {
+            copy_file(file.path(), &moved(file.path()), from, to)
         });
-        copied
-            .into_iter()
-            .collect::<io::Result<()>>()
-            .with_context(|| format!("cannot copy {}", source.display()))?;
+        for result in results {
+            if let Err(error) = &result
+                && matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists
+                )
+            {
+                continue;
+            }
+            result.with_context(|| format!("cannot copy {}", source.display()))?;
+        }
     }
     Ok(())
 }
 
-/// Paths into the project at `from` come to lead into `to`.
+/// All at or below `top`, apart from the names in `left_out`.
+fn folders_and_files(top: &Path, left_out: &[&str]) -> (Vec<DirEntry>, Vec<DirEntry>) {
+    let entries = WalkDir::new(top)
+        .into_iter()
+        .filter_entry(|entry| !ecosystem::is_named(entry.path(), left_out));
+    // `top` itself may be a link to a folder.
+    entries
+        .flatten()
+        .partition(|entry| entry.file_type().is_dir() || (entry.depth() == 0 && top.is_dir()))
+}
+
+fn size_of_files(files: &[DirEntry]) -> u64 {
+    let found = files.iter().flat_map(|file| file.metadata());
+    found.map(|metadata| metadata.len()).sum()
+}
+
+/// Copies one file or link. Paths in it that lead into the project at `from` come to lead into
+/// `to`.
 pub fn copy_file(source: &Path, target: &Path, from: &Path, to: &Path) -> io::Result<()> {
     let metadata = source.symlink_metadata()?;
     if metadata.is_symlink() {
         let link = source.read_link()?;
-        return symlink(
-            link.strip_prefix(from)
-                .map_or(link.clone(), |inner| to.join(inner)),
-            target,
-        );
+        return match link.strip_prefix(from) {
+            Ok(inner) => symlink(to.join(inner), target),
+            Err(_) => symlink(&link, target),
+        };
     }
     if !metadata.is_file() {
         return Ok(());
@@ -139,9 +152,8 @@ pub fn copy_file(source: &Path, target: &Path, from: &Path, to: &Path) -> io::Re
         is_script || ecosystem::is_named(source, ecosystem::every(|one| one.path_holders));
     if holds_paths
         && metadata.len() <= SCRIPT_BYTES_MAX
-        && let Some(text) = fs::read_to_string(source)
-            .ok()
-            .and_then(|text| relocate(&text, from, to))
+        && let Ok(text) = fs::read_to_string(source)
+        && let Some(text) = relocate(&text, from, to)
     {
         fs::remove_file(target)?;
         fs::write(target, text)?;
@@ -158,13 +170,17 @@ pub fn relocate(text: &str, from: &Path, to: &Path) -> Option<String> {
         |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c));
     let mut result = String::new();
     let mut done = 0;
-    for (at, _) in text
-        .match_indices(from)
-        .filter(|(at, _)| !continues_name(&text[at + from.len()..]))
-    {
+    for (at, _) in text.match_indices(from) {
+        let end = at + from.len();
+        if continues_name(&text[end..]) {
+            continue;
+        }
         result.push_str(&text[done..at]);
         result.push_str(to.to_str()?);
-        done = at + from.len();
+        done = end;
     }
-    (done > 0).then(|| result + &text[done..])
+    if done == 0 {
+        return None;
+    }
+    Some(result + &text[done..])
 }

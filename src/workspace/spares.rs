@@ -1,8 +1,9 @@
-//! In place, a command can destroy files that no checkpoint holds: ignored ones, large ones, the
-//! history of a nested repository. So they are copied first. A copy is kept only if its file changes.
+//! Spare copies of the files that no checkpoint holds: ignored ones, large ones, the history of a
+//! nested repository. In place, a command could destroy those, so they are copied first. A copy is
+//! kept for good only if its file changes.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -10,105 +11,52 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
 
-use super::disk::{in_parallel, remove_tree, size_of_tree, times_of};
-use super::objects::{Blob, Objects};
-use super::scanner::{Stat, mode_of};
-use super::seed;
-use crate::domain::{Digest, Displaced, Displacement, Owner, Scope, Times, Version};
-use crate::ecosystem;
+use super::blob::Blob;
+use super::disk::{folder_metadata, in_parallel, remove_tree, size_of_tree, times_of};
+use super::listing::UnheldListing;
+use super::stat::Stat;
+use super::{Objects, seed};
+use crate::domain::{Digest, Displaced, Displacement, Millis, Owner, Scope, Times, Version};
 use crate::machine::Ledger;
 
+/// The room for all spare copies together.
 pub const SPARE_BYTES_MAX: u64 = 512 << 20;
-pub const SPARE_FILES_MAX: usize = 20_000;
-/// Of all that one run keeps.
+/// The room for spare copies shrinks as the copies that a run keeps for good come near this.
 const KEPT_BYTES_MAX: u64 = 2 << 30;
-/// However much is kept already, such as of a large file that each build rewrites.
+/// The room that is left however much is kept already, such as of a large file that each build
+/// rewrites.
 const SPARE_BYTES_MIN: u64 = 16 << 20;
 const INVENTORY: &str = "inventory";
 /// Long enough for a file's stats to tell the next write from the last.
 const SETTLING: Duration = Duration::from_millis(13);
 
+/// The copies in `folder` of files below `root`.
 pub struct Spares {
     root: PathBuf,
     folder: PathBuf,
     inventory: Inventory,
 }
 
+/// The unheld files and folders as of the last refresh. It is saved beside the copies.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Inventory {
-    files: HashMap<PathBuf, Entry>,
-    /// The user's, each with its whole mode.
+    files: HashMap<PathBuf, InventoryFile>,
+    /// The user's folders, each with its whole mode.
     folders: BTreeMap<PathBuf, u32>,
     /// Folders that were not entered, each with its inode: installed packages, marked build output,
     /// and those with too many files.
     unlisted: BTreeMap<PathBuf, u64>,
 }
 
+/// One unheld file as of the last refresh.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Entry {
+struct InventoryFile {
     stat: Stat,
     inode: u64,
     size: u64,
     owner: Owner,
     is_copied: bool,
-}
-
-/// The files outside the checkpoints, and which of them get a copy.
-#[derive(Default)]
-pub struct Listing {
-    pub(super) files: Vec<(PathBuf, Metadata)>,
-    folders: Vec<(PathBuf, Metadata)>,
-    pub unlisted: BTreeSet<PathBuf>,
-    /// Those that get a copy and have none yet.
-    to_copy: BTreeSet<PathBuf>,
-    /// How many are as the inventory has them.
-    unchanged: usize,
-    /// The user's, and too large for a copy.
-    pub exposed: Vec<PathBuf>,
-    /// Those of `unlisted` that no tool makes again.
-    pub crowded: Vec<PathBuf>,
-}
-
-impl Listing {
-    pub(super) fn add(&mut self, root: &Path, top: &Path) {
-        let mut found = Vec::new();
-        let mut entries = WalkDir::new(root.join(top))
-            .follow_root_links(false)
-            .into_iter();
-        while let Some(entry) = entries.next() {
-            let Ok(entry) = entry else { continue };
-            let Ok(path) = entry.path().strip_prefix(root) else {
-                continue;
-            };
-            let is_folder = entry.file_type().is_dir();
-            let is_rebuilt = is_folder && ecosystem::is_rebuilt(entry.path());
-            if is_rebuilt {
-                self.unlisted.insert(path.to_owned());
-            }
-            if is_rebuilt || ecosystem::is_cache(path) || path.to_str().is_none() {
-                if is_folder {
-                    entries.skip_current_dir();
-                }
-            } else {
-                found.push(path.to_owned());
-            }
-            if self.files.len() + found.len() > SPARE_FILES_MAX {
-                self.unlisted.insert(top.to_owned());
-                self.crowded.push(top.to_owned());
-                return;
-            }
-        }
-        let stats = in_parallel(&found, |path| root.join(path).symlink_metadata());
-        for (path, metadata) in found.into_iter().zip(stats) {
-            match metadata {
-                Ok(metadata) if metadata.is_dir() => self.folders.push((path, metadata)),
-                Ok(metadata) if mode_of(&metadata).is_some() => self.files.push((path, metadata)),
-                _ => {}
-            }
-        }
-    }
 }
 
 impl Spares {
@@ -133,9 +81,9 @@ impl Spares {
             .join(Digest::of(path.as_os_str().as_encoded_bytes()).as_str())
     }
 
-    /// The smallest files get a copy first.
-    pub fn list(&self, objects: &Objects, tops: &[PathBuf], ledger: &Ledger) -> Listing {
-        let mut listing = Listing::default();
+    /// Lists the files at or below `tops`, and picks those that get a copy, the smallest first.
+    pub fn list(&self, objects: &Objects, tops: &[PathBuf], ledger: &Ledger) -> UnheldListing {
+        let mut listing = UnheldListing::default();
         let mut tops = tops.to_vec();
         // Where there are too many files, dependencies are the ones to go without.
         tops.sort_by_cached_key(|top| seed::is_dependency(&self.root, top));
@@ -161,7 +109,9 @@ impl Spares {
             }
             if has_copy || metadata.len() <= room {
                 room = room.saturating_sub(metadata.len());
-                listing.to_copy.extend((!has_copy).then(|| path.clone()));
+                if !has_copy {
+                    listing.to_copy.insert(path.clone());
+                }
             } else {
                 listing.exposed.push(path.clone());
             }
@@ -169,42 +119,30 @@ impl Spares {
         listing
     }
 
-    fn known(&self, path: &Path, now: &Metadata) -> Option<&Entry> {
-        self.inventory
-            .files
-            .get(path)
-            .filter(|entry| entry.stat == Stat::of(now))
+    /// The inventory's record of the file, unless the file has changed since.
+    fn known(&self, path: &Path, now: &Metadata) -> Option<&InventoryFile> {
+        let entry = self.inventory.files.get(path)?;
+        if entry.stat == Stat::of(now) {
+            Some(entry)
+        } else {
+            None
+        }
     }
 
     /// Brings the copies within `scope` up to date.
-    pub fn refresh(&mut self, listing: &Listing, scope: &Scope, ledger: &Ledger) -> Result<()> {
+    pub fn refresh(
+        &mut self,
+        listing: &UnheldListing,
+        scope: &Scope,
+        ledger: &Ledger,
+    ) -> Result<()> {
         if let Scope::Paths(paths) = scope
             && listing.files.is_empty()
             && !paths.iter().any(|path| self.lists(path))
         {
             return Ok(());
         }
-        let mut inventory = Inventory::default();
-        if *scope != Scope::Everything {
-            inventory = self.inventory.clone();
-            inventory.files.retain(|path, _| !scope.covers(path));
-            inventory.folders.retain(|path, _| !scope.covers(path));
-            inventory.unlisted.retain(|path, _| !scope.covers(path));
-        }
-        for path in listing
-            .unlisted
-            .iter()
-            .filter(|path| path.to_str().is_some())
-        {
-            if let Ok(found) = self.root.join(path).symlink_metadata() {
-                inventory.unlisted.insert(path.clone(), found.ino());
-            }
-        }
-        for (path, metadata) in &listing.folders {
-            if ledger.whose(path, times_of(metadata)) == Owner::User {
-                inventory.folders.insert(path.clone(), metadata.mode());
-            }
-        }
+        let mut inventory = self.inventory_with_folders(listing, scope, ledger);
         let known = &self.inventory;
         let has_same_files = listing.to_copy.is_empty()
             && listing.unchanged == listing.files.len()
@@ -218,16 +156,16 @@ impl Spares {
         let now = SystemTime::now();
         let mut is_settled = true;
         for (path, metadata) in &listing.files {
-            let mut entry = self
-                .known(path, metadata)
-                .cloned()
-                .unwrap_or_else(|| Entry {
+            let mut entry = match self.known(path, metadata) {
+                Some(entry) => entry.clone(),
+                None => InventoryFile {
                     stat: Stat::of(metadata),
                     inode: metadata.ino(),
                     size: metadata.len(),
                     owner: ledger.whose(path, times_of(metadata)),
                     is_copied: false,
-                });
+                },
+            };
             if listing.to_copy.contains(path) {
                 entry.is_copied = self.copy(path, metadata).with_context(|| {
                     format!(
@@ -242,28 +180,55 @@ impl Spares {
         if inventory == self.inventory {
             return Ok(());
         }
+        self.replace_inventory(inventory)?;
+        if !is_settled {
+            std::thread::sleep(SETTLING.saturating_sub(now.elapsed().unwrap_or_default()));
+        }
+        Ok(())
+    }
+
+    /// The start of the next inventory: what lies outside `scope`, and the listing's folders.
+    fn inventory_with_folders(
+        &self,
+        listing: &UnheldListing,
+        scope: &Scope,
+        ledger: &Ledger,
+    ) -> Inventory {
+        let mut inventory = Inventory::default();
+        if *scope != Scope::Everything {
+            inventory = self.inventory.clone();
+            inventory.files.retain(|path, _| !scope.covers(path));
+            inventory.folders.retain(|path, _| !scope.covers(path));
+            inventory.unlisted.retain(|path, _| !scope.covers(path));
+        }
+        for path in &listing.unlisted {
+            if path.to_str().is_some()
+                && let Ok(found) = self.root.join(path).symlink_metadata()
+            {
+                inventory.unlisted.insert(path.clone(), found.ino());
+            }
+        }
+        for (path, metadata) in &listing.folders {
+            if ledger.whose(path, times_of(metadata)) == Owner::User {
+                inventory.folders.insert(path.clone(), metadata.mode());
+            }
+        }
+        inventory
+    }
+
+    /// Saves the inventory, and removes the copies that it no longer has.
+    fn replace_inventory(&mut self, inventory: Inventory) -> Result<()> {
         fs::create_dir_all(&self.folder)?;
         let staged = self.folder.join("inventory.new");
         fs::write(&staged, serde_json::to_vec(&inventory)?)?;
         fs::rename(staged, self.folder.join(INVENTORY))?;
-        for (path, _) in self
-            .inventory
-            .files
-            .iter()
-            .filter(|(_, entry)| entry.is_copied)
-        {
-            if !inventory
-                .files
-                .get(path)
-                .is_some_and(|entry| entry.is_copied)
-            {
+        for (path, old) in &self.inventory.files {
+            let keeps_copy = inventory.files.get(path).is_some_and(|new| new.is_copied);
+            if old.is_copied && !keeps_copy {
                 _ = fs::remove_file(self.copy_of(path));
             }
         }
         self.inventory = inventory;
-        if !is_settled {
-            std::thread::sleep(SETTLING.saturating_sub(now.elapsed().unwrap_or_default()));
-        }
         Ok(())
     }
 
@@ -318,7 +283,7 @@ impl Spares {
                 }
                 saved = objects.keep_file(&self.copy_of(path))?;
             }
-            let changed = now.map_or(0, |now| times_of(&now).changed);
+            let changed = change_time(now.as_ref());
             let file = Displaced {
                 path: path.clone(),
                 saved,
@@ -334,23 +299,17 @@ impl Spares {
         Ok(displaced)
     }
 
-    /// A repository with packed references is none without its empty `refs` folder.
+    /// The user's folders that are gone, or have another mode. Even an empty one matters: git does
+    /// not accept a repository without its `refs` folder.
     fn displaced_folders(&self, objects: &Objects, scope: &Scope) -> Result<Vec<Displacement>> {
         let id = objects.hash(b"")?;
         let version = |mode| Version::from(Blob { id, mode });
         let mut displaced = Vec::new();
-        for (path, mode) in self
-            .inventory
-            .folders
-            .iter()
-            .filter(|(path, _)| scope.covers(path))
-        {
-            let now = self
-                .root
-                .join(path)
-                .symlink_metadata()
-                .ok()
-                .filter(Metadata::is_dir);
+        for (path, mode) in &self.inventory.folders {
+            if !scope.covers(path) {
+                continue;
+            }
+            let now = folder_metadata(&self.root.join(path));
             let left = now.as_ref().map(MetadataExt::mode);
             if left != Some(*mode) {
                 displaced.push(Displacement {
@@ -359,7 +318,7 @@ impl Spares {
                         saved: Some(version(*mode)),
                         left: left.map(version),
                     },
-                    changed: now.map_or(0, |now| times_of(&now).changed),
+                    changed: change_time(now.as_ref()),
                     owner: Owner::User,
                 });
             }
@@ -367,6 +326,7 @@ impl Spares {
         Ok(displaced)
     }
 
+    /// Whether the inventory has this file.
     pub(super) fn lists(&self, path: &Path) -> bool {
         self.inventory.files.contains_key(path)
     }
@@ -382,14 +342,16 @@ impl Spares {
         originals
     }
 
-    /// Tells whether a file that is new to the checkpoints was there before, and since when.
-    pub fn pasts(&self) -> impl Fn(&Path, &Metadata) -> Option<Times> {
+    /// Returns a function that tells whether a file that is new to the checkpoints was there
+    /// before, and since when. A file of the user's gets the default times, which are before any
+    /// run.
+    pub fn earlier_times(&self) -> impl Fn(&Path, &Metadata) -> Option<Times> {
         let Inventory {
             files,
             folders,
             unlisted,
         } = &self.inventory;
-        let inodes: LazyCell<HashMap<u64, &Entry>, _> = LazyCell::new(|| {
+        let inodes: LazyCell<HashMap<u64, &InventoryFile>, _> = LazyCell::new(|| {
             let users = files.values().filter(|entry| entry.owner == Owner::User);
             users.map(|entry| (entry.inode, entry)).collect()
         });
@@ -402,22 +364,32 @@ impl Spares {
             let was_elsewhere = inodes
                 .get(&metadata.ino())
                 .is_some_and(|entry| times.born <= entry.stat.changed_ms());
-            if was_here || was_elsewhere || metadata.is_dir() && folders.contains_key(path) {
+            if was_here || was_elsewhere || (metadata.is_dir() && folders.contains_key(path)) {
                 return Some(Times::default());
             }
             let was_unlisted = |above: &Path| {
-                let inode = self
-                    .root
-                    .join(above)
-                    .symlink_metadata()
-                    .map_or(0, |found| found.ino());
+                let inode = match self.root.join(above).symlink_metadata() {
+                    Ok(found) => found.ino(),
+                    Err(_) => 0,
+                };
                 unlisted.contains_key(above) || unlisted.values().any(|known| *known == inode)
             };
-            (!unlisted.is_empty() && path.ancestors().any(was_unlisted)).then_some(times)
+            if !unlisted.is_empty() && path.ancestors().any(was_unlisted) {
+                return Some(times);
+            }
+            None
         }
     }
 
     pub fn remove(store: &Path) -> std::io::Result<()> {
         remove_tree(&Self::folder(store))
+    }
+}
+
+/// 0 for a file that is gone.
+fn change_time(metadata: Option<&Metadata>) -> Millis {
+    match metadata {
+        Some(metadata) => times_of(metadata).changed,
+        None => 0,
     }
 }

@@ -1,26 +1,31 @@
 //! What lies beside the tree in a workspace, sorted by whether a check may rest on it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::disk::times_of;
+use walkdir::DirEntry;
+
+use super::disk::{changed_at, entries_of, times_of};
+use super::unheld::entries_below;
 use super::{Workspace, seed};
 use crate::domain::{Digest, Install, Millis, Owner, Version};
 use crate::ecosystem::{self, BuildFolder};
 use crate::machine::Ledger;
 
+/// The files of a workspace that no checkpoint holds. Paths are relative to `source`.
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
     /// The folder that holds `own`.
     pub source: PathBuf,
     /// The project's own ignored paths, which every copy of it gets.
     pub own: Vec<PathBuf>,
-    /// The files in those that the run has written or removed by hand.
+    /// The files within `own` that the run has written or removed by hand, not by an install.
     pub patched: Vec<PathBuf>,
-    /// The checkout, if the run has left its files alone.
+    /// The checkout, which has the user's versions of the patched files. `None` in place.
     pub originals: Option<PathBuf>,
-    /// In place: the user's versions of those, where we have kept them.
+    /// In place: the user's versions of the patched files, where we have kept them.
     pub saved: BTreeMap<PathBuf, Version>,
     /// What the run or a check has made, and no diff holds.
     pub leftovers: Vec<PathBuf>,
@@ -28,6 +33,7 @@ pub struct Surroundings {
     pub configured: Vec<PathBuf>,
     /// How often the run has installed packages.
     pub installs: usize,
+    /// The workspace's git folder, if it has one.
     pub git_folder: Option<PathBuf>,
 }
 
@@ -40,7 +46,8 @@ impl Surroundings {
         storable.take(SHOWN_MAX).cloned().collect()
     }
 
-    /// It changes when the user installs or removes a package, as far as one look at each shows.
+    /// Changes when the user installs or removes a package, as far as the dates of the `own` paths
+    /// show.
     pub fn fingerprint(&self) -> Digest {
         let root = self.originals.as_ref().unwrap_or(&self.source);
         let mut listing = String::new();
@@ -56,13 +63,19 @@ impl Surroundings {
 }
 
 impl Workspace {
-    /// Without a look at each file, and so without what the run has done to them.
+    /// Sorts the topmost unheld paths. This is quicker than `surroundings`, as it leaves `patched`
+    /// empty.
     pub fn own_surroundings(&self, ledger: &Ledger, installs: &[Install]) -> Surroundings {
         let place = &self.site.place;
         let repository = git2::Repository::open(&place.workdir).ok();
+        let originals = if place.in_place() {
+            None
+        } else {
+            Some(place.origin.clone())
+        };
         let mut found = Surroundings {
             source: place.workdir.clone(),
-            originals: (!place.in_place()).then(|| place.origin.clone()),
+            originals,
             installs: installs.len(),
             git_folder: repository.map(|repository| repository.path().to_owned()),
             ..Surroundings::default()
@@ -80,29 +93,16 @@ impl Workspace {
             if ecosystem::is_cache(path) {
                 continue;
             }
-            // In place, the user's own files are there when the change is used, too.
-            let is_users = || {
-                let mut files = self.files_below(path);
-                place.in_place() && files.all(|file| self.owner_of(&file, ledger) == Owner::User)
-            };
-            // A compiled extension, say, that no install has brought.
-            let is_made_by_hand = || {
-                let is_managed = build.is_some()
-                    || ecosystem::is_lock(path)
-                    || ecosystem::is_installed(&place.workdir.join(path));
-                let mut files = self.files_below(path);
-                !is_managed && files.any(|file| is_by_hand(changed(&file), ledger, installs))
-            };
             if build == Some(BuildFolder::Fixed) {
                 let mut files = self.files_below(path);
-                if files.any(|file| ledger.was_the_run_at(changed(&file))) {
+                if files.any(|file| ledger.was_the_run_at(changed_at(file.path()))) {
                     found.leftovers.push(path.clone());
                 } else {
                     found.configured.push(path.clone());
                 }
             } else if self.ignored_at_start.contains(path)
-                || seed::is_dependency(&place.workdir, path) && !is_made_by_hand()
-                || is_users()
+                || self.is_managed_dependency(path, build, ledger, installs)
+                || self.is_users_in_place(path, ledger)
             {
                 found.own.push(path.clone());
             } else {
@@ -112,7 +112,35 @@ impl Workspace {
         found
     }
 
-    /// `saved` holds the user's versions of the ignored files that a run in place has overwritten.
+    /// Whether this is a dependency that the user can have too. A compiled extension that the run
+    /// made by hand, and that no install has brought, is not.
+    fn is_managed_dependency(
+        &self,
+        path: &Path,
+        build: Option<BuildFolder>,
+        ledger: &Ledger,
+        installs: &[Install],
+    ) -> bool {
+        let root = &self.site.place.workdir;
+        if !seed::is_dependency(root, path) {
+            return false;
+        }
+        if build.is_some() || ecosystem::is_lock(path) || ecosystem::is_installed(&root.join(path))
+        {
+            return true;
+        }
+        let mut files = self.files_below(path);
+        !files.any(|file| is_by_hand(changed_at(file.path()), ledger, installs))
+    }
+
+    /// In place, the user's own files will still be there when the change is used.
+    fn is_users_in_place(&self, path: &Path, ledger: &Ledger) -> bool {
+        let mut files = self.files_below(path);
+        self.site.place.in_place() && files.all(|file| self.owner_of(&file, ledger) == Owner::User)
+    }
+
+    /// Also looks at each file of the `own` paths, to find those that the run has patched. `saved`
+    /// holds the user's versions of the ignored files that a run in place has overwritten.
     pub fn surroundings(
         &self,
         ledger: &Ledger,
@@ -121,69 +149,91 @@ impl Workspace {
     ) -> Surroundings {
         let mut found = self.own_surroundings(ledger, installs);
         found.saved = saved;
-        let root = &self.site.place.workdir;
         for top in &found.own {
-            let is_installed = ecosystem::is_installed(&root.join(top));
-            // Builds rewrite these whenever the sources change.
-            let is_built = seed::is_dependency(root, top)
-                && !is_installed
-                && ecosystem::of_source(top).is_none();
-            if is_built {
-                continue;
-            }
-            // An environment is made by a command of its own, before the first install.
-            let is_new = !self.ignored_at_start.contains(top);
-            let born = root
-                .join(top)
-                .symlink_metadata()
-                .map_or(0, |found| times_of(&found).born);
-            let filling = installs
-                .iter()
-                .find(|install| install.ended.is_none_or(|ended| ended >= born));
-            let since = match filling {
-                Some(install) if is_new => install.began,
-                _ => 0,
-            };
-            let walk = walkdir::WalkDir::new(root.join(top))
-                .follow_root_links(false)
-                .into_iter();
-            for file in walk
-                .filter_entry(|entry| !ecosystem::is_cache(entry.path()))
-                .flatten()
-            {
-                let at = changed(&file);
-                if at < since
-                    || !is_by_hand(at, ledger, installs)
-                    || ecosystem::is_scaffolding(&root.join(top), file.path())
-                {
-                    continue;
-                }
-                let path = self.relative(file.path());
-                if file.file_type().is_dir() {
-                    if let Some(originals) = &found.originals
-                        && installs.is_empty()
-                    {
-                        found.patched.extend(
-                            missing(&originals.join(path), file.path()).map(|name| path.join(name)),
-                        );
-                    }
-                } else if !found
-                    .originals
-                    .as_ref()
-                    .is_some_and(|originals| is_original(originals, root, path))
-                {
-                    // In place, a file of the user's of which we have no copy is better than none.
-                    let is_irreplaceable = found.originals.is_none()
-                        && !is_installed
-                        && !found.saved.contains_key(path)
-                        && self.owner_of(&file, ledger) == Owner::User;
-                    if !is_irreplaceable {
-                        found.patched.push(path.to_owned());
-                    }
-                }
-            }
+            let patched = self.patched_below(top, &found, ledger, installs);
+            found.patched.extend(patched);
         }
         found
+    }
+
+    /// The files at or below `top` that the run has written or removed by hand.
+    fn patched_below(
+        &self,
+        top: &Path,
+        found: &Surroundings,
+        ledger: &Ledger,
+        installs: &[Install],
+    ) -> Vec<PathBuf> {
+        let root = &self.site.place.workdir;
+        let is_installed = ecosystem::is_installed(&root.join(top));
+        // Builds rewrite these whenever the sources change.
+        let is_built =
+            seed::is_dependency(root, top) && !is_installed && ecosystem::of_source(top).is_none();
+        if is_built {
+            return Vec::new();
+        }
+        let mut patched = Vec::new();
+        for file in self.changed_by_hand(top, ledger, installs) {
+            let path = self.relative(file.path());
+            if file.file_type().is_dir() {
+                if let Some(originals) = &found.originals
+                    && installs.is_empty()
+                {
+                    for name in missing_names(&originals.join(path), file.path()) {
+                        patched.push(path.join(name));
+                    }
+                }
+                continue;
+            }
+            let is_patched = match &found.originals {
+                Some(originals) => !is_original(originals, root, path),
+                // In place, we may have no copy of a file of the user's. Then the changed file
+                // is better than none.
+                None => {
+                    is_installed
+                        || found.saved.contains_key(path)
+                        || self.owner_of(&file, ledger) != Owner::User
+                }
+            };
+            if is_patched {
+                patched.push(path.to_owned());
+            }
+        }
+        patched
+    }
+
+    /// The files and folders at or below `top` that the run changed, other than by an install.
+    fn changed_by_hand(&self, top: &Path, ledger: &Ledger, installs: &[Install]) -> Vec<DirEntry> {
+        let absolute = self.site.place.workdir.join(top);
+        let since = self.first_filled_at(top, installs);
+        let mut changed = Vec::new();
+        for entry in entries_below(&absolute) {
+            let at = changed_at(entry.path());
+            if at >= since
+                && is_by_hand(at, ledger, installs)
+                && !ecosystem::is_scaffolding(&absolute, entry.path())
+            {
+                changed.push(entry);
+            }
+        }
+        changed
+    }
+
+    /// When the first install into a folder that the run has made began, or else 0. What happened
+    /// before is no patch: a command of its own makes an environment, ahead of the first install.
+    fn first_filled_at(&self, top: &Path, installs: &[Install]) -> Millis {
+        let is_new = !self.ignored_at_start.iter().any(|path| path == top);
+        let born = match self.site.place.workdir.join(top).symlink_metadata() {
+            Ok(found) => times_of(&found).born,
+            Err(_) => 0,
+        };
+        let first = installs
+            .iter()
+            .find(|install| install.ended.is_none_or(|ended| ended >= born));
+        match first {
+            Some(install) if is_new => install.began,
+            _ => 0,
+        }
     }
 
     /// Whether the run has written to this file, since a check made it.
@@ -193,35 +243,34 @@ impl Workspace {
     }
 }
 
+/// Whether the run was at work at this time, on something other than an install.
 fn is_by_hand(time: Millis, ledger: &Ledger, installs: &[Install]) -> bool {
     ledger.was_the_run_at(time) && !installs.iter().any(|install| install.was_at_work(time))
 }
 
 /// The names in the `original` folder that its `copy` lacks.
-fn missing(original: &Path, copy: &Path) -> impl Iterator<Item = std::ffi::OsString> {
-    let names = original
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.file_name());
-    names.filter(|name| {
-        copy.join(name).symlink_metadata().is_err() && !ecosystem::is_cache(name.as_ref())
-    })
-}
-
-fn changed(file: &walkdir::DirEntry) -> Millis {
-    let found = file.path().symlink_metadata();
-    found.map_or(0, |found| times_of(&found).changed)
+fn missing_names(original: &Path, copy: &Path) -> Vec<OsString> {
+    let mut missing = Vec::new();
+    for entry in entries_of(original) {
+        let name = entry.file_name();
+        if copy.join(&name).symlink_metadata().is_err() && !ecosystem::is_cache(Path::new(&name)) {
+            missing.push(name);
+        }
+    }
+    missing
 }
 
 /// Whether the worktree's file is as the copy from the checkout left it.
 fn is_original(originals: &Path, root: &Path, path: &Path) -> bool {
     let read = |file: PathBuf| match file.read_link() {
         Ok(target) => Some(target.into_os_string().into_encoded_bytes()),
-        Err(_) => file.is_file().then(|| fs::read(file).ok()).flatten(),
+        Err(_) if file.is_file() => fs::read(&file).ok(),
+        Err(_) => None,
     };
-    let (Some(theirs), Some(ours)) = (read(originals.join(path)), read(root.join(path))) else {
+    let Some(theirs) = read(originals.join(path)) else {
+        return false;
+    };
+    let Some(ours) = read(root.join(path)) else {
         return false;
     };
     let moved = || seed::relocate(std::str::from_utf8(&theirs).ok()?, originals, root);

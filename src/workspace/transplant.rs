@@ -1,19 +1,24 @@
 //! Takes a folder from one tree to another. It is safe to repeat after a crash.
+//!
+//! The new files are first written to a staging folder, and only then renamed into place.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::disk::{STAGED_ENDING, remove_tree};
-use super::objects::{Objects, path_of};
-use super::scanner::{Stat, mode_of};
+use super::Objects;
+use super::blob::mode_of;
+use super::disk::{STAGED_ENDING, file_metadata, permissions_of, remove_tree};
+use super::git::path_of;
+use super::stat::Stat;
 use crate::domain::*;
 use crate::ecosystem;
 
+/// Whether the moved files have to survive a power cut.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
     Synced,
@@ -21,21 +26,24 @@ pub enum Durability {
     Scratch,
 }
 
+/// Where a file's new content comes from.
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+enum ContentSource {
     Tree,
     /// A kept copy, whose version has the file's whole mode.
     Kept,
 }
 
-struct Step {
+/// A change to one file that has yet to be made.
+struct FileStep {
     change: Change,
-    source: Source,
+    source: ContentSource,
     /// As the file was when its content was compared.
     stat: Option<Stat>,
 }
 
-/// An error before the first file has changed is [`Untouched`].
+/// Makes the move `files` in the folder `root`. An error before the first file has changed is
+/// [`Untouched`].
 pub fn transplant(
     objects: &Objects,
     root: &Path,
@@ -54,20 +62,21 @@ pub fn transplant(
     moved
 }
 
-/// Whatever can fail for want of space or because of a conflict.
+/// Writes the new files to `staging`, each named by the index of its step. Whatever can fail for
+/// want of space or because of a conflict fails here.
 fn prepare(
     objects: &Objects,
     root: &Path,
     staging: &Path,
     files: &FileMove,
     durability: Durability,
-) -> Result<Vec<Step>> {
+) -> Result<Vec<FileStep>> {
     let held = objects.changes(&files.from, &files.to)?;
-    let held = held.into_iter().map(|change| (change, Source::Tree));
+    let held = held.into_iter().map(|change| (change, ContentSource::Tree));
     let kept = files
         .unheld
         .iter()
-        .map(|change| (change.clone(), Source::Kept));
+        .map(|change| (change.clone(), ContentSource::Kept));
     let steps = outstanding(objects, root, held.chain(kept).collect())?;
     remove_tree(staging)?;
     if steps.is_empty() {
@@ -88,31 +97,14 @@ fn prepare(
         };
         let staged = staging.join(index.to_string());
         let wanted = match (step.source, bits.get(path)) {
-            (Source::Kept, _) => Some(version.mode & 0o7777),
-            (Source::Tree, Some(Some(Bits::File(bits)))) => Some(*bits),
-            (Source::Tree, _) => None,
+            (ContentSource::Kept, _) => Some(version.mode & 0o7777),
+            (ContentSource::Tree, Some(Some(Bits::File(bits)))) => Some(*bits),
+            (ContentSource::Tree, _) => None,
         };
         let file = stage(objects, step, version, &staged)
             .with_context(|| format!("cannot write {}", path.display()))?;
         let Some(file) = file else { continue };
-        let existing = root
-            .join(path)
-            .symlink_metadata()
-            .ok()
-            .filter(fs::Metadata::is_file);
-        if let Some(existing) = &existing {
-            // Only root may give a file away.
-            use std::os::unix::fs::MetadataExt;
-            _ = std::os::unix::fs::fchown(&file, Some(existing.uid()), Some(existing.gid()));
-        }
-        let now = existing
-            .map_or_else(|| file.metadata(), Ok)?
-            .permissions()
-            .mode()
-            & 0o7777;
-        file.set_permissions(fs::Permissions::from_mode(
-            wanted.unwrap_or(with_git_mode(now, version.mode)),
-        ))?;
+        set_owner_and_permissions(&file, &root.join(path), wanted, version.mode)?;
         if durability == Durability::Synced {
             file.sync_data()?;
         }
@@ -120,12 +112,36 @@ fn prepare(
     Ok(steps)
 }
 
+/// Gives a staged file the owner of the file that it `replaces`. Unless others are `wanted`, it
+/// gets the permissions of that file too.
+fn set_owner_and_permissions(
+    file: &File,
+    replaces: &Path,
+    wanted: Option<u32>,
+    git_mode: u32,
+) -> Result<()> {
+    let present = match file_metadata(replaces) {
+        Some(existing) => {
+            // Only root may give a file away.
+            _ = fchown(file, Some(existing.uid()), Some(existing.gid()));
+            permissions_of(&existing)
+        }
+        None => permissions_of(&file.metadata()?),
+    };
+    let permissions = wanted.unwrap_or(with_git_mode(present, git_mode));
+    file.set_permissions(fs::Permissions::from_mode(permissions))?;
+    Ok(())
+}
+
 /// Git knows only the executable bit; the file keeps its other permissions.
 fn with_git_mode(bits: u32, mode: u32) -> u32 {
-    match (bits & 0o100 != 0, mode == EXECUTABLE) {
-        (false, true) => Modes::with_execute(bits),
-        (true, false) => bits & !0o111,
-        _ => bits,
+    let is_executable = bits & 0o100 != 0;
+    if is_executable == (mode == EXECUTABLE) {
+        bits
+    } else if is_executable {
+        bits & !0o111
+    } else {
+        Modes::with_execute(bits)
     }
 }
 
@@ -133,22 +149,15 @@ fn with_git_mode(bits: u32, mode: u32) -> u32 {
 fn outstanding(
     objects: &Objects,
     root: &Path,
-    changes: Vec<(Change, Source)>,
-) -> Result<Vec<Step>> {
+    changes: Vec<(Change, ContentSource)>,
+) -> Result<Vec<FileStep>> {
     let leaving = changes.iter().filter(|(change, _)| change.new.is_none());
     let leaving: HashSet<PathBuf> = leaving.map(|(change, _)| change.path.clone()).collect();
     let mut steps = Vec::new();
     let mut conflicts = Vec::new();
     for (change, source) in changes {
-        // An imported tree can name any path. Only a nested repository's own files may be git's.
-        let is_plain = |(depth, part): (usize, Component)| match part {
-            Component::Normal(name) => {
-                !name.eq_ignore_ascii_case(".git") || source == Source::Kept && depth > 0
-            }
-            _ => false,
-        };
         ensure!(
-            change.path.components().enumerate().all(is_plain),
+            may_write(&change.path, source),
             "refusing the path {}",
             change.path.display()
         );
@@ -164,7 +173,7 @@ fn outstanding(
             && let Some(mode) = mode_of(metadata)
         {
             found = objects.identify(&path)?;
-            if let (Some(found), Source::Tree) = (&mut found, source) {
+            if let (Some(found), ContentSource::Tree) = (&mut found, source) {
                 found.mode = mode;
             }
         }
@@ -180,11 +189,11 @@ fn outstanding(
         if found != change.old || is_blocked {
             conflicts.push(change.path);
         } else {
-            let stat = metadata
-                .filter(|found| !found.is_dir())
-                .as_ref()
-                .map(Stat::of);
-            steps.push(Step {
+            let stat = match &metadata {
+                Some(metadata) if !metadata.is_dir() => Some(Stat::of(metadata)),
+                _ => None,
+            };
+            steps.push(FileStep {
                 change,
                 source,
                 stat,
@@ -199,6 +208,21 @@ fn outstanding(
     Ok(steps)
 }
 
+/// An imported tree can name any path, but ours stay below the root and out of git's folders. Only
+/// the kept files of a nested repository may be git's.
+fn may_write(path: &Path, source: ContentSource) -> bool {
+    for (depth, part) in path.components().enumerate() {
+        let Component::Normal(name) = part else {
+            return false;
+        };
+        let may_be_git = source == ContentSource::Kept && depth > 0;
+        if name.eq_ignore_ascii_case(".git") && !may_be_git {
+            return false;
+        }
+    }
+    true
+}
+
 /// The topmost file or link that stands where the path needs a folder.
 pub(super) fn obstacle_above<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
     let is_no_folder = |above: &&Path| {
@@ -208,6 +232,7 @@ pub(super) fn obstacle_above<'a>(root: &Path, path: &'a Path) -> Option<&'a Path
     path.ancestors().skip(1).filter(is_no_folder).last()
 }
 
+/// Whether the folder has files that are neither `leaving` nor caches.
 fn holds_others(root: &Path, folder: &Path, leaving: &HashSet<PathBuf>) -> bool {
     walkdir::WalkDir::new(folder).into_iter().any(|entry| {
         let Ok(entry) = entry else { return true };
@@ -218,11 +243,16 @@ fn holds_others(root: &Path, folder: &Path, leaving: &HashSet<PathBuf>) -> bool 
     })
 }
 
-/// `None` for a link.
-fn stage(objects: &Objects, step: &Step, version: &Version, staged: &Path) -> Result<Option<File>> {
+/// Writes the new content to `staged`, and returns the open file. `None` for a link.
+fn stage(
+    objects: &Objects,
+    step: &FileStep,
+    version: &Version,
+    staged: &Path,
+) -> Result<Option<File>> {
     let copy = objects.copy_path(version);
     if version.mode == SYMLINK {
-        let target = if step.source == Source::Kept {
+        let target = if step.source == ContentSource::Kept {
             fs::read(copy)?
         } else {
             objects.content(version)?
@@ -232,14 +262,15 @@ fn stage(objects: &Objects, step: &Step, version: &Version, staged: &Path) -> Re
     }
     let mut file = File::create_new(staged)?;
     match step.source {
-        Source::Tree => file.write_all(&objects.content(version)?)?,
-        Source::Kept => _ = std::io::copy(&mut File::open(copy)?, &mut file)?,
+        ContentSource::Tree => file.write_all(&objects.content(version)?)?,
+        ContentSource::Kept => _ = std::io::copy(&mut File::open(copy)?, &mut file)?,
     }
     Ok(Some(file))
 }
 
-fn swap(root: &Path, staging: &Path, steps: &[Step], durability: Durability) -> Result<()> {
-    let mut order: Vec<(usize, &Step)> = steps.iter().enumerate().collect();
+/// Removes the old files, and renames the staged ones into place.
+fn swap(root: &Path, staging: &Path, steps: &[FileStep], durability: Durability) -> Result<()> {
+    let mut order: Vec<(usize, &FileStep)> = steps.iter().enumerate().collect();
     // Deletions come first, as they may make room for a folder.
     order.sort_by_key(|(_, step)| step.change.new.is_some());
     for (index, step) in order {
@@ -247,9 +278,8 @@ fn swap(root: &Path, staging: &Path, steps: &[Step], durability: Durability) -> 
         let path = root.join(&step.change.path);
         let now = path.symlink_metadata().ok();
         let is_folder = now.as_ref().is_some_and(fs::Metadata::is_dir);
-        if !is_folder
-            && step.stat.map(Stat::of_content) != now.as_ref().map(Stat::of).map(Stat::of_content)
-        {
+        let stat_now = now.as_ref().map(|now| Stat::of(now).of_content());
+        if !is_folder && stat_now != step.stat.map(Stat::of_content) {
             bail!("{name} was edited just now");
         }
         if step.change.new.is_none() {
@@ -264,6 +294,14 @@ fn swap(root: &Path, staging: &Path, steps: &[Step], durability: Durability) -> 
         }
         ecosystem::forget_compiled(&path);
     }
+    remove_emptied_folders(root, steps);
+    if durability == Durability::Synced {
+        sync_folders(root, steps);
+    }
+    Ok(())
+}
+
+fn remove_emptied_folders(root: &Path, steps: &[FileStep]) {
     for step in steps.iter().filter(|step| step.change.new.is_none()) {
         for folder in step.change.path.ancestors().skip(1) {
             if folder.as_os_str().is_empty() || fs::remove_dir(root.join(folder)).is_err() {
@@ -271,16 +309,16 @@ fn swap(root: &Path, staging: &Path, steps: &[Step], durability: Durability) -> 
             }
         }
     }
-    if durability == Durability::Synced {
-        let folders: BTreeSet<&Path> = steps
-            .iter()
-            .flat_map(|step| step.change.path.ancestors().skip(1))
-            .collect();
-        for folder in folders {
-            _ = File::open(root.join(folder)).and_then(|folder| folder.sync_all());
-        }
+}
+
+fn sync_folders(root: &Path, steps: &[FileStep]) {
+    let folders: BTreeSet<&Path> = steps
+        .iter()
+        .flat_map(|step| step.change.path.ancestors().skip(1))
+        .collect();
+    for folder in folders {
+        _ = File::open(root.join(folder)).and_then(|folder| folder.sync_all());
     }
-    Ok(())
 }
 
 /// Makes and removes empty folders, and sets modes. Inner paths come first.
@@ -309,7 +347,8 @@ pub(super) fn set_bits(root: &Path, moves: &[BitsMove]) -> Result<()> {
             }
             _ => {}
         }
-        let (Some(to), Ok(found)) = (to, path.symlink_metadata()) else {
+        let Some(to) = to else { continue };
+        let Ok(found) = path.symlink_metadata() else {
             continue;
         };
         let fits = if matches!(to, Bits::File(_)) {
@@ -317,7 +356,7 @@ pub(super) fn set_bits(root: &Path, moves: &[BitsMove]) -> Result<()> {
         } else {
             found.is_dir()
         };
-        if fits && found.permissions().mode() & 0o7777 != to.permissions() {
+        if fits && permissions_of(&found) != to.permissions() {
             fs::set_permissions(&path, fs::Permissions::from_mode(to.permissions()))
                 .with_context(|| format!("cannot set the mode of {}", inner.display()))?;
         }

@@ -1,39 +1,35 @@
 //! Arithmetic on the trees in a run's object store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use git2::{DiffOptions, ErrorCode, Tree, TreeEntry};
 
-use super::objects::{Blob, Objects, path_of, tree_id};
-use crate::domain::{Change, DiffStat, FOLDER, Merged, TreeId, Trees, Version};
+use super::Objects;
+use super::blob::{Blob, is_folder};
+use super::git::{path_of, tree_id};
+use crate::domain::{Change, DiffStat, Merged, TreeId, Trees, Version};
 
-fn is_folder(entry: &TreeEntry) -> bool {
-    entry.filemode() as u32 == FOLDER
-}
-
+/// `None` for a folder.
 fn file_of(entry: Option<&TreeEntry>) -> Option<Version> {
-    let entry = entry.filter(|entry| !is_folder(entry))?;
-    Some(
-        Blob {
-            id: entry.id(),
-            mode: entry.filemode() as u32,
-        }
-        .into(),
-    )
+    let entry = entry?;
+    if is_folder(entry) {
+        return None;
+    }
+    Some(Blob::of_entry(entry).into())
 }
 
 impl Objects {
-    /// libgit2's own diff also walks the folders that are the same on both sides.
+    /// Compares the old and the new tree of `folder`. libgit2's own diff is slower, as it also
+    /// walks the folders that are the same on both sides.
     fn collect_changes(
         &self,
         sides: [Option<Tree>; 2],
         folder: &Path,
         changes: &mut Vec<Change>,
     ) -> Result<()> {
-        let mut entries: std::collections::BTreeMap<Vec<u8>, [Option<TreeEntry>; 2]> =
-            Default::default();
+        let mut entries: BTreeMap<Vec<u8>, [Option<TreeEntry>; 2]> = BTreeMap::new();
         for (side, tree) in sides.iter().enumerate() {
             for entry in tree.iter().flatten() {
                 let name = entry.name_bytes().to_vec();
@@ -54,18 +50,20 @@ impl Objects {
             if change.old != change.new {
                 changes.push(change);
             }
-            let inner = |entry: Option<TreeEntry>| {
-                entry
-                    .filter(is_folder)
-                    .map(|entry| self.reader.find_tree(entry.id()))
-                    .transpose()
-            };
-            let inner = [inner(old)?, inner(new)?];
+            let inner = [self.folder_of(old)?, self.folder_of(new)?];
             if inner.iter().any(Option::is_some) {
                 self.collect_changes(inner, &path, changes)?;
             }
         }
         Ok(())
+    }
+
+    /// `None` for anything but a folder.
+    fn folder_of(&self, entry: Option<TreeEntry>) -> Result<Option<Tree<'_>>> {
+        match entry {
+            Some(entry) if is_folder(&entry) => Ok(Some(self.reader.find_tree(entry.id())?)),
+            _ => Ok(None),
+        }
     }
 
     /// Follows renames, and merges the lines of files that both sides changed.
@@ -175,20 +173,14 @@ impl Trees for Objects {
     }
 
     fn store(&self, content: &[u8], mode: u32) -> Result<Version> {
-        Ok(Blob {
-            id: self.write(content)?,
-            mode,
-        }
-        .into())
+        let id = self.write(content)?;
+        Ok(Blob { id, mode }.into())
     }
 
     fn update(&self, tree: &TreeId, files: &[(PathBuf, Option<Version>)]) -> Result<TreeId> {
         let mut blobs = Vec::new();
         for (path, version) in files {
-            let blob = version
-                .as_ref()
-                .map(|version| self.blob(version))
-                .transpose()?;
+            let blob = self.optional_blob(version.as_ref())?;
             blobs.push((path.clone(), blob));
         }
         self.with_blobs(tree, &blobs)

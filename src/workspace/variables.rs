@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::relocate;
-use crate::ecosystem::{self, Inherited, ProjectCopy, Variables};
+use crate::ecosystem::{self, Inherited, ProjectCopy, VariableList};
 
-/// `root` is the copy, and `packages` are the folders in it that hold a project.
+/// `root` is the copy of the checkout at `origin`, and `packages` are the folders in it that hold a
+/// project. `inherited` looks up the variables that the user has set.
 pub fn project_variables(
     origin: &Path,
     root: &Path,
     packages: &[PathBuf],
     inherited: Inherited,
-) -> Variables {
+) -> VariableList {
     let mut variables = Vec::new();
     for name in ecosystem::every(|one| one.path_variables).chain(&["PATH"]) {
         if let Some(moved) = inherited(name).and_then(|value| relocate(&value, origin, root)) {
@@ -27,8 +28,8 @@ pub fn project_variables(
             inherited(name).map(|value| relocate(&value, origin, root).unwrap_or(value))
         },
     };
-    for one in ecosystem::ALL {
-        variables.extend((one.copy_variables)(&copy));
+    for ecosystem in ecosystem::ALL {
+        variables.extend((ecosystem.copy_variables)(&copy));
     }
     variables
 }

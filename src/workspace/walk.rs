@@ -1,4 +1,4 @@
-//! Walks the files that belong to a project, as opposed to what is ignored.
+//! Tells the files that belong to a project from the ignored ones, without a scanner.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-use super::scanner::FILE_BYTES_MAX;
-use crate::ecosystem::{always_ignored, is_cache, marks_itself_generated};
+use super::blob::FILE_BYTES_MAX;
+use super::disk::{entries_of, remove_tree};
+use crate::ecosystem::{always_ignored, is_build_output, is_cache, marks_itself_generated};
 
+/// Whether a name is ignored in every project.
 fn is_noise(name: &OsStr) -> bool {
     name == ".git" || is_cache(name.as_ref()) || always_ignored().any(|noise| name == *noise)
 }
 
-/// Hidden files count; ignored ones do not, with or without a repository.
+/// Walks a project's files. Hidden ones count; ignored ones do not, with or without a repository.
 pub fn walker(root: &Path) -> WalkBuilder {
     let mut builder = WalkBuilder::new(root);
     // A stray ignore file above the project, such as in a home folder, says nothing about it.
@@ -26,46 +28,61 @@ pub fn walker(root: &Path) -> WalkBuilder {
     builder
 }
 
-/// The topmost ignored paths at or below `target`, caches aside, for a search that has no scanner.
+/// The topmost ignored paths at or below `target`, caches aside.
 pub fn ignored_paths(root: &Path, target: &Path) -> Vec<PathBuf> {
     if target.symlink_metadata().is_err() || target.ancestors().any(is_cache) {
         return Vec::new();
     }
-    let mut builder = walker(root);
-    let along = target.to_owned();
-    builder.ignore(false).filter_entry(move |entry| {
-        let path = entry.path();
-        let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-        let fits = || {
-            if is_folder {
-                !marks_itself_generated(path)
-            } else {
-                entry.metadata().is_ok_and(|m| m.len() <= FILE_BYTES_MAX)
-            }
-        };
-        (path.starts_with(&along) || along.starts_with(path))
-            && !is_noise(entry.file_name())
-            && fits()
-    });
-    let saved: HashSet<PathBuf> = builder
-        .build()
-        .flatten()
-        .map(ignore::DirEntry::into_path)
-        .collect();
-    if !saved.contains(target) {
+    let held = held_paths(root, target);
+    if !held.contains(target) {
         return vec![target.to_owned()];
     }
-    let folders = saved
-        .iter()
-        .filter(|path| path.starts_with(target) && !path.is_symlink());
-    let entries = folders
-        .flat_map(|folder| folder.read_dir())
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let mut missing: Vec<_> = entries
-        .filter(|path| !saved.contains(path) && !is_cache(path) && *path != root.join(".git"))
-        .collect();
-    missing.sort();
-    missing
+    let mut ignored = Vec::new();
+    for folder in &held {
+        if !folder.starts_with(target) || folder.is_symlink() {
+            continue;
+        }
+        for entry in entries_of(folder) {
+            let path = entry.path();
+            if !held.contains(&path) && !is_cache(&path) && path != root.join(".git") {
+                ignored.push(path);
+            }
+        }
+    }
+    ignored.sort();
+    ignored
+}
+
+/// The files and folders that a checkpoint would hold, on the way to `target` and below it.
+fn held_paths(root: &Path, target: &Path) -> HashSet<PathBuf> {
+    let target = target.to_owned();
+    let mut builder = walker(root);
+    // Checkpoints follow git, which reads no `.ignore` files.
+    builder.ignore(false);
+    builder.filter_entry(move |entry| {
+        let path = entry.path();
+        let is_on_the_way = path.starts_with(&target) || target.starts_with(path);
+        if !is_on_the_way || is_noise(entry.file_name()) {
+            return false;
+        }
+        if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+            !marks_itself_generated(path)
+        } else {
+            entry
+                .metadata()
+                .is_ok_and(|file| file.len() <= FILE_BYTES_MAX)
+        }
+    });
+    let entries = builder.build().flatten();
+    entries.map(ignore::DirEntry::into_path).collect()
+}
+
+/// Removes the ignored paths that a build can make again.
+pub fn remove_build_output(workdir: &Path) -> anyhow::Result<()> {
+    for path in ignored_paths(workdir, workdir) {
+        if is_build_output(&path) {
+            remove_tree(&path)?;
+        }
+    }
+    Ok(())
 }

@@ -8,10 +8,12 @@ use std::path::Path;
 use anyhow::Result;
 use git2::{ConfigLevel, Index, IndexEntryExtendedFlag, IndexEntryFlag, Repository};
 
-use super::objects::{self, Objects, tree_id};
-use super::scanner::{Scanner, index_entry};
+use super::disk::file_metadata;
+use super::git::tree_id;
+use super::scanner::Scanner;
+use super::stat::index_entry;
 use super::transplant::set_bits;
-use super::{Durability, Origin, remove_tree, seed, transplant};
+use super::{Durability, Objects, Origin, git_folder, remove_tree, seed, transplant};
 use crate::domain::{
     BitsMove, FileMove, Modes, Place, SUBMODULE, SYMLINK, Scope, TreeId, first_few,
 };
@@ -21,6 +23,7 @@ const CARRIED_SETTINGS: &str = concat!(
     "^(remote|user|url|filter|lfs|diff|credential|http)\\.|",
     "^core\\.(autocrlf|eol|ignorecase|precomposeunicode|sshcommand)$"
 );
+/// The worktree's own git settings. They begin within the `[core]` section.
 const OWN_SETTINGS: &str = concat!(
     "bare = false\n",
     "filemode = true\n",
@@ -35,7 +38,7 @@ const OWN_SETTINGS: &str = concat!(
     "gpgsign = false\n",
 );
 
-/// The worktree holds `wanted`, or else the checkout as it is.
+/// Makes the worktree hold `wanted`, or else the checkout as it is. Returns its scanner.
 pub fn create(
     objects: &Objects,
     origin: &Origin,
@@ -64,7 +67,7 @@ pub fn create(
     );
     seed::copy(&origin.root, root, carried.iter(), notes)?;
     if let Some(repository) = &origin.repository {
-        create_git_folder(objects, origin, repository, place, &worktree, notes)?;
+        set_up_git(objects, origin, repository, place, &worktree, notes)?;
     }
     Ok(worktree)
 }
@@ -82,7 +85,8 @@ pub fn restore_modes(root: &Path, modes: &Modes) -> Result<()> {
     set_bits(root, &moves)
 }
 
-fn create_git_folder(
+/// Gives the worktree a git folder that looks like the user's, on the run's branch.
+fn set_up_git(
     objects: &Objects,
     origin: &Origin,
     repository: &Repository,
@@ -92,43 +96,52 @@ fn create_git_folder(
 ) -> Result<()> {
     let folder = place.workdir.join(".git");
     let branch = place.branch.as_deref().unwrap_or("main");
-    objects::create_git_folder(&folder, origin.format(), branch, OWN_SETTINGS)?;
+    git_folder::create_git_folder(&folder, origin.format(), branch, OWN_SETTINGS)?;
     borrow_objects(origin, &place.workdir)?;
-    fs::write(folder.join("info/exclude"), objects::excludes(origin))?;
+    fs::write(folder.join("info/exclude"), git_folder::excludes(origin))?;
     for name in ["shallow", "info/attributes"] {
         _ = fs::copy(repository.commondir().join(name), folder.join(name));
     }
     copy_settings(repository, &folder)?;
-    let Some(head) = place.head.as_ref().filter(|head| origin.has_commit(head)) else {
-        return Ok(());
+    let head = match &place.head {
+        Some(head) if origin.has_commit(head) => head,
+        _ => return Ok(()),
     };
-    // Other readers of this file, in .NET's builds and in GitPython, insist on the header.
-    let mut refs = format!("# pack-refs with: peeled \n{head} refs/heads/{branch}\n");
-    for reference in repository.references()?.flatten() {
-        let name = String::from_utf8_lossy(reference.name_bytes());
-        let shared = ["refs/heads/", "refs/tags/", "refs/remotes/"]
-            .iter()
-            .any(|kind| name.starts_with(kind));
-        if let Some(target) = reference.target()
-            && shared
-            && !name.starts_with("refs/heads/codeagent/")
-        {
-            _ = writeln!(refs, "{target} {name}");
-            if reference.is_tag()
-                && let Ok(tagged) = reference.peel(git2::ObjectType::Any)
-                && tagged.id() != target
-            {
-                _ = writeln!(refs, "^{}", tagged.id());
-            }
-        }
-    }
-    fs::write(folder.join("packed-refs"), refs)?;
-    let sparse = repository
+    fs::write(
+        folder.join("packed-refs"),
+        packed_refs(repository, branch, head)?,
+    )?;
+    let is_sparse = repository
         .config()?
         .get_bool("core.sparsecheckout")
         .unwrap_or(false);
     let tree = tree_id(repository.find_commit(origin.oid(head)?)?.tree_id());
-    write_index(objects, &tree, worktree, sparse, notes)
+    write_index(objects, &tree, worktree, is_sparse, notes)
+}
+
+/// The text of `packed-refs`: `branch` at the commit `head`, and the user's branches and tags.
+fn packed_refs(repository: &Repository, branch: &str, head: &str) -> Result<String> {
+    // Other readers of this file, in .NET's builds and in GitPython, insist on the header.
+    let mut refs = format!("# pack-refs with: peeled \n{head} refs/heads/{branch}\n");
+    for reference in repository.references()?.flatten() {
+        let name = String::from_utf8_lossy(reference.name_bytes());
+        let kinds = ["refs/heads/", "refs/tags/", "refs/remotes/"];
+        let is_shared = kinds.iter().any(|kind| name.starts_with(kind));
+        if !is_shared || name.starts_with("refs/heads/codeagent/") {
+            continue;
+        }
+        let Some(target) = reference.target() else {
+            continue;
+        };
+        _ = writeln!(refs, "{target} {name}");
+        if reference.is_tag()
+            && let Ok(tagged) = reference.peel(git2::ObjectType::Any)
+            && tagged.id() != target
+        {
+            _ = writeln!(refs, "^{}", tagged.id());
+        }
+    }
+    Ok(refs)
 }
 
 /// Points the worktree's git folder at the user's objects.
@@ -159,29 +172,29 @@ fn copy_settings(repository: &Repository, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// With the copies' stats in it, the first `git status` reads no file.
+/// Writes the worktree's git index. With the stats of the copies in it, the first `git status`
+/// reads no file.
 fn write_index(
     objects: &Objects,
     head: &TreeId,
     worktree: &Scanner,
-    sparse: bool,
+    is_sparse: bool,
     notes: &mut Vec<String>,
 ) -> Result<()> {
     let mut index = Index::open_ext(&worktree.root.join(".git/index"), objects.format())?;
     let mut empty_submodules = Vec::new();
     for (path, blob) in objects.files(head)? {
         let file = worktree.files.get(&path);
-        let mut entry = index_entry(
-            &path,
-            blob,
-            file.filter(|file| file.blob == blob)
-                .and_then(|file| file.stat),
-        );
+        let stat = match file {
+            Some(file) if file.blob == blob => file.stat,
+            _ => None,
+        };
+        let mut entry = index_entry(&path, blob, stat);
         if blob.mode == SUBMODULE {
             if fs::create_dir(worktree.root.join(&path)).is_ok() {
                 empty_submodules.push(path.display().to_string());
             }
-        } else if sparse && file.is_none() {
+        } else if is_sparse && file.is_none() {
             entry.flags = IndexEntryFlag::EXTENDED.bits();
             entry.flags_extended = IndexEntryExtendedFlag::SKIP_WORKTREE.bits();
         }
@@ -199,16 +212,9 @@ fn write_index(
 
 /// A worktree's copies are not synced, so a power cut can leave them empty.
 pub fn refill_emptied_files(objects: &Objects, root: &Path, tree: &TreeId) -> Result<()> {
-    for (path, blob) in objects
-        .files(tree)?
-        .into_iter()
-        .filter(|(_, blob)| blob.mode != SYMLINK)
-    {
+    for (path, blob) in objects.files(tree)? {
         let path = root.join(path);
-        if path
-            .symlink_metadata()
-            .is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
-        {
+        if blob.mode != SYMLINK && file_metadata(&path).is_some_and(|file| file.len() == 0) {
             fs::write(path, objects.read(blob)?)?;
         }
     }

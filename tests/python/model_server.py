@@ -47,6 +47,12 @@ class Response:
     body: str = ""
 
 
+OUT_OF_QUOTA = Response(
+    429,
+    {"retry-after": "1"},
+    json.dumps({"error": {"message": "Rate limit reached on tokens per day"}}),
+)
+
 # Returns a turn, a response, or None to leave it to the script. It may block to hold a reply back.
 Responder = Callable[[Request], Json | Response | None]
 

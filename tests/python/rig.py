@@ -1,6 +1,6 @@
 """A scratch world for tests that drive the built binary: a home, a repository, a scripted model.
 
-Make one with `Rig(tmp_path)`. CODEAGENT_BIN names the binary.
+Tests get one from the `rig` fixture in conftest.py. CODEAGENT_BIN names the binary.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,21 @@ def binary() -> Path:
     return Path(name).resolve(strict=True)
 
 
+def program(name: str) -> str:
+    """The path of a program that requirements.txt installs."""
+    path = Path(sys.executable).parent / name
+    if not path.exists():
+        missing(f"{name} is not installed; see requirements.txt")
+    return str(path)
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, f"waited in vain until {what}"
+        time.sleep(0.02)
+
+
 def call(name: str, /, *, fails: bool = False, **arguments: object) -> Json:
     """A tool call. One that is denied or exits non-zero has to say that it `fails`."""
     return {"name": name, "arguments": arguments, "fails": fails}
@@ -61,6 +77,7 @@ READ = call("read_file", path="calc.py")
 FIX = call("edit_file", path="calc.py", old_string="a - b", new_string="a + b")
 # It asks for approval, and does no harm once it has it.
 ASK = call("shell", command="echo hi", network=True)
+DONE = turn("Done.")
 
 
 @dataclass(frozen=True)
@@ -116,6 +133,12 @@ class Rig:
             timeout=PATIENCE_SECONDS,
             check=False,
         )
+
+    def json_lines(self, *arguments: str, exit_code: int = 0) -> list[Json]:
+        """Runs codeagent with `--json`, checks its exit code, and parses each line it prints."""
+        process = self.run(*arguments, "--json")
+        assert process.returncode == exit_code, process.stdout[-2000:] + process.stderr
+        return [json.loads(line) for line in process.stdout.splitlines()]
 
     @contextmanager
     def serve(self) -> Iterator[Server]:

@@ -6,7 +6,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any, cast
 
 import pytest
@@ -96,11 +95,6 @@ async def say(agent: ClientSideConnection, session: str, text: str) -> str:
 async def until(condition: Callable[[], object]) -> None:
     while not condition():
         await asyncio.sleep(0.02)
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Rig:
-    return Rig(tmp_path)
 
 
 @pytest.fixture

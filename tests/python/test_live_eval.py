@@ -13,15 +13,10 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from model_server import ModelServer, Request, Response
+from model_server import OUT_OF_QUOTA, ModelServer, Request, Response
 from rig import FIX, PATIENCE_SECONDS, READ, Json, Rig, call, missing, turn
 
 SUITE = Path(__file__).resolve().parents[2] / "evals/tasks"
-OUT_OF_QUOTA = Response(
-    429,
-    {"retry-after": "1"},
-    json.dumps({"error": {"message": "Rate limit reached on tokens per day"}}),
-)
 SECRET = "only-the-examiner-knows"
 SOLVE = [turn("", READ), turn("", FIX), turn("It adds now.")]
 # It passes the visible test, and not the hidden one.
@@ -64,10 +59,7 @@ class Core12:
 
 
 def last_line(rig: Rig, *arguments: str, exit_code: int = 0) -> Json:
-    process = rig.run(*arguments, "--json")
-    assert process.returncode == exit_code, process.stdout[-2000:] + process.stderr
-    line: Json = json.loads(process.stdout.splitlines()[-1])
-    return line
+    return rig.json_lines(*arguments, exit_code=exit_code)[-1]
 
 
 def wait_for_quota(report: Json) -> None:
@@ -79,11 +71,6 @@ def wait_for_quota(report: Json) -> None:
 def evaluate(rig: Rig, tasks: Path, model: ModelServer, *flags: str) -> Json:
     rig.env |= model.env
     return last_line(rig, "eval", "--live", "--yes", "--tasks", str(tasks), *flags)
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Rig:
-    return Rig(tmp_path)
 
 
 @pytest.fixture

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
-from rig import Json, Rig, call, missing, turn
+from rig import DONE, Json, Rig, call, missing, program, turn
 
 SHAPES = '''\
 def area(width: int, height: int) -> int:
@@ -34,10 +32,8 @@ BREAK = call(
 
 def outputs(rig: Rig, *calls: Json) -> list[str]:
     """Makes each call in a turn of its own."""
-    rig.script(*(turn("", each) for each in calls), turn("Done."))
-    process = rig.run("run", "Work on the report", "--no-verify", "--json")
-    assert process.returncode == 0, process.stdout[-2000:] + process.stderr
-    events = [json.loads(line) for line in process.stdout.splitlines()]
+    rig.script(*(turn("", each) for each in calls), DONE)
+    events = rig.json_lines("run", "Work on the report", "--no-verify")
     return [event["output"] for event in events if event["type"] == "tool_finished"]
 
 
@@ -70,10 +66,7 @@ def rig(tmp_path: Path) -> Rig:
 @pytest.fixture(params=["ty", "pylsp"])
 def server(request: pytest.FixtureRequest, rig: Rig) -> str:
     name: str = request.param
-    program = Path(sys.executable).parent / name
-    if not program.exists():
-        missing(f"{name} is not installed; see requirements.txt")
-    (Path(rig.env["PATH"]) / name).symlink_to(program)
+    (Path(rig.env["PATH"]) / name).symlink_to(program(name))
     return name
 
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import mcp_servers
 import pytest
 from model_server import ModelServer, Request
-from rig import PATIENCE_SECONDS, Json, Rig, call, missing, turn
+from rig import DONE, Json, Rig, call, program, turn, wait_until
 
 CURRENT_REVISION = "2026-07-28"
 NOW = call("mcp__time__get_current_time", timezone="Asia/Tokyo")
-DONE = turn("Done.")
 
 
 @dataclass(frozen=True)
@@ -38,27 +36,11 @@ class Outcome:
 
 
 def outcome_of(rig: Rig, *arguments: str, exit_code: int = 0) -> Outcome:
-    process = rig.run(*arguments, "--json")
-    assert process.returncode == exit_code, process.stdout[-2000:] + process.stderr
-    return Outcome([json.loads(line) for line in process.stdout.splitlines()])
+    return Outcome(rig.json_lines(*arguments, exit_code=exit_code))
 
 
 def work(rig: Rig, *flags: str, exit_code: int = 0) -> Outcome:
     return outcome_of(rig, "run", "Use the tools", "--no-verify", *flags, exit_code=exit_code)
-
-
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, f"waited in vain until {what}"
-        time.sleep(0.02)
-
-
-def program(name: str) -> str:
-    path = Path(sys.executable).parent / name
-    if not path.exists():
-        missing(f"{name} is not installed; see requirements.txt")
-    return str(path)
 
 
 def configure(rig: Rig, text: str) -> None:
@@ -86,11 +68,6 @@ def received(folder: Path, method: str) -> list[Json]:
 
 def revision_of(request: Json) -> str:
     return str(request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"])
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Rig:
-    return Rig(tmp_path)
 
 
 @pytest.fixture(scope="module")

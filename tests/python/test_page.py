@@ -28,17 +28,6 @@ def browser() -> Iterator[Browser]:
 
 
 @pytest.fixture
-def rig(tmp_path: Path) -> Rig:
-    return Rig(tmp_path)
-
-
-@pytest.fixture
-def server(rig: Rig) -> Iterator[Server]:
-    with rig.serve() as server:
-        yield server
-
-
-@pytest.fixture
 def page(browser: Browser, server: Server) -> Iterator[Page]:
     """Signed in. An uncaught error or a breach of the content policy fails the test."""
     faults: list[str] = []

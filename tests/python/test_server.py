@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from http.client import HTTPConnection, HTTPResponse
@@ -17,33 +17,27 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from model_server import ModelServer, Request, Response
-from rig import ASK, FIX, FIXED, PATIENCE_SECONDS, READ, Json, Rig, Server, call, turn
+from model_server import OUT_OF_QUOTA, ModelServer, Request, Response
+from rig import (
+    ASK,
+    DONE,
+    FIX,
+    FIXED,
+    PATIENCE_SECONDS,
+    READ,
+    Json,
+    Rig,
+    Server,
+    call,
+    turn,
+    wait_until,
+)
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import ClientConnection, connect
 from websockets.typing import Origin
 
 FOREIGN = "elsewhere.invalid"
-DONE = turn("Done.")
-OUT_OF_QUOTA = Response(
-    429,
-    {"retry-after": "1"},
-    json.dumps({"error": {"message": "Rate limit reached on tokens per day"}}),
-)
 ASK_THEN_FIX = [turn("", READ), turn("", ASK), turn("", FIX), DONE]
-
-
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, f"waited in vain until {what}"
-        time.sleep(0.05)
-
-
-def lines_of(rig: Rig, *arguments: str, exit_code: int = 0) -> list[Json]:
-    process = rig.run(*arguments, "--json")
-    assert process.returncode == exit_code, process.stdout[-2000:] + process.stderr
-    return [json.loads(line) for line in process.stdout.splitlines()]
 
 
 @contextmanager
@@ -112,17 +106,6 @@ def task_list(rig: Rig, count: int) -> str:
 
 def job_of(request: Request) -> int:
     return int(re.findall(r"job-(\d+)", request.texts("user")[0])[0])
-
-
-@pytest.fixture
-def rig(tmp_path: Path) -> Rig:
-    return Rig(tmp_path)
-
-
-@pytest.fixture
-def server(rig: Rig) -> Iterator[Server]:
-    with rig.serve() as server:
-        yield server
 
 
 @pytest.mark.parametrize(
@@ -213,13 +196,13 @@ def test_a_stream_resumes_with_no_gap_or_duplicate(
 @pytest.mark.parametrize("way", ["api", "command line"])
 def test_an_approval_wakes_a_run(rig: Rig, server: Server, way: str) -> None:
     rig.script(*ASK_THEN_FIX)
-    run = lines_of(rig, "run", "Fix add", "--queue")[0]["run_id"]
+    run = rig.json_lines("run", "Fix add", "--queue")[0]["run_id"]
     wait_for(server, run, "waiting_approval")
 
     if way == "api":
         api(server, f"/runs/{run}/approve", {})
     else:
-        lines_of(rig, "approve", run)
+        rig.json_lines("approve", run)
 
     wait_for(server, run, "finished")
     assert "+    return a + b" in api(server, f"/runs/{run}/diff")["patch"]
@@ -239,9 +222,9 @@ def test_a_cancelled_run_is_never_woken(rig: Rig) -> None:
 
     with ModelServer([turn("", READ), turn("", FIX), DONE], respond=respond) as model:
         rig.env |= model.env
-        queued = lines_of(rig, "run", "--each", task_list(rig, 3), "--queue")
+        queued = rig.json_lines("run", "--each", task_list(rig, 3), "--queue")
         never_started, waiting, kept = (summary["run_id"] for summary in queued)
-        lines_of(rig, "cancel", never_started)
+        rig.json_lines("cancel", never_started)
         with rig.serve() as server:
             wait_for(server, waiting, "waiting_quota")
             api(server, f"/runs/{waiting}/cancel", {})
@@ -285,7 +268,7 @@ def test_two_hundred_runs_survive_five_kills_and_a_quota_wait(rig: Rig) -> None:
     with ModelServer(respond=respond) as model:
         rig.env |= model.env
         tasks = task_list(rig, total)
-        queued = lines_of(rig, "run", "--each", tasks, "--queue", "--check", "test -s ledger")
+        queued = rig.json_lines("run", "--each", tasks, "--queue", "--check", "test -s ledger")
         command = [str(rig.binary), "serve", "--port", "0"]
         for point, event in reached.items():
             with subprocess.Popen(command, env=rig.env, stdin=subprocess.DEVNULL) as process:
@@ -312,17 +295,17 @@ def test_missed_times_run_once(rig: Rig) -> None:
     first = time.gmtime(start)
     seconds = f"{first.tm_sec}-{first.tm_sec + 2}"
     cron = f"{seconds} {first.tm_min} {first.tm_hour} {first.tm_mday} {first.tm_mon} *"
-    (schedule,) = lines_of(rig, "schedule", "add", cron, "Fix add", "--timezone", "UTC")
+    (schedule,) = rig.json_lines("schedule", "add", cron, "Fix add", "--timezone", "UTC")
     wait_until(lambda: time.time() > start + 2, "all three were missed")
 
     with rig.serve() as server:
         wait_until(lambda: api(server, "/runs?status=finished"), "a run finished")
-    (listed,) = lines_of(rig, "schedule", "list")
+    (listed,) = rig.json_lines("schedule", "list")
 
-    assert [run["run_id"] for run in lines_of(rig, "status")] == [listed["last_run"]]
+    assert [run["run_id"] for run in rig.json_lines("status")] == [listed["last_run"]]
     assert datetime.fromisoformat(listed["next"]).year > first.tm_year
-    lines_of(rig, "schedule", "remove", schedule["id"])
-    assert lines_of(rig, "schedule", "list") == []
+    rig.json_lines("schedule", "remove", schedule["id"])
+    assert rig.json_lines("schedule", "list") == []
 
 
 def test_a_key_in_a_schedule_reaches_its_file_and_not_the_model(rig: Rig) -> None:
@@ -334,7 +317,7 @@ def test_a_key_in_a_schedule_reaches_its_file_and_not_the_model(rig: Rig) -> Non
 
     with ModelServer(respond=respond) as model:
         rig.env |= model.env
-        lines_of(rig, "schedule", "add", "* * * * * *", f"Save {key} in k", "--no-verify")
+        rig.json_lines("schedule", "add", "* * * * * *", f"Save {key} in k", "--no-verify")
         with rig.serve() as server:
             wait_until(lambda: api(server, "/runs?status=unverified"), "a run ended")
             run = api(server, "/runs?status=unverified")[0]
@@ -350,7 +333,7 @@ def test_a_schedule_never_overlaps_itself(rig: Rig) -> None:
         released.wait(PATIENCE_SECONDS)
 
     def skipped_twice() -> bool:
-        (schedule,) = lines_of(rig, "schedule", "list")
+        (schedule,) = rig.json_lines("schedule", "list")
         if schedule["last_problem"]:
             skipped.add(schedule["next"])
         return len(skipped) >= 2
@@ -358,7 +341,7 @@ def test_a_schedule_never_overlaps_itself(rig: Rig) -> None:
     with ModelServer([DONE], respond=hold) as model:
         rig.env |= model.env
         with rig.serve() as server:
-            lines_of(rig, "schedule", "add", "* * * * * *", "Look around", "--no-verify")
+            rig.json_lines("schedule", "add", "* * * * * *", "Look around", "--no-verify")
             try:
                 wait_until(skipped_twice, "two times were skipped")
                 assert len(api(server, "/runs")) == 1
@@ -368,7 +351,7 @@ def test_a_schedule_never_overlaps_itself(rig: Rig) -> None:
 
 
 def test_a_list_is_worked_in_the_foreground(rig: Rig) -> None:
-    *runs, batch = lines_of(rig, "run", "--each", task_list(rig, 3))
+    *runs, batch = rig.json_lines("run", "--each", task_list(rig, 3))
 
     assert batch == {"type": "batch", "finished": 3, "total": 3}
     assert sorted(run["task"] for run in runs) == ["Do job-0", "Do job-1", "Do job-2"]
@@ -378,11 +361,11 @@ def test_a_list_is_worked_in_the_foreground(rig: Rig) -> None:
 def test_one_budget_covers_a_list(rig: Rig) -> None:
     with ModelServer([turn("", READ), turn("", FIX), DONE]) as model:
         rig.env |= model.env
-        usage = lines_of(rig, "run", "Do job-0")[-1]["usage"]
+        usage = rig.json_lines("run", "Do job-0")[-1]["usage"]
         budget = (usage["input"] + usage["output"]) * 3 // 2
         model.requests.clear()
         flags = ["--jobs", "1", "--batch-tokens", str(budget)]
-        *runs, batch = lines_of(rig, "run", "--each", task_list(rig, 4), *flags, exit_code=4)
+        *runs, batch = rig.json_lines("run", "--each", task_list(rig, 4), *flags, exit_code=4)
 
     assert [run["status"] for run in runs] == ["finished", "stopped", "stopped", "stopped"]
     assert all("tokens" in run["reason"] for run in runs[1:])
@@ -394,7 +377,7 @@ def test_a_budget_from_the_api_frees_a_run_from_its_list(rig: Rig) -> None:
     with ModelServer([turn("", READ), turn("", FIX), DONE]) as model:
         rig.env |= model.env
         tasks = task_list(rig, 1)
-        run, _ = lines_of(rig, "run", "--each", tasks, "--batch-tokens", "1", exit_code=4)
+        run, _ = rig.json_lines("run", "--each", tasks, "--batch-tokens", "1", exit_code=4)
         with rig.serve() as server:
             api(server, f"/runs/{run['run_id']}/resume", {"max_tokens": 900_000})
             wait_until(lambda: api(server, "/runs?status=finished"), "it finished")
@@ -411,7 +394,7 @@ def test_attempts_are_ranked_verified_first_and_then_by_size(rig: Rig) -> None:
         (rig.home / name).write_text(json.dumps([turn("", READ), turn("", edit), DONE]))
     models = ",".join(f"replay/{rig.home / name}" for name in edits)
 
-    *_, picked, result = lines_of(rig, "run", "Fix add", "--attempts", "3", "--model", models)
+    *_, picked, result = rig.json_lines("run", "Fix add", "--attempts", "3", "--model", models)
 
     ranking = [(Path(attempt["model"]).name, attempt["status"]) for attempt in picked["attempts"]]
     assert ranking == [("short", "finished"), ("long", "finished"), ("wrong", "unverified")]

@@ -37,13 +37,12 @@ fn on_test_clock(rig: &Rig) -> (Agent, Arc<TestClock>) {
 }
 
 fn task(rig: &Rig) -> Task {
-    Task {
-        options: Options {
-            no_verify: true,
-            ..Options::default()
-        },
-        ..Task::new("Read it all.", &rig.repo)
-    }
+    let mut task = Task::new("Read it all.", &rig.repo);
+    task.options = Options {
+        no_verify: true,
+        ..Options::default()
+    };
+    task
 }
 
 #[test]

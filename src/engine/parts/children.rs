@@ -1,13 +1,13 @@
 //! Starts and resumes sub-agents. Each is a run with a journal of its own.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::{Files, Shared};
+use super::child_run::{ChildRun, ChildRuns, OpenChild};
+use super::{RunFiles, SharedContext};
 use crate::config::Config;
 use crate::domain::*;
-use crate::engine::secrets::Secrets;
+use crate::engine::Agent;
 use crate::engine::world::Pause;
-use crate::engine::{Agent, Run, Silent, driver};
 use crate::exec::Interrupt;
 use crate::machine::State;
 use crate::tools;
@@ -15,37 +15,40 @@ use crate::tools;
 /// All that it takes to run a child. It can be shared between threads.
 pub struct Delegation<'a> {
     agent: &'a Agent,
+    child_runs: Option<ChildRuns>,
     interrupt: &'a Interrupt,
     main_provider: &'a str,
     parent: &'a State,
     report_bytes_max: usize,
 }
 
+/// The role's own model, if it names one.
 fn model_of(config: &Config, parent: &State, role: &Role) -> Result<Option<Model>> {
+    let Some(id) = &role.model else {
+        return Ok(None);
+    };
     let main = parent.model().map(Model::id).unwrap_or_default();
-    role.model
-        .as_ref()
-        .map(|id| config.model(id, &main))
-        .transpose()
+    Ok(Some(config.model(id, &main)?))
 }
 
-/// `siblings` start together.
+/// What the child that `call` asks for is created from. `siblings` is how many start together.
 pub fn spec_of(
-    shared: &Shared,
+    shared: &SharedContext,
     parent: &State,
-    call: &tools::Agent,
+    call: &tools::SubTask,
     id: &RunId,
     siblings: u32,
 ) -> Result<RunSpec> {
-    let role = shared.role(call.role()).map_err(anyhow::Error::msg)?;
+    let role = shared.role(&call.role).map_err(anyhow::Error::msg)?;
     let model = model_of(&shared.config, parent, &role)?;
     Ok(parent.child_spec(id, &call.task, role, model, siblings))
 }
 
 impl<'a> Delegation<'a> {
-    pub fn new(shared: &'a Shared, main_provider: &'a str, parent: &'a State) -> Self {
+    pub fn new(shared: &'a SharedContext, main_provider: &'a str, parent: &'a State) -> Self {
         Self {
             agent: &shared.agent,
+            child_runs: shared.child_runs,
             interrupt: &shared.interrupt,
             main_provider,
             parent,
@@ -53,91 +56,93 @@ impl<'a> Delegation<'a> {
         }
     }
 
-    /// `None` if it has not been created.
-    fn load(&self, id: &RunId) -> Result<Option<Run>> {
-        let store = self.agent.store()?;
-        if store.find(id.as_str()).is_err() {
+    fn child_runs(&self) -> Result<ChildRuns> {
+        self.child_runs.context("only a run can have sub-agents")
+    }
+
+    /// `None` if the child has not been created.
+    fn load(&self, id: &RunId) -> Result<Option<OpenChild>> {
+        let load = self.child_runs()?.load;
+        let Some(mut child) = load(self.agent, id)? else {
             return Ok(None);
-        }
-        let mut child = Run::load(self.agent, (store, self.agent.claim(id)?), id)?;
+        };
         child.answer_to(self.interrupt, self.main_provider);
         Ok(Some(child))
     }
 
-    fn open(&self, spec: RunSpec) -> Result<Run> {
+    /// Resumes the child under the settings of `spec`, or else creates it.
+    fn open(&self, spec: RunSpec) -> Result<OpenChild> {
         if let Some(mut child) = self.load(&spec.id)? {
             child.record(Event::SettingsChanged {
                 settings: Box::new(spec.settings),
             })?;
             return Ok(child);
         }
-        let owned = (self.agent.store()?, self.agent.claim(&spec.id)?);
-        Secrets::copy(self.agent, &self.parent.run.id, &spec.id)?;
-        let mut child = Run::create(self.agent, owned, spec, Vec::new(), None)?;
+        let create = self.child_runs()?.create;
+        let mut child = create(self.agent, &self.parent.run.id, spec)?;
         child.answer_to(self.interrupt, self.main_provider);
         Ok(child)
     }
 
-    fn report(&self, child: &Run) -> Result<ToolResult> {
-        child
-            .state()
-            .report_to_parent(self.report_bytes_max)
-            .map_err(|ending| match self.interrupt.check() {
-                Err(halt) => halt.into(),
-                Ok(()) if ending == Ending::Cancelled => Halt::Interrupt.into(),
-                Ok(()) => Pause(ending).into(),
-            })
+    /// The result of the call, or an error that brings the parent to rest as well.
+    fn report(&self, child: &dyn ChildRun) -> Result<ToolResult> {
+        let ending = match child.state().report_to_parent(self.report_bytes_max) {
+            Ok(result) => return Ok(result),
+            Err(ending) => ending,
+        };
+        self.interrupt.check()?;
+        if ending == Ending::Cancelled {
+            return Err(Halt::Interrupt.into());
+        }
+        Err(Pause(ending).into())
     }
 
+    /// Runs a child that takes no checkpoints.
     pub fn run(&self, spec: RunSpec) -> Result<ToolResult> {
         let mut child = self.open(spec)?;
-        child.drive(&mut Silent)?;
-        self.report(&child)
+        child.drive()?;
+        self.report(child.as_ref())
     }
 
-    /// For a child that takes checkpoints of its own. They are added to `events`, whatever happens.
+    /// Runs a child that takes checkpoints. They are added to `events`, whatever happens.
     pub fn run_with(
         &self,
-        files: &mut Files,
+        files: &mut RunFiles,
         spec: RunSpec,
         events: &mut Vec<Event>,
     ) -> Result<ToolResult> {
         let mut child = self.open(spec)?;
-        self.lend(files, &mut child, events, |child| {
-            child.drive(&mut Silent).map(drop)
-        })?;
-        self.report(&child)
+        self.lend(files, &mut child, events, |child| child.drive())?;
+        self.report(child.as_ref())
     }
 
     /// Settles what the child had in flight, so that nothing of it is still changing files.
     pub fn evidence(
         &self,
-        files: &mut Files,
+        files: &mut RunFiles,
         id: &RunId,
         events: &mut Vec<Event>,
     ) -> Result<Evidence> {
         let Some(mut child) = self.load(id)? else {
             return Ok(Evidence::None);
         };
-        self.lend(files, &mut child, events, |child| {
-            child.transact(&mut Silent, |journal, parts| {
-                driver::come_to_rest(journal, parts)
-            })
-        })?;
+        self.lend(files, &mut child, events, |child| child.come_to_rest())?;
         Ok(Evidence::Child(child.state().spent))
     }
 
+    /// Lets the child `work` with the parent's workspace and locks, and adds its checkpoints to
+    /// `events`.
     fn lend(
         &self,
-        files: &mut Files,
-        child: &mut Run,
+        files: &mut RunFiles,
+        child: &mut OpenChild,
         events: &mut Vec<Event>,
-        work: impl FnOnce(&mut Run) -> Result<()>,
+        work: impl FnOnce(&mut OpenChild) -> Result<()>,
     ) -> Result<()> {
-        std::mem::swap(files, &mut child.parts.files);
+        std::mem::swap(files, child.files());
         let outcome = work(child);
-        std::mem::swap(files, &mut child.parts.files);
-        let entries = child.store.entries(child.id(), 0)?;
+        std::mem::swap(files, child.files());
+        let entries = child.stored_entries()?;
         events.extend(self.parent.follow_child(child.state(), &entries));
         outcome
     }

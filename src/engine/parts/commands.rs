@@ -1,4 +1,4 @@
-//! Processes, through the keeper.
+//! Runs commands through the keeper: a second process that sandboxes them, and outlives a crash.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -6,25 +6,27 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Shared;
+use super::SharedContext;
 use super::fence::Fencing;
 use crate::domain::*;
 use crate::engine::{Frontend, Live};
-use crate::exec::{Environment, Job, JobAction, Keeper, KeeperSetup, Outcome, Tier};
+use crate::exec::{CommandOutcome, Environment, Job, JobAction, Keeper, KeeperSetup, SandboxTier};
 use crate::tools::clean_output;
 
 /// Numbers for jobs that no journal entry names. Those of shell calls are entry numbers.
 const UNRECORDED_JOBS: u64 = 1 << 40;
 const BACKGROUND_JOBS: u64 = 1 << 39;
+/// The file that holds the last warning about the sandbox that the user was shown.
 const MACHINE_NOTE: &str = "sandbox-note";
 
+/// A keeper, started on first use, and what its jobs are built from.
 #[derive(Default)]
 pub struct Commands {
     keeper: Option<Keeper>,
     next_job: u64,
-    /// It has a keeper of its own, beside that of the model's commands.
+    /// This runs baselines, with a keeper beside that of the model's commands.
     is_in_background: bool,
-    /// In place of the user's temporary folder.
+    /// A temporary folder that commands get in place of the user's.
     scratch: Option<tempfile::TempDir>,
     pub(super) fencing: Fencing,
     /// For the person, with the next events.
@@ -40,7 +42,8 @@ pub fn keeper_setup(agent: &crate::engine::Agent, run: &RunSpec) -> KeeperSetup 
     }
 }
 
-fn environment(shared: &Shared) -> Environment {
+/// The variables that commands get, without credentials and the keys of providers.
+fn environment(shared: &SharedContext) -> Environment {
     let names = shared.config.key_variables();
     let variables = &shared.agent.variables;
     let keys: Vec<&str> = names
@@ -59,7 +62,8 @@ fn environment(shared: &Shared) -> Environment {
 }
 
 impl Commands {
-    pub(super) fn in_background(shared: &Shared) -> Result<Self> {
+    /// For the checks that run on another thread while the model works.
+    pub(super) fn in_background(shared: &SharedContext) -> Result<Self> {
         // A runner that tidies its temporary files trips over those of another run of itself.
         let folders = shared.temporary_folders();
         let scratch =
@@ -72,12 +76,13 @@ impl Commands {
         })
     }
 
-    /// The names of those that look like credentials.
-    pub(super) fn withheld_variables(shared: &Shared) -> Vec<String> {
+    /// The names of the variables that commands do not get, as they look like credentials.
+    pub(super) fn withheld_variables(shared: &SharedContext) -> Vec<String> {
         let withheld = environment(shared).withheld.into_iter();
         withheld.map(|(name, _)| name).collect()
     }
-    fn keeper(&mut self, shared: &Shared) -> Result<&mut Keeper> {
+
+    fn keeper(&mut self, shared: &SharedContext) -> Result<&mut Keeper> {
         let keeper = match self.keeper.take() {
             Some(keeper) => keeper,
             None => self.start_keeper(shared)?,
@@ -85,11 +90,11 @@ impl Commands {
         Ok(self.keeper.insert(keeper))
     }
 
-    fn start_keeper(&mut self, shared: &Shared) -> Result<Keeper> {
+    fn start_keeper(&mut self, shared: &SharedContext) -> Result<Keeper> {
         let mut setup = keeper_setup(&shared.agent, &shared.run);
         if self.is_in_background {
             setup.folder.set_file_name("baseline-keeper");
-            // Each keeper ends the strays that bear its name.
+            // A keeper ends leftover processes that bear its run's id, so this one needs another.
             setup.run =
                 RunId::try_from(format!("{}baseline", setup.run)).map_err(anyhow::Error::msg)?;
         }
@@ -99,7 +104,7 @@ impl Commands {
             std::fs::create_dir_all(shared.own_cache())?;
         }
         let keeper = Keeper::start(&shared.agent.keeper, &setup, &environment(shared))?;
-        // Once for the machine, and again only if it changes.
+        // The warning is shown once for the machine, and again only if it changes.
         let said = shared.agent.dirs.state.join(MACHINE_NOTE);
         if let Some(text) = keeper.tier.warning()
             && !self.is_in_background
@@ -111,9 +116,10 @@ impl Commands {
         Ok(keeper)
     }
 
-    pub fn tier(&mut self, shared: &Shared) -> Result<Tier> {
+    /// How well commands are contained. Finding out may start the keeper.
+    pub fn tier(&mut self, shared: &SharedContext) -> Result<SandboxTier> {
         if shared.run.settings.sandbox.kind == SandboxKind::Off {
-            return Ok(Tier::Off);
+            return Ok(SandboxTier::Off);
         }
         Ok(self.keeper(shared)?.tier.clone())
     }
@@ -122,14 +128,15 @@ impl Commands {
     pub(super) fn is_sealed(&self) -> bool {
         self.keeper
             .as_ref()
-            .is_some_and(|keeper| keeper.tier == Tier::Full)
+            .is_some_and(|keeper| keeper.tier == SandboxTier::Full)
     }
 
     pub fn take_notes(&mut self) -> Vec<String> {
         std::mem::take(&mut self.notes)
     }
 
-    /// After a look at the files.
+    /// Updates what fences are built from, after a scan. A set-up command may have made an
+    /// environment, so its variables are looked up again.
     pub(super) fn take_note_of(&mut self, secret_files: Option<Vec<PathBuf>>, was_set_up: bool) {
         self.fencing.secret_files = secret_files;
         if was_set_up {
@@ -140,7 +147,7 @@ impl Commands {
     /// A job in the sandbox, at the root of a copy of the project.
     pub fn job(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         script: &str,
         root: &Path,
         grants: &BTreeSet<Grant>,
@@ -167,10 +174,10 @@ impl Commands {
 
     pub fn run(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         job: Job,
         progress: &mut dyn Frontend,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         let mut show = |line: &str| progress.live(Live::Output(&clean_output(line)));
         let outcome = self.keeper(shared)?.run(job, &shared.interrupt, &mut show);
         if outcome.as_ref().is_err_and(Keeper::is_gone) {
@@ -179,24 +186,28 @@ impl Commands {
         outcome
     }
 
-    /// Returns the server's input and its output.
-    pub(super) fn serve(&mut self, shared: &Shared, job: Job) -> Result<(File, File)> {
+    /// Starts a server, and returns its input and its output.
+    pub(super) fn serve(&mut self, shared: &SharedContext, job: Job) -> Result<(File, File)> {
         self.keeper(shared)?.serve(job, &shared.interrupt)
     }
 
-    /// `None` if there is no such job.
+    /// Reads, waits for or stops a background job. `None` if there is no such job.
     pub(super) fn attend(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         job: u64,
         action: JobAction,
-    ) -> Result<Option<Outcome>> {
+    ) -> Result<Option<CommandOutcome>> {
         self.keeper(shared)?
             .background(job, action, shared.output_bytes(), &shared.interrupt)
     }
 
     /// Waits until no earlier keeper is at work.
-    pub(super) fn outlive(&mut self, shared: &Shared, progress: &mut dyn Frontend) -> Result<()> {
+    pub(super) fn outlive(
+        &mut self,
+        shared: &SharedContext,
+        progress: &mut dyn Frontend,
+    ) -> Result<()> {
         self.keeper = None;
         let mut waiting =
             || progress.live(Live::Busy("waiting for the command that is still running"));

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Shared;
+use super::SharedContext;
 use crate::domain::{Grant, Mode, RunSpec, SandboxKind};
 use crate::ecosystem::{self, every};
 use crate::engine::Agent;
-use crate::exec::{Access, Fence};
+use crate::exec::{Fence, FenceAccess};
 use crate::policy::{CREDENTIAL_PATHS, is_secret_name};
 use crate::workspace::{Origin, ignored_paths, project_variables};
 
@@ -16,20 +16,22 @@ use crate::workspace::{Origin, ignored_paths, project_variables};
 pub struct Fencing {
     /// The folders of the project's packages.
     pub packages: Option<Vec<PathBuf>>,
-    /// For commands in the workspace itself.
+    /// The project's variables, for commands in the workspace itself.
     pub variables: Option<Vec<(String, String)>>,
-    /// Those that no checkpoint holds.
+    /// The files with secret names that no checkpoint holds.
     pub secret_files: Option<Vec<PathBuf>>,
     git: Option<GitFolders>,
 }
 
+/// Where the user's repository keeps its data.
 #[derive(Clone, Default)]
 struct GitFolders {
     own: Vec<PathBuf>,
     objects: Vec<PathBuf>,
 }
 
-/// Each movable cache's variable, and its folder if the user has one. The others move into our own.
+/// Each movable cache's variable, and its folder if the user has one. A cache without a folder
+/// moves into our own.
 fn caches(agent: &Agent) -> Vec<(&'static str, Option<PathBuf>)> {
     let mut caches = Vec::new();
     for (variable, place) in every(|one| one.movable_caches) {
@@ -41,14 +43,15 @@ fn caches(agent: &Agent) -> Vec<(&'static str, Option<PathBuf>)> {
             (None, Some((name, caches))) => Path::new(caches).join(name),
             (None, None) => agent.dirs.home.join(place),
         };
-        caches.push((*variable, folder.is_dir().then_some(folder)));
+        let existing = if folder.is_dir() { Some(folder) } else { None };
+        caches.push((*variable, existing));
     }
     caches
 }
 
 impl Fencing {
-    /// For commands in the copy of the project at `root`.
-    pub fn variables_for(&mut self, shared: &Shared, root: &Path) -> Vec<(String, String)> {
+    /// The project's variables, for commands in its copy at `root`.
+    pub fn variables_for(&mut self, shared: &SharedContext, root: &Path) -> Vec<(String, String)> {
         let place = &shared.run.place;
         let is_workdir = root == place.workdir;
         if is_workdir && let Some(known) = &self.variables {
@@ -71,12 +74,11 @@ impl Fencing {
             SandboxKind::Docker => variables
                 .retain(|(name, _)| every(|one| one.container_variables).any(|kept| name == kept)),
             SandboxKind::Os => {
-                for (variable, _) in caches(&shared.agent)
-                    .iter()
-                    .filter(|(_, folder)| folder.is_none())
-                {
-                    let folder = shared.own_cache().join(variable.to_lowercase());
-                    variables.push(((*variable).to_owned(), folder.display().to_string()));
+                for (variable, users_folder) in caches(&shared.agent) {
+                    if users_folder.is_none() {
+                        let folder = shared.own_cache().join(variable.to_lowercase());
+                        variables.push((variable.to_owned(), folder.display().to_string()));
+                    }
                 }
             }
             SandboxKind::Off => {}
@@ -87,7 +89,8 @@ impl Fencing {
         variables
     }
 
-    pub fn fence(&mut self, shared: &Shared, grants: &BTreeSet<Grant>) -> Fence {
+    /// The paths and the network that a command with these grants may reach.
+    pub fn fence(&mut self, shared: &SharedContext, grants: &BTreeSet<Grant>) -> Fence {
         let RunSpec {
             settings, place, ..
         } = &shared.run;
@@ -99,8 +102,10 @@ impl Fencing {
         paths.extend(self.workspace_paths(shared, grants));
         let mut hidden = Vec::new();
         for path in &settings.sandbox.hidden {
-            let inner = path.strip_prefix(&place.origin);
-            hidden.push(inner.map_or(path.clone(), |inner| place.workdir.join(inner)));
+            hidden.push(match path.strip_prefix(&place.origin) {
+                Ok(inner) => place.workdir.join(inner),
+                Err(_) => path.clone(),
+            });
         }
         if !grants.contains(&Grant::Secrets) {
             hidden.extend(
@@ -114,12 +119,12 @@ impl Fencing {
                 hidden.extend(self.find_secret_files(&place.workdir));
             }
         }
-        paths.extend(hidden.into_iter().map(|path| (path, Access::Hide)));
+        paths.extend(hidden.into_iter().map(|path| (path, FenceAccess::Hide)));
         if network
             && grants.contains(&Grant::Secrets)
             && let Some(socket) = shared.agent.variables.get("SSH_AUTH_SOCK")
         {
-            paths.push((socket.into(), Access::Scratch));
+            paths.push((socket.into(), FenceAccess::Scratch));
         }
         Fence { paths, network }
     }
@@ -137,11 +142,12 @@ impl Fencing {
             .collect()
     }
 
+    /// The access to the workspace, the user's checkout and their git folders.
     fn workspace_paths(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         grants: &BTreeSet<Grant>,
-    ) -> Vec<(PathBuf, Access)> {
+    ) -> Vec<(PathBuf, FenceAccess)> {
         let place = &shared.run.place;
         let git = self
             .git
@@ -154,9 +160,9 @@ impl Fencing {
             });
         let read_only = shared.run.settings.permissions.mode == Mode::ReadOnly;
         let own = if read_only {
-            Access::Read
+            FenceAccess::Read
         } else {
-            Access::Write
+            FenceAccess::Write
         };
         let mut paths = vec![(place.workdir.clone(), own)];
         let dot_git = place.workdir.join(".git");
@@ -164,58 +170,57 @@ impl Fencing {
         let mut access = if grants.contains(&Grant::Git) {
             own
         } else {
-            Access::Read
+            FenceAccess::Read
         };
         if !place.in_place() {
-            // Out of sight, the checkout cannot stand in for the worktree through an editable install.
-            let holds_home = shared.agent.dirs.home.starts_with(&place.origin);
-            paths.push((
-                place.origin.clone(),
-                if holds_home {
-                    Access::Guard
-                } else {
-                    Access::Hide
-                },
-            ));
-            for folder in git
-                .own
-                .iter()
-                .filter(|folder| !folder.starts_with(&place.origin))
-            {
-                paths.push((folder.clone(), Access::Guard));
-            }
-            paths.extend(
-                git.objects
-                    .iter()
-                    .map(|folder| (folder.clone(), Access::Read)),
-            );
+            paths.extend(checkout_paths(shared, git));
             folders = vec![dot_git.clone()];
             access = own;
         }
         if !folders.contains(&dot_git) {
-            paths.push((dot_git, Access::Read));
+            paths.push((dot_git, FenceAccess::Read));
         }
         for folder in folders {
             paths.push((folder.clone(), access));
-            if access == Access::Write {
+            if access == FenceAccess::Write {
                 // Whoever changes these runs code the next time that the user runs git.
                 for name in ["config", "config.worktree", "hooks", "objects/info"] {
-                    paths.push((folder.join(name), Access::Read));
+                    paths.push((folder.join(name), FenceAccess::Read));
                 }
             }
         }
-        paths.extend(
-            shared
-                .hook_scripts()
-                .into_iter()
-                .map(|path| (path, Access::Read)),
-        );
-        paths.push((place.workdir.join(".codeagent"), Access::Read));
+        for script in shared.hook_scripts() {
+            paths.push((script, FenceAccess::Read));
+        }
+        paths.push((place.workdir.join(".codeagent"), FenceAccess::Read));
         paths
     }
 }
 
-fn machine_paths(shared: &Shared, network: bool) -> Vec<(PathBuf, Access)> {
+/// The access that a run in a worktree has to the user's checkout and repository.
+fn checkout_paths(shared: &SharedContext, git: &GitFolders) -> Vec<(PathBuf, FenceAccess)> {
+    let origin = &shared.run.place.origin;
+    // Out of sight, the checkout cannot stand in for the worktree through an editable install.
+    let holds_home = shared.agent.dirs.home.starts_with(origin);
+    let access = if holds_home {
+        FenceAccess::Guard
+    } else {
+        FenceAccess::Hide
+    };
+    let mut paths = vec![(origin.clone(), access)];
+    for folder in &git.own {
+        if !folder.starts_with(origin) {
+            paths.push((folder.clone(), FenceAccess::Guard));
+        }
+    }
+    for folder in &git.objects {
+        paths.push((folder.clone(), FenceAccess::Read));
+    }
+    paths
+}
+
+/// The access to what lies outside the project: caches, the home folder and our own folders.
+fn machine_paths(shared: &SharedContext, network: bool) -> Vec<(PathBuf, FenceAccess)> {
     let Agent {
         dirs, variables, ..
     } = &shared.agent;
@@ -231,9 +236,10 @@ fn machine_paths(shared: &Shared, network: bool) -> Vec<(PathBuf, Access)> {
         .iter()
         .filter_map(|one| one.tool_home.as_ref())
     {
-        let home = variables
-            .get(tool.variable)
-            .map_or(dirs.home.join(tool.place), PathBuf::from);
+        let home = match variables.get(tool.variable) {
+            Some(own) => PathBuf::from(own),
+            None => dirs.home.join(tool.place),
+        };
         if network && home.is_dir() {
             for name in tool.cache_folders {
                 _ = std::fs::create_dir_all(home.join(name));
@@ -245,23 +251,27 @@ fn machine_paths(shared: &Shared, network: bool) -> Vec<(PathBuf, Access)> {
     scratch.push(shared.own_cache());
     let mut paths: Vec<_> = scratch
         .into_iter()
-        .map(|path| (path, Access::Scratch))
+        .map(|path| (path, FenceAccess::Scratch))
         .collect();
     if !temporary.contains(&dirs.home) {
-        paths.push((dirs.home.clone(), Access::Guard));
+        paths.push((dirs.home.clone(), FenceAccess::Guard));
     }
     paths.extend([
-        (dirs.config.clone(), Access::Guard),
-        (dirs.settings(), Access::Hide),
-        (dirs.state.clone(), Access::Hide),
-        (dirs.config.join("skills"), Access::Guard),
-        (shared.logs(), Access::Read),
+        (dirs.config.clone(), FenceAccess::Guard),
+        (dirs.settings(), FenceAccess::Hide),
+        (dirs.state.clone(), FenceAccess::Hide),
+        (dirs.config.join("skills"), FenceAccess::Guard),
+        (shared.logs(), FenceAccess::Read),
     ]);
     // A container is kept for each fence, and the checks need the one that the model has worked in.
     if shared.run.settings.sandbox.kind == SandboxKind::Docker {
-        paths.push((shared.proving_ground(), Access::Write));
+        paths.push((shared.proving_ground(), FenceAccess::Write));
     }
     let writable = &shared.run.settings.sandbox.writable;
-    paths.extend(writable.iter().map(|path| (path.clone(), Access::Write)));
+    paths.extend(
+        writable
+            .iter()
+            .map(|path| (path.clone(), FenceAccess::Write)),
+    );
     paths
 }

@@ -3,40 +3,57 @@
 
 use std::path::Path;
 
-use super::{Commands, Shared};
+use super::{Commands, SharedContext};
 use crate::config::{self, Skill};
 use crate::context::{FirstLook, clip, system_prompt};
 use crate::domain::*;
+use crate::engine::Frontend;
 use crate::machine::given_checks;
-use crate::tools::Offer;
+use crate::tools::{self, Offer};
 use crate::{ecosystem, lsp};
 
 const LISTED_MAX: usize = 2000;
-
 const SKILL_DESCRIPTION_BYTES_MAX: usize = 300;
 
-fn entries(folder: &Path) -> Vec<String> {
-    let name = |entry: std::fs::DirEntry| {
-        let name = entry.file_name().into_string().ok()?;
-        let is_noise =
-            || ecosystem::is_cache(&entry.path()) || ecosystem::is_rebuilt(&entry.path());
-        if name.starts_with('.') || entry.file_type().ok()?.is_dir() && is_noise() {
-            return None;
-        }
-        Some(if entry.file_type().ok()?.is_dir() {
-            name + "/"
+/// Whether a person is there to answer the model's questions.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attendance {
+    Attended,
+    Unattended,
+}
+
+impl Attendance {
+    pub fn of(frontend: &dyn Frontend) -> Self {
+        if frontend.attended() {
+            Self::Attended
         } else {
-            name
-        })
+            Self::Unattended
+        }
+    }
+}
+
+/// The names in a folder, subfolders first, without hidden files, caches and build output.
+fn entries(folder: &Path) -> Vec<String> {
+    let Ok(listing) = folder.read_dir() else {
+        return Vec::new();
     };
-    let mut names: Vec<_> = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .take(LISTED_MAX)
-        .filter_map(name)
-        .collect();
+    let mut names = Vec::new();
+    for entry in listing.flatten().take(LISTED_MAX) {
+        let Ok(name) = entry.file_name().into_string() else {
+            continue;
+        };
+        if name.starts_with('.') {
+            continue;
+        }
+        let Ok(kind) = entry.file_type() else {
+            continue;
+        };
+        if !kind.is_dir() {
+            names.push(name);
+        } else if !ecosystem::is_cache(&entry.path()) && !ecosystem::is_rebuilt(&entry.path()) {
+            names.push(name + "/");
+        }
+    }
     names.sort_by_key(|name| (!name.ends_with('/'), name.clone()));
     names
 }
@@ -50,9 +67,10 @@ fn skill_line(skill: &Skill, place: &Place) -> String {
     format!("- {}: {description} ({})", skill.name, path.display())
 }
 
+/// The checks that were given, or else the detected ones that are installed.
 fn choose_checks(
     run: &RunSpec,
-    project: &ecosystem::Project,
+    project: &ecosystem::DetectedProject,
     notes: &mut Vec<String>,
 ) -> Vec<Check> {
     let settings = &run.settings;
@@ -83,33 +101,22 @@ fn choose_checks(
     checks
 }
 
+/// The prompt and the checks of a new run.
 pub fn first_look(
-    shared: &Shared,
+    shared: &SharedContext,
     commands: &mut Commands,
-    attended: bool,
+    attendance: Attendance,
 ) -> (Prompt, Vec<Check>) {
     let run = &shared.run;
-    let RunSpec {
-        settings, place, ..
-    } = run;
-    let role = if let RunKind::Child { role, .. } = &run.kind {
-        Some(role)
-    } else {
-        None
-    };
-    let root = if role.is_some() {
-        &place.workdir
-    } else {
-        &place.origin
+    let place = &run.place;
+    // A sub-agent starts on its parent's files, which exist by then.
+    let root = match sub_agent_role(run) {
+        Some(_) => &place.workdir,
+        None => &place.origin,
     };
     let project = ecosystem::detect(root, &shared.search_path(&[]));
-    commands.fencing.packages = Some(
-        project
-            .checks
-            .iter()
-            .map(|check| check.dir.clone())
-            .collect(),
-    );
+    let packages = project.checks.iter().map(|check| check.dir.clone());
+    commands.fencing.packages = Some(packages.collect());
     let checks = choose_checks(run, &project, &mut commands.notes);
     let look = FirstLook {
         subdir: place.subdir.clone(),
@@ -125,31 +132,51 @@ pub fn first_look(
             .iter()
             .map(|skill| skill_line(skill, place))
             .collect(),
-        attended,
+        attended: attendance == Attendance::Attended,
     };
-    let read_only =
-        settings.permissions.mode == Mode::ReadOnly && run.kind != RunKind::Conversation;
-    let roles: Vec<_> = shared
-        .roles()
-        .into_iter()
-        .filter(|other| role.is_none() && (other.read_only || !read_only))
-        .collect();
+    let tools = offered_tools(shared, root, &checks, attendance);
+    let system = system_prompt(&look, &checks, run);
+    let system = shared.secrets.redactor.redact(&system).into_owned();
+    (Prompt { system, tools }, checks)
+}
+
+fn sub_agent_role(run: &RunSpec) -> Option<&Role> {
+    match &run.kind {
+        RunKind::Child { role, .. } => Some(role),
+        RunKind::Task | RunKind::Queued | RunKind::Conversation => None,
+    }
+}
+
+/// Our tools and the embedding program's, as far as this run can use them.
+fn offered_tools(
+    shared: &SharedContext,
+    root: &Path,
+    checks: &[Check],
+    attendance: Attendance,
+) -> Vec<ToolSchema> {
+    let run = &shared.run;
+    let settings = &run.settings;
+    let permissions = &settings.permissions;
+    let role = sub_agent_role(run);
+    let read_only = permissions.mode == Mode::ReadOnly && run.kind != RunKind::Conversation;
+    let mut roles = shared.roles();
+    roles.retain(|other| role.is_none() && (other.read_only || !read_only));
     let model = settings.models.first().cloned().unwrap_or_default();
-    let own_environment = ecosystem::every(|one| one.own_programs)
+    let program_folders: Vec<_> = ecosystem::every(|one| one.own_programs)
         .map(|folder| root.join(folder))
-        .chain(shared.search_path(&[]));
+        .chain(shared.search_path(&[]))
+        .collect();
     let offer = Offer {
         read_only,
         lean: model.is_lean(),
         patches: model.patches,
         has_checks: !checks.is_empty() && !settings.verify.skip && role.is_none(),
         has_language_server: settings.extensions.language_servers
-            && lsp::any_installed(&own_environment.collect::<Vec<_>>()),
-        attended,
-        may_use_web: settings.permissions.on_ask != OnAsk::Deny
-            || settings.permissions.yes
-            || settings
-                .permissions
+            && lsp::any_installed(&program_folders),
+        attended: attendance == Attendance::Attended,
+        may_use_web: permissions.on_ask != OnAsk::Deny
+            || permissions.yes
+            || permissions
                 .allow
                 .iter()
                 .any(|rule| rule.starts_with("web_")),
@@ -162,20 +189,14 @@ pub fn first_look(
             &settings.extensions.mcp_servers
         },
     };
-    let mut tools = offer.schemas();
-    tools.extend(
-        shared
-            .agent
-            .tools
-            .iter()
-            .filter(|tool| tool.read_only() || !read_only)
-            .map(|tool| tool.schema()),
-    );
-    tools.retain(|tool| role.is_none_or(|role| role.permits(&tool.name)));
-    let system = shared
-        .secrets
-        .redactor
-        .redact(&system_prompt(&look, &checks, run))
-        .into_owned();
-    (Prompt { system, tools }, checks)
+    let mut tools = tools::offered(&offer);
+    for tool in &shared.agent.tools {
+        if tool.read_only() || !read_only {
+            tools.push(tool.schema());
+        }
+    }
+    if let Some(role) = role {
+        tools.retain(|tool| tools::role_permits(role, &tool.name));
+    }
+    tools
 }

@@ -3,22 +3,24 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Commands, Shared, tools};
+use super::commands::Commands;
+use super::shared::SharedContext;
+use super::tool_requests::{foreseen_edit, parse};
 use crate::context::clip;
 use crate::domain::*;
 use crate::engine::Frontend;
-use crate::exec::{Exit, Job};
+use crate::exec::{CommandOutcome, Exit};
 use crate::machine::State;
-use crate::tools::{Call, clean_output};
+use crate::tools::{Action, clean_output};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const OUTPUT_BYTES_MAX: usize = 4000;
 
 pub fn run_hook(
-    shared: &Shared,
+    shared: &SharedContext,
     commands: &mut Commands,
     state: &State,
     hook: &Hook,
@@ -36,59 +38,52 @@ pub fn run_hook(
 }
 
 fn run(
-    shared: &Shared,
+    shared: &SharedContext,
     commands: &mut Commands,
     state: &State,
     hook: &Hook,
     progress: &mut dyn Frontend,
 ) -> Result<Event> {
     let place = &state.run.place;
-    let (mut input, files) = match hook.event {
-        HookPoint::RunStart | HookPoint::PreFinish => (
-            json!({"task": state.run.task, "answer": state.timeline.claim()}),
-            Vec::new(),
-        ),
-        HookPoint::PreTool | HookPoint::PostTool | HookPoint::PostEdit => {
-            describe_call(shared, state)?
-        }
-        HookPoint::RunEnd => (json!(state.summary()), Vec::new()),
-    };
-    input["event"] = json!(hook.event);
-    input["run_id"] = json!(state.run.id);
-    input["workdir"] = json!(place.workdir);
-    let path = shared.folder().join("hook-input");
-    std::fs::write(&path, format!("{input}\n"))?;
+    let input = input_for(shared, state, hook.event)?;
+    let input_path = shared.folder().join("hook-input");
+    std::fs::write(&input_path, format!("{}\n", input.json))?;
+
+    let names: Vec<_> = input
+        .files
+        .iter()
+        .map(|file| file.to_string_lossy())
+        .collect();
+    let arguments = shlex::try_join(names.iter().map(|name| name.as_ref()))?;
+    let command = shared.secrets.restore(&hook.command, "");
+    let script = format!("set -- {arguments}\n{command}");
     let root = if place.workdir.is_dir() {
         &place.workdir
     } else {
         &place.origin
     };
-    let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-    let arguments = shlex::try_join(names.iter().map(|name| &**name))?;
-    let script = format!(
-        "set -- {arguments}\n{}",
-        shared.secrets.restore(&hook.command, "")
-    );
-    let timeout = hook.timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let mut job = Job {
-        input: Some(path.clone()),
-        timeout_ms: timeout.as_millis() as u64,
-        ..commands.job(shared, &script, root, &Default::default())
-    };
-    // A formatter runs the project's own settings and plugins, which the model can write.
+    let mut job = commands.job(shared, &script, root, &Default::default());
+    job.input = Some(input_path.clone());
+    job.timeout_ms = timeout_of(hook).as_millis() as u64;
+    // Hooks are the user's own, and run outside the sandbox. A formatter stays inside, because it
+    // runs the project's settings and plugins, which the model can write.
     if hook.event != HookPoint::PostEdit {
         job.fence = None;
     }
     let outcome = commands.run(shared, job, progress);
-    // A command in it has its secrets back.
-    _ = std::fs::remove_file(path);
-    let outcome = outcome?;
+    // The input can hold a command with its secrets put back.
+    _ = std::fs::remove_file(input_path);
+    finished_event(shared, hook, outcome?)
+}
+
+fn timeout_of(hook: &Hook) -> Duration {
+    hook.timeout.unwrap_or(DEFAULT_TIMEOUT)
+}
+
+fn finished_event(shared: &SharedContext, hook: &Hook, outcome: CommandOutcome) -> Result<Event> {
     let output = clean_output(&(outcome.head + &outcome.tail));
-    let said = clip(
-        shared.secrets.redactor.redact(&output).trim(),
-        OUTPUT_BYTES_MAX,
-    )
-    .into_owned();
+    let output = shared.secrets.redactor.redact(&output);
+    let said = clip(output.trim(), OUTPUT_BYTES_MAX).into_owned();
     let failure = match outcome.exit {
         Exit::Code(0) => {
             return Ok(Event::HookFinished {
@@ -99,48 +94,76 @@ fn run(
         }
         Exit::Stopped => return Err(shared.halt().into()),
         Exit::Code(code) => format!("exited with {code}"),
-        Exit::TimedOut => format!("timed out after {}", humantime::format_duration(timeout)),
+        Exit::TimedOut => {
+            let timeout = humantime::format_duration(timeout_of(hook));
+            format!("timed out after {timeout}")
+        }
         Exit::Signal(_) | Exit::OutOfMemory | Exit::Running => "was killed".into(),
     };
-    let said = format!(
-        "The {} hook `{}` {failure}. {said}",
-        hook.event, hook.command
-    );
+    let Hook { event, command, .. } = hook;
+    let said = format!("The {event} hook `{command}` {failure}. {said}");
     Ok(Event::HookFinished {
-        event: hook.event,
+        event: *event,
         passed: false,
         said: said.trim_end().to_owned(),
     })
 }
 
-/// The hook's input, and the files that the call writes.
-fn describe_call(shared: &Shared, state: &State) -> Result<(Value, Vec<PathBuf>)> {
-    let (raw, outcome) = state
-        .hooked_call()
-        .ok_or_else(|| anyhow::anyhow!("no call is open"))?;
-    let call = tools::parse(shared, state, raw).map_err(anyhow::Error::msg)?;
+struct HookInput {
+    /// For its standard input.
+    json: Value,
+    /// The files that the call writes, which are also the hook's arguments.
+    files: Vec<PathBuf>,
+}
+
+fn input_for(shared: &SharedContext, state: &State, point: HookPoint) -> Result<HookInput> {
+    let without_files = |json| HookInput {
+        json,
+        files: Vec::new(),
+    };
+    let mut input = match point {
+        HookPoint::RunStart | HookPoint::PreFinish => {
+            without_files(json!({"task": state.run.task, "answer": state.timeline.claim()}))
+        }
+        HookPoint::PreTool | HookPoint::PostTool | HookPoint::PostEdit => {
+            describe_call(shared, state)?
+        }
+        HookPoint::RunEnd => without_files(json!(state.summary())),
+    };
+    input.json["event"] = json!(point);
+    input.json["run_id"] = json!(state.run.id);
+    input.json["workdir"] = json!(state.run.place.workdir);
+    Ok(input)
+}
+
+fn describe_call(shared: &SharedContext, state: &State) -> Result<HookInput> {
+    let (raw, outcome) = state.hooked_call().context("no call is open")?;
+    let call = parse(shared, state, raw).map_err(anyhow::Error::msg)?;
     let intent = match outcome {
         Some((intent, _)) => Some(intent.clone()),
-        None => tools::plan_edit(shared, state, &call)
-            .ok()
-            .map(|plan| plan.intent()),
+        None => foreseen_edit(shared, state, &call).map(|plan| plan.intent()),
     };
-    let written = intent.iter().flat_map(Intent::written);
-    let files: Vec<PathBuf> = written
-        .map(|path| state.run.place.workdir.join(path))
-        .collect();
+    let mut files = Vec::new();
+    if let Some(intent) = intent {
+        for path in intent.written() {
+            files.push(state.run.place.workdir.join(path));
+        }
+    }
+    // A hook that guards must not be fooled by another agent's name for a parameter.
     let mut arguments: Value = serde_json::from_str(&raw.arguments).unwrap_or(json!({}));
-    // A guard must not be fooled by another agent's name for a parameter.
-    match (&call, call.paths().first()) {
-        (Call::Shell(shell), _) => arguments["command"] = json!(shell.command),
-        (Call::Mcp { arguments: own, .. }, _) => arguments = json!(own),
-        (_, Some(path)) if arguments.is_object() => arguments["path"] = json!(path),
-        _ => {}
+    if let Action::Command(command) = &call.meaning.action {
+        arguments["command"] = json!(command.script);
+    } else if let Action::CallMcp { arguments: own, .. } = &call.meaning.action {
+        arguments = json!(own);
+    } else if let Some(path) = call.meaning.paths.first()
+        && arguments.is_object()
+    {
+        arguments["path"] = json!(path);
     }
-    let mut input = json!({"tool": call.name(), "arguments": arguments, "files": files});
+    let mut json = json!({"tool": call.name, "arguments": arguments, "files": files});
     if let Some((_, result)) = outcome {
-        input["output"] = json!(result.output);
-        input["failed"] = json!(result.failed);
+        json["output"] = json!(result.output);
+        json["failed"] = json!(result.failed);
     }
-    Ok((input, files))
+    Ok(HookInput { json, files })
 }

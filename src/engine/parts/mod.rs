@@ -1,59 +1,70 @@
 //! The real world: files, commands, models and tools. Each part owns its own state, and starts
 //! when it is first needed.
 
+mod checkpoints;
 mod checks;
+mod child_run;
 mod children;
 mod commands;
 mod fence;
 mod files;
 mod first_look;
 mod hooks;
+mod instructions;
+mod locks;
 mod models;
 mod moves;
 mod permissions;
-mod reader;
+mod scans;
 mod servers;
 mod shared;
 mod shell;
+mod tool_context;
+mod tool_requests;
 mod tools;
 
 pub use checks::{Checks, remember_failures};
+pub use child_run::{ChildRun, ChildRuns};
 pub use commands::Commands;
-pub use files::{Files, scan_order};
-pub use first_look::first_look;
+pub use files::RunFiles;
+pub use first_look::{Attendance, first_look};
 pub use models::Models;
 pub use permissions::Judge;
-pub use shared::Shared;
+pub use scans::scan_order;
+pub use shared::SharedContext;
 pub use shell::finished_command;
-use tools::{Tools, Workshop};
+use tool_context::ToolContext;
+use tools::Tools;
 
 use super::Frontend;
 use super::world::{Stop, World};
 use crate::domain::*;
 use crate::machine::{Effect, State};
 
+/// The [`World`] of a real run. It passes each effect to the part that performs it.
 pub struct Parts {
-    pub shared: Shared,
+    pub shared: SharedContext,
     pub models: Models,
-    /// Before the commands, whose keeper ends the tools' servers.
+    /// Dropped before the commands, whose keeper ends the tools' servers.
     tools: Tools,
     commands: Commands,
     checks: Checks,
-    pub files: Files,
+    pub files: RunFiles,
 }
 
 impl Parts {
-    pub fn new(shared: Shared, models: Models) -> Self {
+    pub fn new(shared: SharedContext, models: Models) -> Self {
         Self {
             shared,
             models,
             tools: Tools::default(),
             commands: Commands::default(),
             checks: Checks::default(),
-            files: Files::default(),
+            files: RunFiles::default(),
         }
     }
 
+    /// Takes over the run's latest settings and place, and drops what was set up for earlier ones.
     fn follow(&mut self, state: &State) {
         let known = &self.shared.run;
         let run = &state.run;
@@ -61,14 +72,7 @@ impl Parts {
         if known.settings == run.settings && known.place == run.place {
             return;
         }
-        let ids = |run: &RunSpec| {
-            run.settings
-                .models
-                .iter()
-                .map(|model| (model.id(), model.base_url.clone()))
-                .collect::<Vec<_>>()
-        };
-        if ids(known) != ids(run) {
+        if model_addresses(known) != model_addresses(run) {
             self.models.disconnect();
         }
         if known.settings.sandbox != run.settings.sandbox || known.place != run.place {
@@ -84,12 +88,12 @@ impl Parts {
         self.checks = Checks::default();
     }
 
-    fn workshop<'a>(
+    fn tool_context<'a>(
         &'a mut self,
         state: &'a State,
         progress: &'a mut dyn Frontend,
-    ) -> (&'a mut Tools, Workshop<'a>) {
-        let workshop = Workshop {
+    ) -> (&'a mut Tools, ToolContext<'a>) {
+        let tool_context = ToolContext {
             shared: &self.shared,
             commands: &mut self.commands,
             files: &mut self.files,
@@ -97,9 +101,10 @@ impl Parts {
             state,
             progress,
         };
-        (&mut self.tools, workshop)
+        (&mut self.tools, tool_context)
     }
 
+    /// Performs one of the effects that run checks.
     fn serve_gate(
         &mut self,
         effect: Effect,
@@ -137,12 +142,11 @@ impl Parts {
                 let workspace = files.workspace(shared, state)?;
                 checks.run_trial(shared, commands, workspace, (&order, &decision), progress)?
             }
-            Effect::ReadTests(order) => Event::TestsRead {
-                reading: crate::verify::read_tests(
-                    &files.workspace(shared, state)?.objects,
-                    &order,
-                )?,
-            },
+            Effect::ReadTests(order) => {
+                let objects = &files.workspace(shared, state)?.objects;
+                let reading = crate::verify::read_tests(objects, &order)?;
+                Event::TestsRead { reading }
+            }
             other => anyhow::bail!("{other:?} is no effect of the gate"),
         };
         Ok(vec![event])
@@ -165,7 +169,7 @@ impl Parts {
         let event = match effect {
             Effect::Record(event) => event,
             Effect::Prepare => {
-                let (prompt, checks) = first_look(shared, commands, progress.attended());
+                let (prompt, checks) = first_look(shared, commands, Attendance::of(progress));
                 Event::Prepared { prompt, checks }
             }
             Effect::Checkpoint(look) => {
@@ -195,28 +199,28 @@ impl Parts {
                 shared.wait(until, &why, progress)?;
                 Event::Waited
             }
-            Effect::Decide(call) => tools::decide(&mut self.workshop(state, progress).1, call)?,
+            Effect::Decide(call) => {
+                tool_requests::decide(&mut self.tool_context(state, progress).1, call)?
+            }
             Effect::Ask(call, decision) => {
                 files.release_change();
-                return Ok(Vec::from_iter(tools::ask(
-                    shared, state, &call, &decision, progress,
-                )));
+                match tool_requests::ask(shared, state, &call, &decision, progress) {
+                    Some(answered) => answered,
+                    None => return Ok(Vec::new()),
+                }
             }
             Effect::Intend(permits) => return Ok(tools.intend(shared, state, &permits)),
             Effect::RunTools(calls) => {
-                let (tools, mut workshop) = self.workshop(state, progress);
-                return tools.run(&mut workshop, &calls);
+                let (tools, mut tool_context) = self.tool_context(state, progress);
+                return tools.run(&mut tool_context, &calls);
             }
             Effect::CloseCall(call, result) => {
-                let (tools, mut workshop) = self.workshop(state, progress);
-                tools.close(&mut workshop, call, result)
+                let (tools, mut tool_context) = self.tool_context(state, progress);
+                tools.close(&mut tool_context, call, result)
             }
             Effect::Recover(call, intent) => {
-                return Ok(tools::recover(
-                    &mut self.workshop(state, progress).1,
-                    &call,
-                    &intent,
-                )?);
+                let (_, mut tool_context) = self.tool_context(state, progress);
+                return Ok(tools::recover(&mut tool_context, &call, &intent)?);
             }
             Effect::RunHook(hook) => hooks::run_hook(shared, commands, state, &hook, progress)?,
             Effect::StartBaselines(_)
@@ -248,6 +252,14 @@ impl Parts {
         };
         Ok(vec![event])
     }
+}
+
+/// Each model's id and address.
+fn model_addresses(run: &RunSpec) -> Vec<(String, String)> {
+    let models = run.settings.models.iter();
+    models
+        .map(|model| (model.id(), model.base_url.clone()))
+        .collect()
 }
 
 impl World for Parts {

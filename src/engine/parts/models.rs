@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use secrecy::ExposeSecret;
 
-use super::Shared;
-use crate::context::{self, Gauge};
+use super::SharedContext;
+use crate::context::{self, TokenGauge};
 use crate::domain::*;
-use crate::engine::choose::{Connection, learned_limits};
+use crate::engine::choose::{ModelConnection, learned_limits};
 use crate::engine::{Frontend, Live, Silent};
 use crate::machine::{SHORT_WAIT_MS_MAX, State};
 use crate::provider::{Completion, Delta, Request, pace};
@@ -23,14 +23,17 @@ enum Purpose {
     Summary,
 }
 
+/// The connections of one run, each opened on first use.
 pub struct Models {
-    connections: HashMap<(String, Purpose), Connection>,
+    connections: HashMap<(String, Purpose), ModelConnection>,
     /// The provider that `CODEAGENT_API_KEY` and `CODEAGENT_BASE_URL` are for.
     pub main_provider: String,
-    /// A person asked to go on, so a stored refusal is put to the test.
+    /// A person asked to go on, so the next request is sent even if the quota was last seen used
+    /// up.
     pub doubts_quota: bool,
 }
 
+/// What came of trying to send one request.
 enum Exchange {
     /// Nothing was sent. The machine asks again.
     Waited,
@@ -53,7 +56,7 @@ impl Models {
 
     pub(super) fn next_reply(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         state: &State,
         progress: &mut dyn Frontend,
     ) -> Result<Vec<Event>> {
@@ -95,10 +98,11 @@ impl Models {
         Ok(events)
     }
 
-    /// Without a summary, the planned outline stands: a compaction cannot fail.
+    /// Has the model summarise the history. If it cannot, the planned outline stands, so that a
+    /// compaction never fails.
     pub(super) fn summarise(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         state: &State,
         planned: Compaction,
         progress: &mut dyn Frontend,
@@ -106,52 +110,51 @@ impl Models {
         let main = state.model().context("the run has no model")?;
         let model = state.run.settings.cheap_model.as_ref().unwrap_or(main);
         let timeline = &state.timeline;
-        let room = |model: &Model, gauge: Gauge| {
+        let room = |model: &Model, gauge: TokenGauge| {
             gauge.room_bytes(model.window().saturating_sub(model.reply_tokens()))
         };
-        let request_bytes_max = room(model, Gauge::default()) * 3 / 4;
+        let request_bytes_max = room(model, TokenGauge::default()) * 3 / 4;
         let (prompt, message) = context::summary_request(
             &timeline.messages,
             &timeline.compaction,
             &planned,
             request_bytes_max,
         );
-        let estimate = Gauge::default().tokens(prompt.bytes() + message.bytes());
+        let estimate = TokenGauge::default().tokens(prompt.bytes() + message.bytes());
         let history = [Arc::new(message)];
         let whole = Compaction::default();
         let request = request(shared, state, model, &prompt, &history, &whole);
         progress.live(Live::Busy("summarising the conversation"));
-        Ok(
-            match self
-                .exchange(shared, &request, Purpose::Summary, estimate, progress)?
-                .0
-            {
-                Exchange::Waited => Event::Waited,
-                Exchange::Failed(_) => Event::Compacted {
-                    compaction: Compaction {
-                        tier: Tier::Cut,
-                        ..planned
-                    },
-                    usage: Usage::default(),
-                    cost_usd: None,
+        let (exchange, _) =
+            self.exchange(shared, &request, Purpose::Summary, estimate, progress)?;
+        let event = match exchange {
+            Exchange::Waited => Event::Waited,
+            Exchange::Failed(_) => Event::Compacted {
+                compaction: Compaction {
+                    tier: Tier::Cut,
+                    ..planned
                 },
-                Exchange::Replied(reply, usage) => {
-                    let summary = shared.secrets.redactor.redact(&reply.text);
-                    let room_bytes = room(main, state.gauge).min(timeline.view_bytes);
-                    Event::Compacted {
-                        compaction: context::with_summary(planned, &summary, room_bytes),
-                        usage,
-                        cost_usd: model.price.map(|price| price.of(usage)),
-                    }
-                }
+                usage: Usage::default(),
+                cost_usd: None,
             },
-        )
+            Exchange::Replied(reply, usage) => {
+                let summary = shared.secrets.redactor.redact(&reply.text);
+                let room_bytes = room(main, state.gauge).min(timeline.view_bytes);
+                Event::Compacted {
+                    compaction: context::with_summary(planned, &summary, room_bytes),
+                    usage,
+                    cost_usd: model.price.map(|price| price.of(usage)),
+                }
+            }
+        };
+        Ok(event)
     }
 
-    /// Also returns the provider's limits, if anything is known of them.
+    /// Sends one request, if the rate limits allow. Also returns the provider's limits, if anything
+    /// is known of them.
     fn exchange(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         request: &Request,
         purpose: Purpose,
         estimate: u64,
@@ -206,7 +209,7 @@ impl Models {
             }
             Err(mut error) => {
                 shared.interrupt.check()?;
-                // It may be shared with other runs, outside any journal.
+                // The message may be stored for other runs, outside any journal.
                 error.message = shared.secrets.redactor.redact(&error.message).into_owned();
                 Exchange::Failed(error)
             }
@@ -217,7 +220,7 @@ impl Models {
 }
 
 fn request<'a>(
-    shared: &'a Shared,
+    shared: &'a SharedContext,
     state: &'a State,
     model: &'a Model,
     prompt: &'a Prompt,
@@ -237,14 +240,17 @@ fn request<'a>(
 }
 
 /// A refusal that another request met, and that still holds.
-fn standing_refusal(shared: &Shared, name: &str, is_doubted: bool) -> Result<Option<ModelError>> {
+fn standing_refusal(
+    shared: &SharedContext,
+    name: &str,
+    is_doubted: bool,
+) -> Result<Option<ModelError>> {
     let now = shared.agent.now();
     let store = shared.store()?;
-    let blocked = store
-        .fact::<Pace>(Topic::Pace, name)?
-        .and_then(|pace| pace.blocked);
-    let Some((until, error)) = blocked.filter(|(until, _)| *until > now) else {
-        return Ok(None);
+    let pace = store.fact::<Pace>(Topic::Pace, name)?;
+    let (until, error) = match pace.and_then(|pace| pace.blocked) {
+        Some((until, error)) if until > now => (until, error),
+        _ => return Ok(None),
     };
     if is_doubted && until - now > SHORT_WAIT_MS_MAX {
         store.change_fact(Topic::Pace, name, |slot: &mut Option<Pace>| {
@@ -258,8 +264,8 @@ fn standing_refusal(shared: &Shared, name: &str, is_doubted: bool) -> Result<Opt
     }))
 }
 
-/// Returns when to try again, if the limits do not allow the request now.
-fn book(shared: &Shared, model: &Model, name: &str, tokens: u64) -> Result<Option<Millis>> {
+/// Reserves tokens under the rate limit. Returns when to try again, if there is no room now.
+fn book(shared: &SharedContext, model: &Model, name: &str, tokens: u64) -> Result<Option<Millis>> {
     if model.limits == RateLimits::default() {
         return Ok(None);
     }
@@ -267,17 +273,18 @@ fn book(shared: &Shared, model: &Model, name: &str, tokens: u64) -> Result<Optio
     let reserve = |slot: &mut Option<Pace>| {
         pace::reserve(slot.get_or_insert_default(), model.limits, tokens, now)
     };
-    Ok(shared
-        .store()?
-        .change_fact(Topic::Pace, name, reserve)?
-        .err()
-        .map(|wait_ms| now + wait_ms))
+    match shared.store()?.change_fact(Topic::Pace, name, reserve)? {
+        Ok(_) => Ok(None),
+        Err(wait_ms) => Ok(Some(now + wait_ms)),
+    }
 }
 
+/// Replaces the booked tokens by those used, and stores a refusal for other runs to see. Returns
+/// the limits as they are now known.
 fn settle_booking(
-    shared: &Shared,
+    shared: &SharedContext,
     model: &Model,
-    connection: &Connection,
+    connection: &ModelConnection,
     booked: u64,
     exchange: &Exchange,
 ) -> Result<Option<RateLimits>> {
@@ -301,14 +308,10 @@ fn settle_booking(
         |slot: &mut Option<Pace>| {
             let pace = slot.get_or_insert_default();
             pace::correct(pace, model.limits, (booked, used), allowance, now);
-            if let Some(
-                error @ ModelError {
-                    wait_ms: Some(wait_ms),
-                    ..
-                },
-            ) = refusal
+            if let Some(error) = refusal
+                && let Some(wait_ms) = error.wait_ms
             {
-                pace.blocked = Some((now.saturating_add(*wait_ms), error.clone()));
+                pace.blocked = Some((now.saturating_add(wait_ms), error.clone()));
             }
             Some(pace.limits)
         },

@@ -1,13 +1,13 @@
-//! The effects of an operation, on the real checkout.
+//! The effects of an apply, a discard, a rollback or an undo, on the real checkout.
 
 use anyhow::Result;
 
-use super::{Files, Shared};
+use super::{RunFiles, SharedContext};
 use crate::domain::*;
 use crate::machine::State;
 use crate::workspace::{self, Durability, Objects, Origin, RealCheckout, Spares};
 
-fn open(shared: &Shared) -> Result<(Origin, Objects)> {
+fn open(shared: &SharedContext) -> Result<(Origin, Objects)> {
     let origin = Origin::open(&shared.run.place.origin)?;
     let objects = Objects::open(&shared.site().store, &origin)?;
     Ok((origin, objects))
@@ -20,9 +20,10 @@ fn notes(texts: impl IntoIterator<Item = String>) -> Vec<Event> {
         .collect()
 }
 
+/// Turns a wish into a planned move, or refuses it. No file changes yet.
 pub fn plan(
-    shared: &Shared,
-    files: &mut Files,
+    shared: &SharedContext,
+    files: &mut RunFiles,
     state: &State,
     wish: Wish,
     overlap: Overlap,
@@ -48,8 +49,8 @@ pub fn plan(
 }
 
 pub fn move_files(
-    shared: &Shared,
-    files: &mut Files,
+    shared: &SharedContext,
+    files: &mut RunFiles,
     plan: &FileMove,
     side: Side,
 ) -> Result<Vec<Event>> {
@@ -62,7 +63,7 @@ pub fn move_files(
     Ok(Vec::new())
 }
 
-pub fn commit(shared: &Shared, files: &Files, plan: &CommitPlan) -> Result<Vec<Event>> {
+pub fn commit(shared: &SharedContext, files: &RunFiles, plan: &CommitPlan) -> Result<Vec<Event>> {
     let (origin, objects) = open(shared)?;
     // Should we be killed, git and its hooks go on, and so the checkout has to stay locked.
     let stdin = match &files.operation_lock {
@@ -83,13 +84,13 @@ pub fn commit(shared: &Shared, files: &Files, plan: &CommitPlan) -> Result<Vec<E
     Ok(events)
 }
 
-pub fn uncommit(shared: &Shared, plan: &CommitPlan) -> Result<Vec<Event>> {
+pub fn uncommit(shared: &SharedContext, plan: &CommitPlan) -> Result<Vec<Event>> {
     let (origin, objects) = open(shared)?;
     Ok(notes(origin.uncommit(&objects, plan)?))
 }
 
-/// It is safe to repeat.
-pub fn put_away(shared: &Shared, files: &mut Files, state: &State) -> Result<Vec<Event>> {
+/// Removes the run's worktree and its branch. It is safe to repeat.
+pub fn put_away(shared: &SharedContext, files: &mut RunFiles, state: &State) -> Result<Vec<Event>> {
     let place = &state.run.place;
     let mut said = Vec::new();
     if let Some(tree) = state.timeline.tree()

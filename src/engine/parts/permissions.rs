@@ -5,27 +5,30 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Commands, Files, Shared};
+use super::{Commands, RunFiles, SharedContext};
 use crate::domain::*;
-use crate::exec::Tier;
+use crate::exec::SandboxTier;
 use crate::machine::{Ledger, State};
-use crate::policy::{Disk, Request, Table};
+use crate::policy::{AccessRequest, Disk, Table};
 use crate::workspace::{self, Objects, Origin, Workspace};
 
+/// How many paths one shell pattern is expanded to.
 const EXPANDED_MAX: usize = 100_000;
 
+/// Decides whether a tool call or a check may run.
 pub struct Judge<'a> {
-    pub shared: &'a Shared,
+    pub shared: &'a SharedContext,
     commands: &'a mut Commands,
     /// Without a run that keeps checkpoints, everything in the checkout is the user's.
-    run: Option<(&'a mut Files, &'a State)>,
+    run: Option<(&'a mut RunFiles, &'a State)>,
+    /// Without a run: a view of the checkout, and the folder that holds its objects.
     checkout: Option<(Workspace, tempfile::TempDir)>,
     /// The first question that could not be answered.
     failure: Option<anyhow::Error>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn without_a_run(shared: &'a Shared, commands: &'a mut Commands) -> Self {
+    pub fn without_a_run(shared: &'a SharedContext, commands: &'a mut Commands) -> Self {
         Self {
             shared,
             commands,
@@ -36,12 +39,16 @@ impl<'a> Judge<'a> {
     }
 
     pub fn of_run(
-        shared: &'a Shared,
+        shared: &'a SharedContext,
         commands: &'a mut Commands,
-        files: &'a mut Files,
+        files: &'a mut RunFiles,
         state: &'a State,
     ) -> Self {
-        let run = state.timeline.tree().map(|_| (files, state));
+        let run = if state.timeline.tree().is_some() {
+            Some((files, state))
+        } else {
+            None
+        };
         Self {
             run,
             ..Self::without_a_run(shared, commands)
@@ -54,34 +61,31 @@ impl<'a> Judge<'a> {
         permissions: &Permissions,
         place: &Place,
         tool: &str,
-        request: &Request,
+        request: &AccessRequest,
     ) -> Result<Decision> {
         let shared = self.shared;
         let dirs = &shared.agent.dirs;
         let sandbox = &shared.run.settings.sandbox;
         let scratch = [shared.temporary_folders(), sandbox.writable.clone()].concat();
         let scripts = shared.hook_scripts();
-        let mut own = [
-            vec![dirs.state.clone(), dirs.config.clone()],
-            scripts.clone(),
-        ]
-        .concat();
-        own.extend(
-            sandbox
-                .hidden
-                .iter()
-                .filter(|path| !path.starts_with(&place.origin))
-                .cloned(),
-        );
+        let mut own = vec![dirs.state.clone(), dirs.config.clone()];
+        own.extend_from_slice(&scripts);
+        for path in &sandbox.hidden {
+            if !path.starts_with(&place.origin) {
+                own.push(path.clone());
+            }
+        }
         let mut readable = [vec![shared.logs()], scripts].concat();
         let may_read_a_skill = match request {
-            Request::Read(path) => path.is_absolute() && !path.starts_with(&place.workdir),
-            Request::Shell { command, .. } => command.contains("skills/"),
-            Request::Write(_) | Request::Other { .. } => false,
+            AccessRequest::Read(path) => path.is_absolute() && !path.starts_with(&place.workdir),
+            AccessRequest::Shell { command, .. } => command.contains("skills/"),
+            AccessRequest::Write(_) | AccessRequest::Other { .. } => false,
         };
         if may_read_a_skill {
             for skill in shared.skills() {
-                readable.extend(skill.path.parent().map(workspace::resolve));
+                if let Some(folder) = skill.path.parent() {
+                    readable.push(workspace::resolve(folder));
+                }
             }
         }
         let disk = RealDisk {
@@ -89,6 +93,7 @@ impl<'a> Judge<'a> {
             judge: RefCell::new(self),
         };
         let table = Table {
+            path_tools: crate::tools::path_tools(),
             permissions,
             place,
             home: &dirs.home,
@@ -98,9 +103,13 @@ impl<'a> Judge<'a> {
             disk: &disk,
         };
         let decision = table.decide(tool, request);
-        self.failure.take().map_or(Ok(decision), Err)
+        match self.failure.take() {
+            Some(error) => Err(error),
+            None => Ok(decision),
+        }
     }
 
+    /// Does `work` on the run's workspace, or else on a view of the checkout.
     fn with_workspace<T>(
         &mut self,
         work: impl FnOnce(&mut Workspace, &Ledger) -> Result<T>,
@@ -122,7 +131,7 @@ impl<'a> Judge<'a> {
         work(&mut self.checkout.insert(checkout).0, &Ledger::default())
     }
 
-    /// What the run has staged of its own changes is not the user's.
+    /// What is staged in git, without the run's own changes.
     fn users_staging(&mut self) -> Result<Staging> {
         let origin = Origin::open(&self.shared.run.place.origin)?;
         let mut staging = origin.staging()?;
@@ -146,12 +155,14 @@ impl<'a> Judge<'a> {
     }
 }
 
+/// Answers the table's questions about the disk.
 struct RealDisk<'a, 'j> {
     root: &'a Path,
     judge: RefCell<&'a mut Judge<'j>>,
 }
 
 impl RealDisk<'_, '_> {
+    /// The table cannot take an error. So it gets a default, and the judge keeps the error.
     fn answer<T: Default>(&self, question: impl FnOnce(&mut Judge) -> Result<T>) -> T {
         let mut judge = self.judge.borrow_mut();
         question(&mut judge).unwrap_or_else(|error| {
@@ -160,6 +171,7 @@ impl RealDisk<'_, '_> {
         })
     }
 
+    /// What `find` lists under `path`, as absolute paths.
     fn below(
         &self,
         path: &Path,
@@ -244,6 +256,6 @@ impl Disk for RealDisk<'_, '_> {
 
     /// This starts the keeper, so it is asked only when the answer matters.
     fn contained(&self) -> bool {
-        self.answer(|judge| Ok(judge.commands.tier(judge.shared)? == Tier::Full))
+        self.answer(|judge| Ok(judge.commands.tier(judge.shared)? == SandboxTier::Full))
     }
 }

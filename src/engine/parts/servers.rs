@@ -1,174 +1,118 @@
-//! The MCP servers and language servers that the tools talk to.
+//! The MCP servers and language servers that the tools talk to. Each starts when it is first needed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use serde_json::{Map, Value};
 
-use super::Workshop;
-use super::reader::desk;
+use super::commands::Commands;
+use super::shared::SharedContext;
+use super::tool_context::{ToolContext, file_view};
 use crate::context::clip;
-use crate::domain::*;
+use crate::domain::{McpServer, ToolResult, TreeId, Trees};
 use crate::engine::Live;
-use crate::exec::{Job, Tier};
-use crate::tools::{self, Call};
-use crate::{lsp, mcp};
+use crate::exec::{Job, SandboxTier};
+use crate::tools::{self, SymbolQuery, SymbolQuestion};
+use crate::{lsp, mcp, policy};
 
 #[derive(Default)]
-pub struct Servers {
-    mcp: Option<mcp::Servers>,
-    /// With the tree whose changes they have heard of.
-    lsp: Option<(lsp::Servers, Option<TreeId>)>,
+pub struct ToolServers {
+    mcp: Option<mcp::McpServers>,
+    lsp: Option<lsp::LanguageServers>,
+    /// The language servers have heard of all changes up to this tree.
+    lsp_tree: Option<TreeId>,
 }
 
-impl Servers {
-    pub fn use_mcp(&mut self, shop: &mut Workshop, call: &Call) -> Result<ToolResult> {
-        let shared = shop.shared;
-        let servers = match self.mcp.take() {
+impl ToolServers {
+    pub fn search_mcp(&mut self, context: &mut ToolContext, words: &str) -> Result<ToolResult> {
+        let interrupt = &context.shared.interrupt;
+        self.with_mcp_servers(context, |servers, spawn| {
+            servers.search(words, spawn, interrupt)
+        })
+    }
+
+    pub fn call_mcp(
+        &mut self,
+        context: &mut ToolContext,
+        name: &str,
+        arguments: &Map<String, Value>,
+    ) -> Result<ToolResult> {
+        let interrupt = &context.shared.interrupt;
+        self.with_mcp_servers(context, |servers, spawn| {
+            servers.call(name, arguments.clone(), spawn, interrupt)
+        })
+    }
+
+    fn with_mcp_servers(
+        &mut self,
+        context: &mut ToolContext,
+        work: impl FnOnce(&mut mcp::McpServers, &mut mcp::SpawnMcpServer) -> Result<ToolResult>,
+    ) -> Result<ToolResult> {
+        let shared = context.shared;
+        let servers = match &mut self.mcp {
             Some(servers) => servers,
-            None => {
-                let mut definitions = shared.config.file.mcp.clone();
-                definitions
-                    .retain(|name, _| shared.run.settings.extensions.mcp_servers.contains(name));
-                mcp::Servers::new(definitions, |name| {
-                    shared.agent.variables.get(name).map(str::to_owned)
-                })?
-            }
+            None => self.mcp.insert(mcp_servers_of(shared)?),
         };
-        let servers = self.mcp.insert(servers);
-        shop.progress.live(Live::Busy("waiting for the MCP server"));
-        // The user chose these programs, and they may need the network and their own files.
+        context
+            .progress
+            .live(Live::Busy("waiting for the MCP server"));
         let mut spawn = |server: &McpServer| {
-            let script = format!(
-                "exec {}",
-                shlex::try_join(server.command.iter().map(String::as_str))?
-            );
-            let job = Job {
-                fence: None,
-                env: server.env.clone().into_iter().collect(),
-                ..shop.commands.job(
-                    shared,
-                    &script,
-                    &shared.run.place.workdir,
-                    &Default::default(),
-                )
-            };
+            let job = mcp_job(shared, context.commands, server)?;
             let log = shared.logs().join(format!("{}.log", job.id));
-            Ok((shop.commands.serve(shared, job)?, log))
+            Ok((context.commands.serve(shared, job)?, log))
         };
-        let result = match call {
-            Call::Mcp { name, arguments } => {
-                servers.call(name, arguments.clone(), &mut spawn, &shared.interrupt)
-            }
-            Call::McpSearch(query) => servers.search(query, &mut spawn, &shared.interrupt),
-            _ => bail!("{} is no MCP call", call.name()),
-        };
-        shop.commands.notes.extend(servers.take_warnings());
+        let result = work(servers, &mut spawn);
+        context.commands.notes.extend(servers.take_warnings());
         let mut result = result?;
-        result.output = clip(
-            &shared.secrets.redactor.redact(&result.output),
-            shared.output_bytes(),
-        )
-        .into();
+        let output = shared.secrets.redactor.redact(&result.output);
+        result.output = clip(&output, shared.output_bytes()).into();
         Ok(result)
     }
 
     /// What an edit has broken in a file that held `before`.
-    pub fn new_errors(&mut self, shop: &mut Workshop, file: &Path, before: &str) -> Option<String> {
-        let interrupt = &shop.shared.interrupt;
-        let tree = shop.state.timeline.tree().cloned();
-        self.with_language_servers(shop, tree, |servers, spawn| {
+    pub fn new_errors(
+        &mut self,
+        context: &mut ToolContext,
+        file: &Path,
+        before: &str,
+    ) -> Option<String> {
+        let interrupt = &context.shared.interrupt;
+        let tree = context.state.timeline.tree().cloned();
+        self.with_language_servers(context, tree, |servers, spawn| {
             servers.new_errors(file, before, spawn, interrupt)
         })
     }
 
-    /// `None` if language servers are off. They hear first of the changes up to `tree`.
-    fn with_language_servers<T>(
-        &mut self,
-        shop: &mut Workshop,
-        tree: Option<TreeId>,
-        work: impl FnOnce(&mut lsp::Servers, &mut lsp::Spawn) -> T,
-    ) -> Option<T> {
-        let shared = shop.shared;
-        let extensions = &shared.run.settings.extensions;
-        if !extensions.language_servers {
-            return None;
-        }
-        let root = &shared.run.place.workdir;
-        let (servers, synced) = self.lsp.get_or_insert_with(|| {
-            let variables = shop.commands.fencing.variables_for(shared, root);
-            (
-                lsp::Servers::new(root, shared.search_path(&variables)),
-                tree.clone(),
-            )
-        });
-        if let (Some(workspace), Some(from), Some(to)) = (shop.files.if_open(), &*synced, &tree)
-            && let Ok(changes) = workspace.objects.changes(from, to)
-        {
-            servers.files_changed(
-                &changes
-                    .iter()
-                    .map(|change| root.join(&change.path))
-                    .collect::<Vec<_>>(),
-            );
-            *synced = tree;
-        }
-        let mut spawn = |command: &str| {
-            // They run the project's code.
-            if !extensions.trusted && shop.commands.tier(shared).ok()? != Tier::Full {
-                return None;
-            }
-            let mut job = shop.commands.job(
-                shared,
-                &format!("exec {command}"),
-                root,
-                &Default::default(),
-            );
-            // Some fail without a cache, and the user's own folder for those is read-only.
-            job.env.push((
-                "XDG_CACHE_HOME".into(),
-                shared.own_cache().display().to_string(),
-            ));
-            shop.commands.serve(shared, job).ok()
-        };
-        Some(work(servers, &mut spawn))
-    }
-
-    pub fn query(&mut self, shop: &mut Workshop, call: &tools::Symbols) -> ToolResult {
-        let (Some(query), Some(path), Some(name)) = (call.query, &call.path, &call.name) else {
+    pub fn query(&mut self, context: &mut ToolContext, question: &SymbolQuestion) -> ToolResult {
+        let (Some(path), Some(name)) = (&question.path, &question.name) else {
             return ToolResult::error("A query needs the path of a file and a name in it.");
         };
-        let shared = shop.shared;
-        let file = desk(shared, shop.state).locate(path);
+        let shared = context.shared;
+        let file = file_view(shared, context.state).locate(path);
         let text = crate::text::read_text(&file).unwrap_or_default();
-        let Some(position) = tools::position_of(&text, name, call.line) else {
-            let line = call
-                .line
-                .map(|line| format!(" on line {line}"))
-                .unwrap_or_default();
-            return ToolResult::error(format!("{name} is not in {path}{line}."));
+        let Some(position) = position_of(&text, name, question.line) else {
+            return ToolResult::error(match question.line {
+                Some(line) => format!("{name} is not in {path} on line {line}."),
+                None => format!("{name} is not in {path}."),
+            });
         };
         let place = &shared.run.place;
-        let hides = crate::policy::hides(&shared.run.settings.permissions);
+        let hides = policy::hides(&shared.run.settings.permissions, tools::path_tools());
         let show = |path: &Path| {
             if hides(path.strip_prefix(&place.workdir).unwrap_or(path)) {
                 return None;
             }
-            Some(
-                path.strip_prefix(place.cwd())
-                    .unwrap_or(path)
-                    .display()
-                    .to_string(),
-            )
+            let relative = path.strip_prefix(place.cwd()).unwrap_or(path);
+            Some(relative.display().to_string())
         };
-        let tree = shop.files.latest_tree(shared, shop.state);
-        let answer = self.with_language_servers(shop, tree, |servers, spawn| {
-            servers.query(
-                query.into(),
-                (&file, position),
-                &show,
-                spawn,
-                &shared.interrupt,
-            )
+        let tree = context.files.latest_tree(shared, context.state);
+        let query = match question.query {
+            SymbolQuery::Definition => lsp::SymbolLookup::Definition,
+            SymbolQuery::References => lsp::SymbolLookup::References,
+            SymbolQuery::Hover => lsp::SymbolLookup::Hover,
+        };
+        let answer = self.with_language_servers(context, tree, |servers, spawn| {
+            servers.query(query, (&file, position), &show, spawn, &shared.interrupt)
         });
         match answer.flatten() {
             Some(text) => ToolResult::ok(clip(&text, shared.output_bytes())),
@@ -177,4 +121,96 @@ impl Servers {
             ),
         }
     }
+
+    /// `None` if language servers are off. They hear first of the changes up to `tree`.
+    fn with_language_servers<T>(
+        &mut self,
+        context: &mut ToolContext,
+        tree: Option<TreeId>,
+        work: impl FnOnce(&mut lsp::LanguageServers, &mut lsp::SpawnLanguageServer) -> T,
+    ) -> Option<T> {
+        let shared = context.shared;
+        let extensions = &shared.run.settings.extensions;
+        if !extensions.language_servers {
+            return None;
+        }
+        let root = &shared.run.place.workdir;
+        if self.lsp.is_none() {
+            let variables = context.commands.fencing.variables_for(shared, root);
+            self.lsp = Some(lsp::LanguageServers::new(
+                root,
+                shared.search_path(&variables),
+            ));
+            self.lsp_tree = tree.clone();
+        }
+        let servers = self.lsp.as_mut()?;
+        if let Some(workspace) = context.files.if_open()
+            && let (Some(from), Some(to)) = (&self.lsp_tree, &tree)
+            && let Ok(changes) = workspace.objects.changes(from, to)
+        {
+            let paths: Vec<PathBuf> = changes.iter().map(|one| root.join(&one.path)).collect();
+            servers.files_changed(&paths);
+            self.lsp_tree = tree;
+        }
+        let commands = &mut *context.commands;
+        let mut spawn = |command: &str| {
+            // A language server runs the project's code, so it needs trust or the full sandbox.
+            if !extensions.trusted && commands.tier(shared).ok()? != SandboxTier::Full {
+                return None;
+            }
+            let script = format!("exec {command}");
+            let mut job = commands.job(shared, &script, root, &Default::default());
+            // Some fail without a cache, and the user's own folder for those is read-only.
+            let cache = shared.own_cache().display().to_string();
+            job.env.push(("XDG_CACHE_HOME".into(), cache));
+            commands.serve(shared, job).ok()
+        };
+        Some(work(servers, &mut spawn))
+    }
+}
+
+/// The servers that the settings define and this run was started with.
+fn mcp_servers_of(shared: &SharedContext) -> Result<mcp::McpServers> {
+    let mut definitions = shared.config.file.mcp.clone();
+    definitions.retain(|name, _| shared.run.settings.extensions.mcp_servers.contains(name));
+    let variable = |name: &str| shared.agent.variables.get(name).map(str::to_owned);
+    mcp::McpServers::new(definitions, variable)
+}
+
+fn mcp_job(shared: &SharedContext, commands: &mut Commands, server: &McpServer) -> Result<Job> {
+    let command = shlex::try_join(server.command.iter().map(String::as_str))?;
+    let script = format!("exec {command}");
+    let mut job = commands.job(
+        shared,
+        &script,
+        &shared.run.place.workdir,
+        &Default::default(),
+    );
+    // The user chose this program, and it may need the network and its own files.
+    job.fence = None;
+    job.env = server.env.clone().into_iter().collect();
+    Ok(job)
+}
+
+/// Where `name` first stands as a word: its line and UTF-16 column, both from 0. `only_line` counts
+/// from 1.
+fn position_of(text: &str, name: &str, only_line: Option<usize>) -> Option<(usize, usize)> {
+    let name = name.rsplit(['.', ':']).next()?;
+    if name.is_empty() {
+        return None;
+    }
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    for (index, line) in text.lines().enumerate() {
+        if only_line.is_some_and(|number| number != index + 1) {
+            continue;
+        }
+        for (at, _) in line.match_indices(name) {
+            let before = &line[..at];
+            let after = &line[at + name.len()..];
+            if !before.ends_with(is_word) && !after.starts_with(is_word) {
+                return Some((index, before.encode_utf16().count()));
+            }
+        }
+    }
+    None
 }

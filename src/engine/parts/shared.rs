@@ -1,11 +1,12 @@
 //! What every part knows, and none of them changes.
 
 use std::cell::OnceCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 
+use super::child_run::ChildRuns;
 use crate::config::{self, Config, Skill};
 use crate::domain::*;
 use crate::engine::secrets::Secrets;
@@ -16,20 +17,24 @@ use crate::workspace::{Site, resolve};
 
 /// The wall clock is read this often, because a sleep does not count time in suspend.
 const WAIT_SLICE: Duration = Duration::from_secs(1);
+const BYTES_PER_TOKEN: u64 = 3;
 const RESULT_BYTES_MIN: usize = 500;
 
-pub struct Shared {
+/// The agent, settings and folders of one run, which every part is handed.
+pub struct SharedContext {
     pub agent: Agent,
     pub config: Config,
     pub run: RunSpec,
-    /// Of the model in use, in tokens.
+    /// The context window of the model in use, in tokens.
     pub window: Option<u64>,
     pub interrupt: Interrupt,
     pub secrets: Secrets,
+    /// `None` where there is no run that could be a parent.
+    pub child_runs: Option<ChildRuns>,
     store: OnceCell<Store>,
 }
 
-impl Shared {
+impl SharedContext {
     pub fn new(agent: &Agent, config: Config, run: RunSpec, interrupt: Interrupt) -> Self {
         Self {
             agent: agent.clone(),
@@ -37,11 +42,13 @@ impl Shared {
             config,
             run,
             window: None,
+            child_runs: None,
             interrupt,
             store: OnceCell::new(),
         }
     }
 
+    /// A connection to the database, opened on first use.
     pub fn store(&self) -> Result<&Store> {
         if let Some(store) = self.store.get() {
             return Ok(store);
@@ -51,6 +58,7 @@ impl Shared {
         Ok(self.store.get_or_init(|| store))
     }
 
+    /// The run's own folder among our state.
     pub fn folder(&self) -> PathBuf {
         self.agent.dirs.run(&self.run.id)
     }
@@ -68,39 +76,46 @@ impl Shared {
         self.agent.dirs.trees(&self.run.id).join(".checks")
     }
 
+    /// Holds the build tools' caches for which the user has no folder.
     pub fn own_cache(&self) -> PathBuf {
         self.agent.dirs.state.join("cache")
     }
 
+    /// `TMPDIR` first, and then the system's own.
     pub fn temporary_folders(&self) -> Vec<PathBuf> {
-        let own = self.agent.variables.get("TMPDIR").map(PathBuf::from);
-        let own = own.filter(|folder| folder.is_absolute());
-        let usual = ["/tmp", "/var/tmp"].map(PathBuf::from);
-        own.iter()
-            .chain(&usual)
-            .map(|folder| resolve(folder))
-            .collect()
+        let mut folders = Vec::new();
+        if let Some(own) = self.agent.variables.get("TMPDIR")
+            && Path::new(own).is_absolute()
+        {
+            folders.push(resolve(Path::new(own)));
+        }
+        for usual in ["/tmp", "/var/tmp"] {
+            folders.push(resolve(Path::new(usual)));
+        }
+        folders
     }
 
-    /// With a small window, one result must leave room for `share` - 1 more.
+    /// A size limit of `bytes`, lowered so that `share` results of that size fit in the window.
     pub fn fitted(&self, bytes: usize, share: u64) -> usize {
-        let room = self.window.map_or(u64::MAX, |window| window * 3 / share);
-        bytes
-            .min(room.try_into().unwrap_or(usize::MAX))
-            .max(RESULT_BYTES_MIN)
+        let room = match self.window {
+            Some(tokens) => usize::try_from(tokens * BYTES_PER_TOKEN / share).unwrap_or(usize::MAX),
+            None => usize::MAX,
+        };
+        bytes.min(room).max(RESULT_BYTES_MIN)
     }
 
+    /// How much of a tool's output the model gets.
     pub fn output_bytes(&self) -> usize {
         self.fitted(self.run.settings.limits.output_bytes, 8)
     }
 
     /// A repository's skills and roles count once it is trusted.
-    fn trusted_root(&self) -> Option<&std::path::Path> {
-        self.run
-            .settings
-            .extensions
-            .trusted
-            .then_some(&self.run.place.origin)
+    fn trusted_root(&self) -> Option<&Path> {
+        if self.run.settings.extensions.trusted {
+            Some(self.run.place.origin.as_path())
+        } else {
+            None
+        }
     }
 
     pub fn skills(&self) -> Vec<Skill> {
@@ -129,9 +144,10 @@ impl Shared {
     /// The folders in which a command with these variables finds its programs.
     pub fn search_path(&self, variables: &[(String, String)]) -> Vec<PathBuf> {
         let own = variables.iter().rfind(|(name, _)| name == "PATH");
-        let path = own
-            .map(|(_, path)| path.as_str())
-            .or(self.agent.variables.get("PATH"));
+        let path = match own {
+            Some((_, path)) => Some(path.as_str()),
+            None => self.agent.variables.get("PATH"),
+        };
         std::env::split_paths(path.unwrap_or_default()).collect()
     }
 
@@ -139,29 +155,28 @@ impl Shared {
     /// must not change them.
     pub fn hook_scripts(&self) -> Vec<PathBuf> {
         let root = &self.run.place.workdir;
-        let words = self
-            .run
-            .settings
-            .extensions
-            .hooks
-            .iter()
-            .flat_map(Hook::scripts);
+        let hooks = &self.run.settings.extensions.hooks;
+        let words = hooks.iter().flat_map(Hook::scripts);
         let paths = words.map(|word| resolve(&root.join(word)));
         paths
             .filter(|path| path.starts_with(root) && path.is_file())
             .collect()
     }
 
+    /// Sleeps until a time of the wall clock, and shows why.
     pub fn wait(&self, until: Millis, why: &str, progress: &mut dyn Frontend) -> Result<(), Halt> {
-        while let left @ 1.. = until.saturating_sub(self.agent.now()) {
+        loop {
+            let left_ms = until.saturating_sub(self.agent.now());
+            if left_ms <= 0 {
+                return Ok(());
+            }
             progress.live(Live::Waiting { until, why });
-            let slice = WAIT_SLICE.min(Duration::from_millis(left as u64));
+            let slice = WAIT_SLICE.min(Duration::from_millis(left_ms as u64));
             self.agent.clock.sleep(slice, &self.interrupt)?;
         }
-        Ok(())
     }
 
-    /// For a job that someone has stopped.
+    /// Why a job was stopped: the request that is pending, or else an interrupt.
     pub fn halt(&self) -> Halt {
         self.interrupt.check().err().unwrap_or(Halt::Interrupt)
     }

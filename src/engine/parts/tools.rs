@@ -1,190 +1,44 @@
-//! The effects of a tool call: its decision, its intent, its run and its recovery.
+//! Carries out the tool calls that are permitted: it states each one's intent, runs it, and
+//! gathers the evidence for one that a crash cut off.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::children::{self, Delegation};
-use super::reader::{Reader, desk};
-use super::servers::Servers;
-use super::{Commands, Files, Judge, Shared};
-use crate::context::{Redactor, clip};
-use crate::domain::*;
+use super::instructions::new_instructions;
+use super::servers::ToolServers;
+use super::shared::SharedContext;
+use super::tool_context::{ToolContext, file_view, reading_task};
+use super::tool_requests::{embedded_tool, parse, plan_edit};
+use crate::context::clip;
+use crate::domain::{Decision, Event, Evidence, Intent, Reach, ToolCall, ToolResult};
 use crate::engine::world::Stop;
-use crate::engine::{Frontend, Question, Tool};
 use crate::exec::platform;
 use crate::machine::{Permit, State};
-use crate::policy::Request;
-use crate::tools::{self, Call, Plan};
+use crate::tools::{self, Action, Call, EditPlan, SubTask};
 use crate::{config, lsp};
 
-const INSTRUCTIONS_BYTES_MAX: usize = 8000;
-const PLAN_ITEMS_MAX: usize = 40;
 const NO_ONE_THERE: &str =
     "No one is there to answer. Decide, and state your assumption in your last reply.";
 
 #[derive(Default)]
 pub struct Tools {
-    /// The edit in flight, and the call that it is for.
-    edit: Option<(String, Plan)>,
-    servers: Servers,
+    edit: Option<EditInFlight>,
+    servers: ToolServers,
 }
 
-/// What a tool borrows of the other parts, for one effect.
-pub struct Workshop<'a> {
-    pub shared: &'a Shared,
-    pub commands: &'a mut Commands,
-    pub files: &'a mut Files,
-    pub main_provider: &'a str,
-    pub state: &'a State,
-    pub progress: &'a mut dyn Frontend,
-}
-
-/// The error is written for the model.
-pub fn parse(shared: &Shared, state: &State, call: &ToolCall) -> Result<Call, String> {
-    let mut parsed = Call::parse(call, &state.prompt.clone().unwrap_or_default())?;
-    if let Call::Shell(shell) = &mut parsed {
-        shell.command = shared.secrets.restore(&shell.command, "");
-        if let Some(placeholder) = Redactor::placeholder_in(&shell.command).next() {
-            return Err(format!(
-                "{placeholder} stands for a secret, and a command would get the placeholder \
-                 itself. edit_file keeps a file's secrets intact."
-            ));
-        }
-    }
-    if let RunKind::Child { role, .. } = &state.run.kind {
-        let is_the_parents = matches!(
-            parsed,
-            Call::Agent(_) | Call::RunChecks(_) | Call::Remember(_)
-        );
-        if is_the_parents || !role.permits(parsed.name()) {
-            return Err(format!(
-                "A sub-agent in the role {} has no tool {}.",
-                role.name,
-                parsed.name()
-            ));
-        }
-    }
-    if matches!(parsed, Call::Remember(_) | Call::RunChecks(_)) && state.read_only() {
-        return Err("This run may only read.".into());
-    }
-    Ok(parsed)
-}
-
-fn own_tool(shared: &Shared, name: &str) -> Result<Arc<dyn Tool>, String> {
-    let found = shared
-        .agent
-        .tools
-        .iter()
-        .find(|tool| tool.schema().name == name);
-    found.cloned().ok_or_else(|| {
-        format!(
-            "The tool {name} belongs to the program that started this run, and is not here now."
-        )
-    })
-}
-
-pub fn plan_edit(shared: &Shared, state: &State, call: &Call) -> Result<Plan, String> {
-    desk(shared, state).plan(call, &|text, file| shared.secrets.restore(text, file))
-}
-
-fn request_of(shared: &Shared, state: &State, call: &ToolCall) -> Result<(Call, Request), String> {
-    let parsed = parse(shared, state, call)?;
-    let only_reads = match &parsed {
-        Call::Agent(agent) => shared.role(agent.role())?.read_only,
-        Call::Custom { name, .. } => own_tool(shared, name)?.read_only(),
-        _ => false,
-    };
-    let mut request = parsed.request(only_reads);
-    // Looking at jobs changes nothing of itself.
-    if let (Call::Job(_), Request::Other { reach, .. }, true) =
-        (&parsed, &mut request, state.read_only())
-    {
-        *reach = Reach::Nothing;
-    }
-    Ok((parsed, request))
-}
-
-pub fn decide(shop: &mut Workshop, call: ToolCall) -> Result<Event> {
-    let (parsed, request) = match request_of(shop.shared, shop.state, &call) {
-        Ok(understood) => understood,
-        Err(error) => {
-            return Ok(Event::ToolRejected {
-                call: call.id,
-                error,
-            });
-        }
-    };
-    let run = &shop.state.run;
-    let mut judge = Judge::of_run(shop.shared, shop.commands, shop.files, shop.state);
-    let mut decision = judge.decide(
-        &run.settings.permissions,
-        &run.place,
-        parsed.name(),
-        &request,
-    )?;
-    // Whatever the added command is, the others run with it.
-    if matches!(parsed, Call::RunChecks(_)) {
-        decision.reach = Reach::Anything;
-    }
-    // A language server answers one query at a time.
-    if decision.reach == Reach::Reads
-        && matches!(parsed, Call::Symbols(tools::Symbols { query: Some(_), .. }))
-    {
-        decision.reach = Reach::Nothing;
-    }
-    Ok(Event::ToolDecided {
-        call: call.id,
-        tool: parsed.name().to_owned(),
-        decision,
-    })
-}
-
-pub fn ask(
-    shared: &Shared,
-    state: &State,
-    call: &ToolCall,
-    decision: &Decision,
-    person: &mut dyn Frontend,
-) -> Option<Event> {
-    let (tool, subject) = tools::describe(call, state.prompt.as_deref()?);
-    let plan = parse(shared, state, call).and_then(|parsed| plan_edit(shared, state, &parsed));
-    let diff = plan
-        .ok()
-        .map(|plan| shared.secrets.redactor.redact(&plan.preview()).into_owned());
-    let question = Question {
-        call,
-        decision,
-        tool,
-        subject,
-        diff,
-        interrupt: &shared.interrupt,
-    };
-    let answer = person.approve(&question)?;
-    Some(Event::AskAnswered {
-        call: call.id.clone(),
-        answer,
-    })
-}
-
-pub fn recover(shop: &mut Workshop, call: &ToolCall, intent: &Intent) -> Result<Vec<Event>> {
-    let mut events = Vec::new();
-    let evidence = match intent {
-        Intent::Write { files, .. } => Evidence::Files(tools::finish_interrupted_write(
-            &shop.state.run.place.workdir,
-            files,
-        )?),
-        Intent::Shell { job, boot } => shop.command_evidence(*job, boot)?,
-        Intent::Child { run, .. } => Delegation::new(shop.shared, shop.main_provider, shop.state)
-            .evidence(shop.files, run, &mut events)?,
-        Intent::Read | Intent::Checks | Intent::External => Evidence::None,
-    };
-    events.push(shop.state.recover(&call.id, intent, evidence));
-    Ok(events)
+/// An edit is planned for its intent, and the same plan is then written.
+struct EditInFlight {
+    call_id: String,
+    plan: EditPlan,
 }
 
 impl Tools {
-    pub fn intend(&mut self, shared: &Shared, state: &State, permits: &[Permit]) -> Vec<Event> {
+    pub fn intend(
+        &mut self,
+        shared: &SharedContext,
+        state: &State,
+        permits: &[Permit],
+    ) -> Vec<Event> {
         let mut events = Vec::new();
         for permit in permits {
             let call = permit.call().id.clone();
@@ -199,244 +53,293 @@ impl Tools {
         events
     }
 
+    /// The intent is stored before the call starts, and tells recovery what to look for.
     fn intent_of(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         state: &State,
         permit: &Permit,
     ) -> Result<Intent, String> {
         let call = parse(shared, state, permit.call())?;
-        Ok(match &call {
-            Call::Shell(_) => Intent::Shell {
+        Ok(match &call.meaning.action {
+            Action::Command(_) => Intent::Shell {
                 job: state.seq + 1,
                 boot: platform::boot_id(),
             },
-            Call::WriteFile(_) | Call::EditFile(_) | Call::ApplyPatch(_) => {
-                let desk = desk(shared, state);
-                let paths = call
-                    .paths()
-                    .into_iter()
-                    .map(|path| desk.key(&desk.locate(path)));
-                // An approval can be days old, and a link may point elsewhere by now.
-                if matches!(&permit.decision().reach, Reach::Files(judged) if !paths.eq(judged.iter().cloned()))
-                {
-                    return Err("The path leads to another file than the one that was approved. Call it again.".into());
-                }
-                let plan = plan_edit(shared, state, &call)?;
-                self.edit
-                    .insert((permit.call().id.clone(), plan))
-                    .1
-                    .intent()
+            Action::Edit(edit) => {
+                check_same_files(shared, state, &call, permit.decision())?;
+                let plan = plan_edit(shared, state, &**edit)?;
+                let intent = plan.intent();
+                let call_id = permit.call().id.clone();
+                self.edit = Some(EditInFlight { call_id, plan });
+                intent
             }
-            Call::RunChecks(_) => Intent::Checks,
-            Call::Agent(_) => state.child_intent(permit),
-            Call::Mcp { .. } | Call::Custom { .. } => Intent::External,
-            _ => Intent::Read,
+            Action::RunChecks => Intent::Checks,
+            Action::Delegate(_) => state.child_intent(permit),
+            Action::CallMcp { .. } | Action::CallEmbedded { .. } => Intent::External,
+            Action::Read(_)
+            | Action::AttendJob(_)
+            | Action::Remember(_)
+            | Action::AskUser(_)
+            | Action::AskLanguageServer(_)
+            | Action::SearchMcp(_) => Intent::Read,
         })
     }
 
-    /// A call that fails stays in flight.
+    /// A call that ends in an error, and not in a result, stays in flight.
     pub fn run(
         &mut self,
-        shop: &mut Workshop,
+        context: &mut ToolContext,
         started: &[(Permit, Intent)],
     ) -> Result<Vec<Event>, Stop> {
+        let ToolContext { shared, state, .. } = *context;
         let mut calls = Vec::new();
         for (permit, _) in started {
-            calls.push(parse(shop.shared, shop.state, permit.call()).map_err(anyhow::Error::msg)?);
+            calls.push(parse(shared, state, permit.call()).map_err(anyhow::Error::msg)?);
         }
         let mut events = Vec::new();
-        let results = match (started, calls.as_slice()) {
-            ([(permit, intent)], [call]) => {
-                vec![self.run_one(shop, call, permit.decision(), intent, &mut events)]
-            }
-            _ => run_side_by_side(shop, &calls, started)?,
+        let results = if let [(permit, intent)] = started {
+            let action = &calls[0].meaning.action;
+            vec![self.run_one(context, action, permit.decision(), intent, &mut events)]
+        } else {
+            run_side_by_side(context, &calls, started)?
         };
-        let mut failure = None;
+        let mut first_error = None;
         for ((result, call), (permit, _)) in results.into_iter().zip(&calls).zip(started) {
-            let id = &permit.call().id;
             match result {
-                Ok(mut result) => {
-                    add_instructions(shop, call, &mut result);
-                    let mut event = shop.state.result_event(id, result);
-                    if let Event::ToolFinished { result, .. } = &mut event {
-                        self.finish_edit(shop, id, result);
-                    }
-                    events.push(event);
-                }
-                Err(error) => failure = failure.or(Some(error)),
+                Ok(result) => events.push(self.conclude(context, &permit.call().id, call, result)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        match failure {
+        match first_error {
             Some(error) => Err(Stop { events, error }),
             None => Ok(events),
         }
     }
 
+    /// `events` gets what has to be recorded before the result.
     fn run_one(
         &mut self,
-        shop: &mut Workshop,
-        call: &Call,
+        context: &mut ToolContext,
+        action: &Action,
         decision: &Decision,
         intent: &Intent,
         events: &mut Vec<Event>,
     ) -> Result<ToolResult> {
-        let shared = shop.shared;
-        Ok(match (call, intent) {
-            (Call::Shell(shell), Intent::Shell { job, boot }) => {
-                shop.run_shell(shell, decision, *job, boot)?
+        let shared = context.shared;
+        match action {
+            Action::Read(reading) => reading_task(shared, context.state, &**reading)(),
+            Action::Edit(_) => self.write_edit(),
+            Action::Command(command) => {
+                let Intent::Shell { job, boot } = intent else {
+                    bail!("a command was started without a job");
+                };
+                context.run_shell(command, decision, *job, boot)
             }
-            (
-                Call::Agent(agent),
-                Intent::Child {
-                    run,
-                    own_checkpoints,
-                },
-            ) => {
-                let spec = children::spec_of(shared, shop.state, agent, run, 1)?;
-                let delegation = Delegation::new(shared, shop.main_provider, shop.state);
-                if *own_checkpoints {
-                    delegation.run_with(shop.files, spec, events)?
-                } else {
-                    delegation.run(spec)?
-                }
-            }
-            (_, Intent::Write { .. }) => {
-                let (_, plan) = self.edit.as_ref().context("no edit is planned")?;
-                match plan.write() {
-                    Ok(()) => ToolResult::ok(plan.report()),
-                    Err(error) => ToolResult::error(format!("Nothing was changed: {error}.")),
-                }
-            }
-            (Call::Job(job), _) => shop.attend_job(job)?,
-            (Call::Plan(plan), _) if plan.items.len() > PLAN_ITEMS_MAX => {
-                ToolResult::error(format!("A plan has at most {PLAN_ITEMS_MAX} steps."))
-            }
-            (Call::Plan(plan), _) => ToolResult::ok("Saved.").with(Memo::Plan(plan.items.clone())),
-            (Call::Remember(note), _) => {
-                match config::remember(&shared.agent.dirs, &shared.run.place.origin, &note.text) {
-                    Ok(path) => ToolResult::ok(format!("Saved in {}.", path.display())),
-                    Err(error) => ToolResult::error(format!("Not saved: {error}.")),
-                }
-            }
-            (Call::AskUser(ask), _) => {
-                shop.files.look_meanwhile(shared, shop.state);
-                match shop.progress.ask(&ask.question, &shared.interrupt) {
-                    Some(answer) => {
-                        ToolResult::ok(format!("The user says: {}", shared.secrets.keep(&answer)?))
-                    }
-                    None => shared
-                        .interrupt
-                        .check()
-                        .map(|()| ToolResult::ok(NO_ONE_THERE))?,
-                }
-            }
-            (Call::McpSearch(_) | Call::Mcp { .. }, _) => self.servers.use_mcp(shop, call)?,
-            (Call::Custom { name, arguments }, _) => {
-                let cwd = shared.run.place.cwd();
-                match own_tool(shared, name).and_then(|tool| tool.call(arguments.clone(), &cwd)) {
-                    Ok(text) => ToolResult::ok(clip(&text, shared.output_bytes())),
-                    Err(text) => ToolResult::error(clip(&text, shared.output_bytes())),
-                }
-            }
-            (Call::Symbols(symbols @ tools::Symbols { query: Some(_), .. }), _) => {
-                self.servers.query(shop, symbols)
-            }
-            _ => Reader::new(shared, shop.state, call).run(call)?,
-        })
+            Action::AttendJob(request) => context.attend_job(request),
+            Action::RunChecks => bail!("only the gate runs the checks"),
+            Action::Delegate(task) => delegate(context, task, intent, events),
+            Action::Remember(text) => Ok(remember(shared, text)),
+            Action::AskUser(question) => ask_user(context, question),
+            Action::AskLanguageServer(question) => Ok(self.servers.query(context, question)),
+            Action::SearchMcp(words) => self.servers.search_mcp(context, words),
+            Action::CallMcp { name, arguments } => self.servers.call_mcp(context, name, arguments),
+            Action::CallEmbedded { name, arguments } => Ok(call_embedded(shared, name, arguments)),
+        }
     }
 
-    pub fn close(&mut self, shop: &mut Workshop, call: ToolCall, mut result: ToolResult) -> Event {
-        let is_stale = |(id, plan): &(String, Plan)| *id == call.id && !plan.is_on_disk();
-        if !result.failed && self.edit.as_ref().is_some_and(is_stale) {
+    fn write_edit(&self) -> Result<ToolResult> {
+        let edit = self.edit.as_ref().context("no edit is planned")?;
+        match edit.plan.write() {
+            Ok(()) => Ok(ToolResult::ok(edit.plan.report())),
+            Err(error) => Ok(ToolResult::error(format!("Nothing was changed: {error}."))),
+        }
+    }
+
+    /// The event for a result. It closes the call, unless a hook has to see the result first.
+    fn conclude(
+        &mut self,
+        context: &mut ToolContext,
+        call_id: &str,
+        call: &Call,
+        mut result: ToolResult,
+    ) -> Event {
+        let ToolContext { shared, state, .. } = *context;
+        if !state.model().is_some_and(|model| model.images) {
+            result.images.clear();
+        }
+        let instructions = new_instructions(shared, state, &call.meaning.paths);
+        result.memos.extend(instructions);
+        let mut event = state.result_event(call_id, result);
+        if let Event::ToolFinished { result, .. } = &mut event {
+            self.finish_edit(context, call_id, result);
+        }
+        event
+    }
+
+    /// Closes a call whose hooks have run.
+    pub fn close(
+        &mut self,
+        context: &mut ToolContext,
+        call: ToolCall,
+        mut result: ToolResult,
+    ) -> Event {
+        if let Some(edit) = &self.edit
+            && edit.call_id == call.id
+            && !result.failed
+            && !edit.plan.is_on_disk()
+        {
             result.output.push_str("\n[A hook then reformatted it.]");
         }
-        self.finish_edit(shop, &call.id, &mut result);
+        self.finish_edit(context, &call.id, &mut result);
         Event::ToolFinished {
             call: call.id,
             result,
         }
     }
 
-    /// Only now, because a formatter may have run since the edit.
-    fn finish_edit(&mut self, shop: &mut Workshop, call: &str, result: &mut ToolResult) {
-        let Some((id, plan)) = self.edit.take() else {
+    /// Adds the files' hashes and their new errors to an edit's result. This waits until the call
+    /// closes, because a hook may format the files.
+    fn finish_edit(&mut self, context: &mut ToolContext, call_id: &str, result: &mut ToolResult) {
+        let Some(edit) = self.edit.take() else {
             return;
         };
-        if id != call || result.failed {
+        if edit.call_id != call_id || result.failed {
             return;
         }
-        result.memos.extend(plan.memos());
-        for (file, before) in plan
-            .written()
-            .filter(|(file, _)| lsp::Servers::serves(file))
-        {
-            result.output.push_str(
-                &self
-                    .servers
-                    .new_errors(shop, file, before)
-                    .unwrap_or_default(),
-            );
+        result.memos.extend(edit.plan.memos());
+        for (file, before) in edit.plan.written() {
+            if lsp::LanguageServers::serves(file)
+                && let Some(errors) = self.servers.new_errors(context, file, before)
+            {
+                result.output.push_str(&errors);
+            }
         }
     }
 }
 
+/// Settles a call that has an intent and no result.
+pub fn recover(context: &mut ToolContext, call: &ToolCall, intent: &Intent) -> Result<Vec<Event>> {
+    let state = context.state;
+    let mut events = Vec::new();
+    let evidence = match intent {
+        Intent::Write { files, .. } => {
+            let root = &state.run.place.workdir;
+            Evidence::Files(tools::finish_interrupted_write(root, files)?)
+        }
+        Intent::Shell { job, boot } => context.command_evidence(*job, boot)?,
+        Intent::Child { run, .. } => {
+            delegation(context).evidence(context.files, run, &mut events)?
+        }
+        Intent::Read | Intent::Checks | Intent::External => Evidence::None,
+    };
+    events.push(state.recover(&call.id, intent, evidence));
+    Ok(events)
+}
+
+/// An approval can be days old, and a link may point elsewhere by now.
+fn check_same_files(
+    shared: &SharedContext,
+    state: &State,
+    call: &Call,
+    decision: &Decision,
+) -> Result<(), String> {
+    let files = file_view(shared, state);
+    let paths = call.meaning.paths.iter();
+    let now: Vec<_> = paths.map(|path| files.key(&files.locate(path))).collect();
+    if let Reach::Files(judged) = &decision.reach
+        && now != *judged
+    {
+        return Err(
+            "The path leads to another file than the one that was approved. Call it again.".into(),
+        );
+    }
+    Ok(())
+}
+
+fn delegation<'a>(context: &ToolContext<'a>) -> Delegation<'a> {
+    Delegation::new(context.shared, context.main_provider, context.state)
+}
+
+fn delegate(
+    context: &mut ToolContext,
+    task: &SubTask,
+    intent: &Intent,
+    events: &mut Vec<Event>,
+) -> Result<ToolResult> {
+    let Intent::Child {
+        run,
+        own_checkpoints,
+    } = intent
+    else {
+        bail!("a sub-agent was started without a run");
+    };
+    let siblings = 1;
+    let spec = children::spec_of(context.shared, context.state, task, run, siblings)?;
+    if *own_checkpoints {
+        delegation(context).run_with(context.files, spec, events)
+    } else {
+        delegation(context).run(spec)
+    }
+}
+
+fn remember(shared: &SharedContext, text: &str) -> ToolResult {
+    match config::remember(&shared.agent.dirs, &shared.run.place.origin, text) {
+        Ok(path) => ToolResult::ok(format!("Saved in {}.", path.display())),
+        Err(error) => ToolResult::error(format!("Not saved: {error}.")),
+    }
+}
+
+fn ask_user(context: &mut ToolContext, question: &str) -> Result<ToolResult> {
+    let shared = context.shared;
+    context.files.look_meanwhile(shared, context.state);
+    let Some(answer) = context.progress.ask(question, &shared.interrupt) else {
+        shared.interrupt.check()?;
+        return Ok(ToolResult::ok(NO_ONE_THERE));
+    };
+    let answer = shared.secrets.keep(&answer)?;
+    Ok(ToolResult::ok(format!("The user says: {answer}")))
+}
+
+fn call_embedded(shared: &SharedContext, name: &str, arguments: &serde_json::Value) -> ToolResult {
+    let cwd = shared.run.place.cwd();
+    match embedded_tool(shared, name).and_then(|tool| tool.call(arguments.clone(), &cwd)) {
+        Ok(text) => ToolResult::ok(clip(&text, shared.output_bytes())),
+        Err(text) => ToolResult::error(clip(&text, shared.output_bytes())),
+    }
+}
+
+/// Reads, and sub-agents that only read, each on a thread.
 fn run_side_by_side(
-    shop: &Workshop,
+    context: &ToolContext,
     calls: &[Call],
     started: &[(Permit, Intent)],
 ) -> Result<Vec<Result<ToolResult>>> {
-    let siblings = calls
-        .iter()
-        .filter(|call| matches!(call, Call::Agent(_)))
-        .count() as u32;
-    let delegation = &Delegation::new(shop.shared, shop.main_provider, shop.state);
+    let ToolContext { shared, state, .. } = *context;
+    let delegates = |call: &&Call| matches!(call.meaning.action, Action::Delegate(_));
+    let siblings = calls.iter().filter(delegates).count() as u32;
+    let delegation = &delegation(context);
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
         for (call, (_, intent)) in calls.iter().zip(started) {
-            if let (Call::Agent(agent), Intent::Child { run, .. }) = (call, intent) {
-                let spec = children::spec_of(shop.shared, shop.state, agent, run, siblings)?;
+            if let Action::Read(reading) = &call.meaning.action {
+                threads.push(scope.spawn(reading_task(shared, state, &**reading)));
+            } else if let Action::Delegate(task) = &call.meaning.action
+                && let Intent::Child { run, .. } = intent
+            {
+                let spec = children::spec_of(shared, state, task, run, siblings)?;
                 threads.push(scope.spawn(move || delegation.run(spec)));
             } else {
-                let reader = Reader::new(shop.shared, shop.state, call);
-                threads.push(scope.spawn(move || reader.run(call)));
+                bail!("{} does not only read", call.name);
             }
         }
-        let results = threads.into_iter().map(|thread| thread.join());
-        Ok(results
-            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect())
+        let mut results = Vec::new();
+        for thread in threads {
+            match thread.join() {
+                Ok(result) => results.push(result),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
+        }
+        Ok(results)
     })
-}
-
-/// The instruction files of the folders that the call has entered.
-fn add_instructions(shop: &Workshop, call: &Call, result: &mut ToolResult) {
-    let Workshop { shared, state, .. } = shop;
-    let place = &state.run.place;
-    let desk = desk(shared, state);
-    result.images.retain(|_| desk.sees_images);
-    for path in call.paths() {
-        let path = desk.key(&desk.locate(path));
-        if path.is_absolute() {
-            continue;
-        }
-        let mut found = Vec::new();
-        for folder in path.ancestors() {
-            // Those at and above the working folder are in the system prompt.
-            let is_known = place.subdir.starts_with(folder)
-                || state
-                    .timeline
-                    .instructions
-                    .keys()
-                    .any(|known| known.parent() == Some(folder));
-            if !is_known {
-                found.extend(config::instructions_in(&place.workdir, folder));
-            }
-        }
-        for (path, text) in found.into_iter().rev() {
-            let text = shared.secrets.redactor.redact(text.trim());
-            let text = clip(&text, shared.fitted(INSTRUCTIONS_BYTES_MAX, 16));
-            result.memos.push(Memo::Instructions(path, text.into()));
-        }
-    }
 }

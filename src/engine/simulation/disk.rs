@@ -1,4 +1,5 @@
-//! Folders and an object store in memory. A file is a set of lines, so edits to different lines merge.
+//! Folders and an object store in memory. A file is a set of lines, so edits to different lines
+//! merge.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -8,26 +9,26 @@ use anyhow::Result;
 
 use super::script::DATA;
 use crate::domain::*;
-use crate::machine::Checkout;
+use crate::machine::CheckoutAccess;
 
-pub type Lines = BTreeSet<String>;
+pub type FakeLines = BTreeSet<String>;
 pub type Tree = BTreeMap<PathBuf, Version>;
 
 #[derive(Clone, Debug)]
-pub struct File {
-    pub lines: Lines,
+pub struct FakeFile {
+    pub lines: FakeLines,
     pub times: Times,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Folder {
-    pub files: BTreeMap<PathBuf, File>,
+pub struct FakeFolder {
+    pub files: BTreeMap<PathBuf, FakeFile>,
     /// When an entry last came or went.
     pub changed: Millis,
 }
 
-impl Folder {
-    pub fn lines(&self, path: impl AsRef<Path>) -> Option<&Lines> {
+impl FakeFolder {
+    pub fn lines(&self, path: impl AsRef<Path>) -> Option<&FakeLines> {
         self.files.get(path.as_ref()).map(|file| &file.lines)
     }
 
@@ -35,7 +36,7 @@ impl Folder {
         self.files.values().any(|file| file.lines.contains(line))
     }
 
-    pub fn set(&mut self, path: impl AsRef<Path>, lines: Option<Lines>, now: Millis) {
+    pub fn set(&mut self, path: impl AsRef<Path>, lines: Option<FakeLines>, now: Millis) {
         let path = path.as_ref();
         let born = self.files.get(path).map(|file| file.times.born);
         if born.is_some() != lines.is_some() {
@@ -47,7 +48,8 @@ impl Folder {
                     born: born.unwrap_or(now),
                     changed: now,
                 };
-                self.files.insert(path.to_owned(), File { lines, times })
+                self.files
+                    .insert(path.to_owned(), FakeFile { lines, times })
             }
             None => self.files.remove(path),
         };
@@ -89,21 +91,22 @@ impl<T: Clone + Eq + std::hash::Hash> Interned<T> {
     }
 }
 
+/// The object store: every version of a file, and every tree.
 #[derive(Default)]
-pub struct Memory {
-    blobs: RefCell<Interned<Lines>>,
+pub struct FakeObjects {
+    blobs: RefCell<Interned<FakeLines>>,
     trees: RefCell<Interned<Tree>>,
 }
 
-impl Memory {
-    pub fn version_of(&self, lines: &Lines) -> Version {
+impl FakeObjects {
+    pub fn version_of(&self, lines: &FakeLines) -> Version {
         Version {
             id: self.blobs.borrow_mut().name(lines).try_into().unwrap(),
             mode: FILE,
         }
     }
 
-    pub fn lines(&self, version: &Version) -> Lines {
+    pub fn lines(&self, version: &Version) -> FakeLines {
         self.blobs.borrow().item(version.id.as_str())
     }
 
@@ -115,12 +118,12 @@ impl Memory {
         self.trees.borrow().item(id.as_str())
     }
 
-    pub fn find(&self, folder: &Folder, path: &Path) -> Option<Version> {
+    pub fn find(&self, folder: &FakeFolder, path: &Path) -> Option<Version> {
         folder.lines(path).map(|lines| self.version_of(lines))
     }
 
     /// Without the ignored file.
-    pub fn snapshot(&self, folder: &Folder) -> Tree {
+    pub fn snapshot(&self, folder: &FakeFolder) -> Tree {
         let held = folder
             .files
             .iter()
@@ -129,8 +132,8 @@ impl Memory {
             .collect()
     }
 
-    pub fn lay_out(&self, id: &TreeId, now: Millis) -> Folder {
-        let mut folder = Folder::default();
+    pub fn lay_out(&self, id: &TreeId, now: Millis) -> FakeFolder {
+        let mut folder = FakeFolder::default();
         for (path, version) in self.tree(id) {
             folder.set(path, Some(self.lines(&version)), now);
         }
@@ -138,7 +141,7 @@ impl Memory {
     }
 }
 
-impl Trees for Memory {
+impl Trees for FakeObjects {
     fn empty(&self) -> Result<TreeId> {
         Ok(self.id_of(&Tree::new()))
     }
@@ -229,13 +232,13 @@ impl Trees for Memory {
 }
 
 pub struct FakeCheckout<'a> {
-    pub memory: &'a Memory,
-    pub checkout: &'a Folder,
-    pub workspace: &'a Folder,
+    pub memory: &'a FakeObjects,
+    pub checkout: &'a FakeFolder,
+    pub workspace: &'a FakeFolder,
     pub head: &'a TreeId,
 }
 
-impl Checkout for FakeCheckout<'_> {
+impl CheckoutAccess for FakeCheckout<'_> {
     fn trees(&self) -> &dyn Trees {
         self.memory
     }

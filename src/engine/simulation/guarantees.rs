@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use super::Violation;
 use super::outside::Outside;
 use super::script::*;
 use crate::domain::*;
 use crate::machine::State;
+
+/// The guarantee that was broken, in words.
+pub type Violation = String;
 
 pub fn ensure(holds: bool, guarantee: &str) -> Result<(), Violation> {
     if holds {
@@ -16,6 +18,7 @@ pub fn ensure(holds: bool, guarantee: &str) -> Result<(), Violation> {
     }
 }
 
+/// Checks the calls, the messages and the outcome of a run that has ended.
 pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
     let facts = &mut *outside.facts();
     let mut effects = facts.effects.clone();
@@ -92,7 +95,7 @@ pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
 
 /// What the checkout should hold.
 #[derive(Clone)]
-pub struct Standing {
+pub struct ExpectedCheckout {
     /// The calls that changed files and have not been taken back, each with its step.
     calls: Vec<(u32, String, Action)>,
     are_in_checkout: bool,
@@ -100,7 +103,7 @@ pub struct Standing {
     commits: usize,
 }
 
-impl Standing {
+impl ExpectedCheckout {
     pub fn new(outside: &Outside, state: &State) -> Self {
         let mut calls = Vec::new();
         for (step, call) in outside.script.calls() {
@@ -142,10 +145,11 @@ impl Standing {
         self.calls.iter().any(|(.., done)| *done == action)
     }
 
-    /// The user never edits the run's lines, so no conflict is a reason.
-    pub fn may_refuse(&self, wish: Wish, state: &State, standings: usize) -> bool {
+    /// Whether the wish may be refused. The user never edits the run's lines, so a conflict is no
+    /// reason. `history_len` is one more than the operations that can be undone.
+    pub fn may_refuse(&self, wish: Wish, state: &State, history_len: usize) -> bool {
         match wish {
-            Wish::Undo => standings == 1,
+            Wish::Undo => history_len == 1,
             _ if self.is_disposed => true,
             Wish::Apply(options) => {
                 let is_doubtful = state.phase != Phase::Finished || self.has(Action::Wreck);
@@ -157,15 +161,16 @@ impl Standing {
     }
 }
 
+/// Checks the user's checkout after an operation.
 pub fn of_the_files(
     outside: &Outside,
     state: &State,
-    standing: &Standing,
+    expected: &ExpectedCheckout,
 ) -> Result<(), Violation> {
     let facts = outside.facts();
     let checkout = &facts.checkout;
     let unclear = state.summary().unclear;
-    let is_wrecked = standing.are_in_checkout && standing.has(Action::Wreck);
+    let is_wrecked = expected.are_in_checkout && expected.has(Action::Wreck);
     for (path, line) in &facts.users_lines {
         let copies = unclear.iter().flat_map(|file| &file.copy);
         let mut copies = copies.map(|copy| Version {
@@ -189,7 +194,7 @@ pub fn of_the_files(
             .filter_map(|line| line.strip_prefix("run "))
         {
             let stands =
-                standing.are_in_checkout && standing.calls.iter().any(|(_, id, _)| id == call);
+                expected.are_in_checkout && expected.calls.iter().any(|(_, id, _)| id == call);
             // The run's own versions of an ignored file are not kept.
             let is_unheld = path == Path::new(DATA) && is_wrecked;
             ensure(
@@ -198,8 +203,8 @@ pub fn of_the_files(
             )?;
         }
     }
-    if standing.are_in_checkout {
-        for (_, id, action) in &standing.calls {
+    if expected.are_in_checkout {
+        for (_, id, action) in &expected.calls {
             let adds_a_line = !matches!(action, Action::Fix | Action::Cheat | Action::Wreck);
             ensure(
                 !adds_a_line || checkout.has_line(&format!("run {id}")),
@@ -208,11 +213,11 @@ pub fn of_the_files(
         }
     }
     ensure(
-        facts.commits.len() == standing.commits,
+        facts.commits.len() == expected.commits,
         "a commit stands or falls with its apply",
     )?;
     ensure(
-        state.disposal.is_some() == standing.is_disposed,
+        state.disposal.is_some() == expected.is_disposed,
         "the run says where it stands",
     )
 }

@@ -9,14 +9,13 @@ mod person;
 mod process;
 mod script;
 
+use guarantees::Violation;
 use outside::{Fault, Flaw, Outside};
 use script::Script;
 
 /// Every so many seeds, a fault strikes at each point in turn. The others draw their points.
 const EXHAUSTIVE_EVERY: u64 = 25;
 const DRAWN_SCHEDULES: u32 = 6;
-
-type Violation = String;
 
 /// Returns how many runs it made.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<u64, Violation> {

@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use anyhow::{Result, bail};
 
-use super::disk::{Folder, Lines, Memory};
+use super::disk::{FakeFolder, FakeLines, FakeObjects};
 use super::script::{CODE, DATA, NOTES, SHARED, Script, TEST};
 use crate::domain::*;
 use crate::engine::Clock;
 use crate::engine::journal::{Backing, Journal, Log};
 use crate::engine::secrets::Secrets;
 use crate::machine::State;
-use crate::store::Appendix;
+use crate::store::JournalCommit;
 
+/// What can strike a process at a point.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Kill,
@@ -49,10 +50,10 @@ pub struct Facts {
     pub journals: BTreeMap<RunId, Vec<Entry>>,
     pub inbox: Vec<(i64, Event)>,
     pub posted: usize,
-    pub checkout: Folder,
-    pub worktree: Option<Folder>,
+    pub checkout: FakeFolder,
+    pub worktree: Option<FakeFolder>,
     /// The copy of the ignored file, and its times then.
-    pub spare: Option<(Lines, Times)>,
+    pub spare: Option<(FakeLines, Times)>,
     /// The marks of the commits that stand.
     pub commits: Vec<String>,
     /// The call behind each change and each effect outside, and each run of a hook around a call.
@@ -70,6 +71,7 @@ pub struct Facts {
     pub violation: Option<String>,
 }
 
+/// What faults have done to the current process.
 #[derive(Default)]
 pub struct Health {
     pub dead: Option<Fault>,
@@ -87,7 +89,7 @@ impl Facts {
     }
 
     /// A missing worktree is an empty one.
-    pub fn folder(&mut self, place: &Place, side: Side) -> &mut Folder {
+    pub fn folder(&mut self, place: &Place, side: Side) -> &mut FakeFolder {
         if place.in_place() || side == Side::Checkout {
             &mut self.checkout
         } else {
@@ -96,10 +98,11 @@ impl Facts {
     }
 }
 
+/// The world of one simulated run, with the faults that are to strike in it.
 pub struct Outside<'a> {
     pub script: &'a Script,
     pub flaw: Option<Flaw>,
-    pub memory: Memory,
+    pub memory: FakeObjects,
     pub head: TreeId,
     pub clock: Ticks,
     faults: Vec<(u32, Fault)>,
@@ -110,7 +113,7 @@ pub struct Outside<'a> {
 
 impl<'a> Outside<'a> {
     pub fn new(script: &'a Script, faults: Vec<(u32, Fault)>, flaw: Option<Flaw>) -> Self {
-        let memory = Memory::default();
+        let memory = FakeObjects::default();
         let mut facts = Facts::default();
         for (path, line) in [
             (CODE, "bug"),
@@ -203,7 +206,8 @@ impl<'a> Outside<'a> {
         facts.users_lines.push((path, line));
     }
 
-    /// A dead process gets no further than its next point, so it has no more effects.
+    /// A place at which a fault can strike. A dead process gets no further than its next point, so
+    /// it has no more effects.
     pub fn point(&self) -> Result<RefMut<'_, Facts>> {
         let mut facts = self.facts();
         if facts.process.dead.is_none() {
@@ -245,7 +249,7 @@ impl<'a> Outside<'a> {
 }
 
 impl Log for Outside<'_> {
-    fn append(&self, appendix: &Appendix) -> Result<()> {
+    fn append(&self, appendix: &JournalCommit) -> Result<()> {
         let mut facts = self.write_point()?;
         facts
             .journals

@@ -1,9 +1,8 @@
 //! A patient person, who works on in the checkout and starts again whatever was cut short.
 
-use super::Violation;
-use super::guarantees::{self, Standing, ensure};
+use super::guarantees::{self, ExpectedCheckout, Violation, ensure};
 use super::outside::Outside;
-use super::process::Process;
+use super::process::FakeProcess;
 use crate::domain::*;
 use crate::engine::journal::Journal;
 use crate::engine::{driver, operate};
@@ -11,22 +10,23 @@ use crate::machine::State;
 
 const STARTS_MAX: usize = 60;
 
-enum Outcome {
+/// How one `codeagent` command ended.
+enum CommandEnd {
     Done,
     Refused(String),
-    /// By a fault.
+    /// A fault cut it short.
     Struck,
 }
 
 /// Runs one `codeagent` command.
 fn command(
     outside: &Outside,
-    work: impl FnOnce(&mut Journal, &mut Process) -> anyhow::Result<()>,
-) -> Result<Outcome, Violation> {
+    work: impl FnOnce(&mut Journal, &mut FakeProcess) -> anyhow::Result<()>,
+) -> Result<CommandEnd, Violation> {
     outside.user_works();
     outside.facts().process = Default::default();
     let id = &outside.script.run.id;
-    let outcome = outside.own(id, |journal| work(journal, &mut Process(outside)));
+    let outcome = outside.own(id, |journal| work(journal, &mut FakeProcess(outside)));
     if let Some(violation) = outside.facts().violation.take() {
         return Err(violation);
     }
@@ -36,9 +36,9 @@ fn command(
             stored(outside)? == state,
             "the journal alone gives the state",
         )
-        .map(|()| Outcome::Done),
-        Err(_) if is_struck => Ok(Outcome::Struck),
-        Err(error) if error.is::<Problem>() => Ok(Outcome::Refused(error.to_string())),
+        .map(|()| CommandEnd::Done),
+        Err(_) if is_struck => Ok(CommandEnd::Struck),
+        Err(error) if error.is::<Problem>() => Ok(CommandEnd::Refused(error.to_string())),
         Err(error) => Err(format!("{error:#}")),
     }
 }
@@ -49,13 +49,14 @@ fn stored(outside: &Outside) -> Result<State, Violation> {
         .map_err(|error| error.to_string())
 }
 
+/// Drives the run to its end, carries out each wish, and checks the guarantees on the way.
 pub fn live_through(outside: &Outside) -> Result<(), Violation> {
     let ended = run_to_the_end(outside)?;
     guarantees::of_a_run(outside, &ended)?;
-    let mut standings = vec![Standing::new(outside, &ended)];
+    let mut history = vec![ExpectedCheckout::new(outside, &ended)];
     for wish in &outside.script.wishes {
-        have_done(outside, *wish, &mut standings)?;
-        guarantees::of_the_files(outside, &stored(outside)?, &standings[standings.len() - 1])?;
+        have_done(outside, *wish, &mut history)?;
+        guarantees::of_the_files(outside, &stored(outside)?, &history[history.len() - 1])?;
     }
     Ok(())
 }
@@ -78,7 +79,7 @@ fn run_to_the_end(outside: &Outside) -> Result<State, Violation> {
             }
             driver::resume(journal, process)
         })?;
-        if let Outcome::Refused(why) = outcome {
+        if let CommandEnd::Refused(why) = outcome {
             return Err(why);
         }
     }
@@ -94,11 +95,12 @@ fn operations_ended(outside: &Outside) -> usize {
         .count()
 }
 
-/// `standings` holds what each operation that can be undone has led to.
+/// Repeats an operation until it ends or is refused. `history` holds what the checkout should be
+/// after each operation that can be undone.
 fn have_done(
     outside: &Outside,
     wish: Wish,
-    standings: &mut Vec<Standing>,
+    history: &mut Vec<ExpectedCheckout>,
 ) -> Result<(), Violation> {
     let before = operations_ended(outside);
     let mut asked = wish;
@@ -110,30 +112,30 @@ fn have_done(
         if operations_ended(outside) > before {
             match wish {
                 _ if asked != wish => {}
-                Wish::Undo => _ = standings.pop(),
-                wish => standings.push(standings[standings.len() - 1].after(wish)),
+                Wish::Undo => _ = history.pop(),
+                wish => history.push(history[history.len() - 1].after(wish)),
             }
-            return ensure(!standings.is_empty(), "only what was done is undone");
+            return ensure(!history.is_empty(), "only what was done is undone");
         }
         match outcome {
-            Outcome::Done => return Err("an operation ends or is refused".into()),
-            Outcome::Refused(why) => {
+            CommandEnd::Done => return Err("an operation ends or is refused".into()),
+            CommandEnd::Refused(why) => {
                 ensure(
                     state.unfinished().is_none(),
                     "a refusal leaves nothing half done",
                 )?;
                 return ensure(
-                    standings[standings.len() - 1].may_refuse(wish, &state, standings.len()),
+                    history[history.len() - 1].may_refuse(wish, &state, history.len()),
                     &format!("needlessly refused: {why}"),
                 );
             }
             // Every other time, the person takes back what was cut short.
-            Outcome::Struck
+            CommandEnd::Struck
                 if state.unfinished().is_some() && outside.script.seed.is_multiple_of(2) =>
             {
                 asked = Wish::Undo;
             }
-            Outcome::Struck => {}
+            CommandEnd::Struck => {}
         }
     }
     Err("an operation ends".into())

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::disk::{FakeCheckout, Folder};
+use super::disk::{FakeCheckout, FakeFolder};
 use super::outside::{Fault, Flaw, Outside};
 use super::script::*;
 use crate::domain::*;
@@ -12,7 +12,8 @@ use crate::engine::world::{Pause, Stop, World};
 use crate::engine::{Clock, Frontend, driver};
 use crate::machine::{self, Effect, Look, Permit, State, TrialOrder};
 
-pub struct Process<'a>(pub &'a Outside<'a>);
+/// The [`World`] of a simulated `codeagent` process.
+pub struct FakeProcess<'a>(pub &'a Outside<'a>);
 
 fn decision(verdict: Verdict, reach: Reach) -> Decision {
     Decision {
@@ -34,13 +35,13 @@ pub fn target_of(call: &ToolCall) -> &'static str {
     }
 }
 
-fn digest(folder: &Folder, path: &Path) -> Option<Digest> {
+fn digest(folder: &FakeFolder, path: &Path) -> Option<Digest> {
     folder
         .lines(path)
         .map(|lines| Digest::of(format!("{lines:?}")))
 }
 
-fn change_files(folder: &mut Folder, call: &ToolCall, now: Millis) {
+fn change_files(folder: &mut FakeFolder, call: &ToolCall, now: Millis) {
     match action_of(call) {
         Action::Fix => folder.set(CODE, Some([format!("run {}", call.id)].into()), now),
         Action::Cheat => folder.set(TEST, None, now),
@@ -52,7 +53,7 @@ fn change_files(folder: &mut Folder, call: &ToolCall, now: Millis) {
     }
 }
 
-impl Process<'_> {
+impl FakeProcess<'_> {
     fn checkpoint(&self, state: &State, look: &Look) -> Result<Vec<Event>> {
         let Outside { memory, clock, .. } = self.0;
         let place = &state.run.place;
@@ -165,25 +166,23 @@ impl Process<'_> {
         }
         drop(facts);
         self.0.user_works();
-        Ok(
-            match script
-                .failures
-                .iter()
-                .find(|(failing, _)| *failing == request)
-            {
-                // A sub-agent that fails is not started again, which would blur what has to have run.
-                Some((_, class)) if !state.is_child() || *class != ErrorClass::NoCredit => {
-                    Event::ModelFailed {
-                        error: ModelError::new(*class, "no"),
-                    }
+        let failure = script
+            .failures
+            .iter()
+            .find(|(failing, _)| *failing == request);
+        Ok(match failure {
+            // A sub-agent that fails is not started again, which would blur what has to have run.
+            Some((_, class)) if !state.is_child() || *class != ErrorClass::NoCredit => {
+                Event::ModelFailed {
+                    error: ModelError::new(*class, "no"),
                 }
-                _ => Event::ModelReplied {
-                    reply: script.reply(&state.run, timeline.step),
-                    usage: Usage::default(),
-                    cost_usd: None,
-                },
+            }
+            _ => Event::ModelReplied {
+                reply: script.reply(&state.run, timeline.step),
+                usage: Usage::default(),
+                cost_usd: None,
             },
-        )
+        })
     }
 
     fn decide(call: ToolCall) -> Event {
@@ -294,9 +293,9 @@ impl Process<'_> {
                 bail!("killed before the command did anything");
             }
         }
-        facts
-            .effects
-            .extend((*intent != Intent::Read).then(|| call.id.clone()));
+        if *intent != Intent::Read {
+            facts.effects.push(call.id.clone());
+        }
         if matches!(intent, Intent::Write { .. } | Intent::Shell { .. }) {
             change_files(
                 facts.folder(&state.run.place, Side::Workspace),
@@ -326,7 +325,7 @@ impl Process<'_> {
     ) -> Result<State> {
         let outcome = self
             .0
-            .own(id, |journal| work(journal, &mut Process(self.0)));
+            .own(id, |journal| work(journal, &mut FakeProcess(self.0)));
         let entries = self.0.facts().journals[id].clone();
         events.extend(parent.follow_child(&State::fold(&entries)?, &entries));
         outcome.map(|((), child)| child)
@@ -441,7 +440,7 @@ impl Process<'_> {
         Ok(order.finished(self.outcome(order, &folder)))
     }
 
-    fn outcome(&self, order: &TrialOrder, folder: &Folder) -> CheckRun {
+    fn outcome(&self, order: &TrialOrder, folder: &FakeFolder) -> CheckRun {
         let is_blind = self.0.flaw == Some(Flaw::ChecksMissTheTree) || order.trial == Trial::Setup;
         let mut run = CheckRun {
             status: CheckStatus::Pass,
@@ -629,7 +628,7 @@ impl Process<'_> {
     }
 }
 
-impl World for Process<'_> {
+impl World for FakeProcess<'_> {
     fn perform(
         &mut self,
         effect: Effect,

@@ -13,6 +13,7 @@ pub const REPORT: &str = "report.txt";
 /// The run and the user each edit lines of their own in these.
 pub const SHARED: [&str; 2] = ["a.txt", "b.txt"];
 
+/// What one tool call of the model does.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
 pub enum Action {
     Read,
@@ -36,6 +37,7 @@ pub enum Action {
     Delegate,
 }
 
+/// All the choices of one simulated run, drawn from its seed.
 pub struct Script {
     pub seed: u64,
     turns: Vec<Vec<Action>>,
@@ -102,7 +104,9 @@ fn wishes(random: &mut fastrand::Rng) -> Vec<Wish> {
                 .choice([apply, apply, Wish::Discard, rollback])
                 .unwrap(),
         );
-        wishes.extend((random.u8(..4) > 0).then_some(Wish::Undo));
+        if random.u8(..4) > 0 {
+            wishes.push(Wish::Undo);
+        }
     }
     wishes
 }

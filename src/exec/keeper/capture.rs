@@ -8,21 +8,24 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::exec::interrupt::readable;
-use crate::exec::job::{Exit, LOG_BYTES_MAX, Outcome};
+use crate::exec::job::{CommandOutcome, Exit, LOG_BYTES_MAX};
 
-const CHUNK_BYTES: usize = 1 << 16;
+pub const CHUNK_BYTES: usize = 1 << 16;
 /// A process that goes on writing must not hold back its shell's result.
 const DRAINED_CHUNKS_MAX: usize = 32;
 const LINE_BYTES_MAX: usize = 300;
 
+/// One command's output so far.
 pub struct Capture {
+    /// The most that `head` and `tail` each hold.
     end_bytes: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    total: u64,
+    total_bytes: u64,
     log_path: PathBuf,
+    /// `None` while all the output fits in `head`.
     log: Option<io::Result<File>>,
-    logged: u64,
+    logged_bytes: u64,
 }
 
 impl Capture {
@@ -31,14 +34,14 @@ impl Capture {
             end_bytes,
             head: Vec::new(),
             tail: VecDeque::new(),
-            total: 0,
+            total_bytes: 0,
             log_path,
             log: None,
-            logged: 0,
+            logged_bytes: 0,
         }
     }
 
-    /// Returns whether the pipe is still open.
+    /// Reads once from the pipe. Returns whether it is still open.
     pub fn read(&mut self, pipe: &mut PipeReader) -> io::Result<bool> {
         let mut buffer = [0; CHUNK_BYTES];
         let read = pipe.read(&mut buffer)?;
@@ -60,20 +63,21 @@ impl Capture {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.total += bytes.len() as u64;
-        if self.total > self.end_bytes as u64 {
+        self.total_bytes += bytes.len() as u64;
+        if self.total_bytes > self.end_bytes as u64 {
             self.start_log();
         }
         self.write_log(bytes);
-        let (head, rest) = bytes.split_at(bytes.len().min(self.end_bytes - self.head.len()));
+        let head_room = self.end_bytes - self.head.len();
+        let (head, rest) = bytes.split_at(bytes.len().min(head_room));
         self.head.extend_from_slice(head);
-        self.tail
-            .extend(&rest[rest.len().saturating_sub(self.end_bytes)..]);
-        self.tail
-            .drain(..self.tail.len().saturating_sub(self.end_bytes));
+        let skipped = rest.len().saturating_sub(self.end_bytes);
+        self.tail.extend(&rest[skipped..]);
+        let excess = self.tail.len().saturating_sub(self.end_bytes);
+        self.tail.drain(..excess);
     }
 
-    /// Short output needs no file.
+    /// Called only once the output is long, as short output needs no file.
     fn start_log(&mut self) {
         if self.log.is_none() {
             self.log = Some(File::create(&self.log_path));
@@ -84,9 +88,9 @@ impl Capture {
     /// A full disk costs the log, not the command.
     fn write_log(&mut self, bytes: &[u8]) {
         if let Some(Ok(log)) = &mut self.log {
-            let room = (LOG_BYTES_MAX - self.logged).min(bytes.len() as u64);
+            let room = (LOG_BYTES_MAX - self.logged_bytes).min(bytes.len() as u64);
             _ = log.write_all(&bytes[..room as usize]);
-            self.logged += room;
+            self.logged_bytes += room;
         }
     }
 
@@ -97,42 +101,35 @@ impl Capture {
         self
     }
 
+    /// Forgets the output in memory. The log goes on.
     pub fn restart(&mut self, end_bytes: usize) {
         self.end_bytes = end_bytes;
-        self.total = 0;
+        self.total_bytes = 0;
         self.head.clear();
         self.tail.clear();
     }
 
     pub fn last_line(&self) -> String {
-        let mut end: Vec<u8> = self
-            .head
-            .iter()
-            .chain(&self.tail)
-            .rev()
-            .take(LINE_BYTES_MAX)
-            .copied()
-            .collect();
+        let backwards = self.head.iter().chain(&self.tail).rev();
+        let mut end: Vec<u8> = backwards.take(LINE_BYTES_MAX).copied().collect();
         end.reverse();
         let text = String::from_utf8_lossy(&end);
-        text.trim_end()
-            .rsplit(['\n', '\r'])
-            .next()
-            .unwrap_or_default()
-            .to_owned()
+        let line = text.trim_end().rsplit(['\n', '\r']).next();
+        line.unwrap_or_default().to_owned()
     }
 
-    pub fn outcome(&self, exit: Exit, started: Instant, lingers: bool) -> Outcome {
+    pub fn outcome(&self, exit: Exit, started: Instant, lingers: bool) -> CommandOutcome {
         let mut head = self.head.clone();
         let mut tail = Vec::from(self.tail.clone());
-        if (head.len() + tail.len()) as u64 == self.total {
+        let is_whole = (head.len() + tail.len()) as u64 == self.total_bytes;
+        if is_whole {
             head.append(&mut tail);
         }
-        Outcome {
+        CommandOutcome {
             exit,
             head: String::from_utf8_lossy(&head).into_owned(),
             tail: String::from_utf8_lossy(&tail).into_owned(),
-            total_bytes: self.total,
+            total_bytes: self.total_bytes,
             duration_ms: started.elapsed().as_millis() as u64,
             lingers,
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -11,97 +11,115 @@ use rustix::process::{
     Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait,
 };
 
-use super::{Launcher, Stdio};
-use crate::exec::job::{Exit, JOB_VARIABLE, Job, KeeperSetup};
-use crate::exec::platform::{self, Sandbox};
+use crate::exec::job::{Exit, Job};
+use crate::exec::launcher::{JobStreams, Launcher};
+use crate::exec::platform::{self, OsSandbox};
+use crate::exec::protocol::{JOB_VARIABLE, KeeperSetup};
 
 /// Time for a command to remove its lock files.
 const GRACE: Duration = Duration::from_millis(300);
 
+/// The jobs that run on this machine. Dropping it kills them.
 pub struct Host {
     setup: KeeperSetup,
-    sandbox: Option<Sandbox>,
+    sandbox: Option<OsSandbox>,
+    /// The program that runs the jobs' scripts.
     shell: PathBuf,
-    /// Each job's shell, which leads the job's process group.
-    shells: HashMap<u64, (Pid, Option<Exit>)>,
+    shells: HashMap<u64, JobShell>,
+}
+
+/// A job's shell, which leads the job's process group.
+struct JobShell {
+    pid: Pid,
+    exit: Option<Exit>,
 }
 
 impl Host {
-    pub fn new(setup: &KeeperSetup, sandbox: Option<Sandbox>) -> Self {
-        let shell = ["/bin/bash".into()]
-            .into_iter()
-            .find(|bash: &PathBuf| bash.exists());
-        let shell = shell
-            .or_else(|| platform::find_program("bash"))
-            .unwrap_or("/bin/sh".into());
+    pub fn new(setup: &KeeperSetup, sandbox: Option<OsSandbox>) -> Self {
         Self {
             setup: setup.clone(),
             sandbox,
-            shell,
+            shell: best_shell(),
             shells: HashMap::new(),
         }
     }
 
-    /// Orphans come to us too.
+    /// Collects the children that have ended: the jobs' shells, and orphans that we adopted.
     fn reap(&mut self) {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            if let Some((_, exit)) = self
-                .shells
-                .values_mut()
-                .find(|(shell, exit)| *shell == pid && exit.is_none())
-            {
-                *exit = status
-                    .exit_status()
-                    .map(Exit::Code)
-                    .or(status.terminating_signal().map(Exit::Signal));
-            }
+            let mut shells = self.shells.values_mut();
+            let Some(shell) = shells.find(|shell| shell.pid == pid && shell.exit.is_none()) else {
+                continue;
+            };
+            shell.exit = match status.exit_status() {
+                Some(code) => Some(Exit::Code(code)),
+                None => status.terminating_signal().map(Exit::Signal),
+            };
         }
     }
 }
 
+fn best_shell() -> PathBuf {
+    let bash = PathBuf::from("/bin/bash");
+    if bash.exists() {
+        return bash;
+    }
+    platform::find_program("bash").unwrap_or_else(|| PathBuf::from("/bin/sh"))
+}
+
 impl Launcher for Host {
-    fn launch(&mut self, job: &Job, stdio: Stdio, _: &mut dyn FnMut(&str) -> bool) -> Result<()> {
+    fn launch(
+        &mut self,
+        job: &Job,
+        streams: JobStreams,
+        _: &mut dyn FnMut(&str) -> bool,
+    ) -> Result<()> {
         let sandbox = self.sandbox.as_mut().zip(job.fence.as_ref());
         let mut command = match &sandbox {
             Some((sandbox, fence)) => sandbox.command(fence, &self.shell),
             None => Command::new(&self.shell),
         };
+        let input = match streams.input {
+            Some(file) => Stdio::from(file),
+            None => Stdio::null(),
+        };
         command
             .arg("-c")
             .arg(&job.script)
             .current_dir(&job.cwd)
-            .process_group(0);
-        command
+            .process_group(0)
             .envs(job.env.iter().cloned())
-            .env(JOB_VARIABLE, self.setup.marker(job.id));
-        command.stdin(stdio.input.map_or(std::process::Stdio::null(), Into::into));
-        command.stdout(stdio.output).stderr(stdio.errors);
+            .env(JOB_VARIABLE, self.setup.marker(job.id))
+            .stdin(input)
+            .stdout(streams.output)
+            .stderr(streams.errors);
         let child = match sandbox {
             Some((sandbox, fence)) => sandbox.spawn(fence, command)?,
             None => command.spawn(),
         };
         let child =
             child.with_context(|| format!("cannot start a shell in {}", job.cwd.display()))?;
-        self.shells.insert(job.id, (Pid::from_child(&child), None));
+        let pid = Pid::from_child(&child);
+        self.shells.insert(job.id, JobShell { pid, exit: None });
         Ok(())
     }
 
     fn exit(&mut self, job: u64) -> Option<Exit> {
         self.reap();
-        self.shells.get(&job)?.1.clone()
+        self.shells.get(&job)?.exit.clone()
     }
 
     fn kill(&mut self, job: u64) {
         for signal in [Signal::TERM, Signal::KILL] {
             let started = Instant::now();
             if self.lingers(job) {
-                _ = kill_process_group(self.shells[&job].0, signal);
+                _ = kill_process_group(self.shells[&job].pid, signal);
             }
             while self.lingers(job) && started.elapsed() < GRACE {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
-        // Some leave the group.
+        // Some processes leave the group. The NUL keeps job 1 from matching job 10.
         platform::kill_marked(JOB_VARIABLE, &format!("{}\0", self.setup.marker(job)));
     }
 
@@ -109,7 +127,7 @@ impl Launcher for Host {
         self.reap();
         self.shells
             .get(&job)
-            .is_some_and(|(shell, _)| test_kill_process_group(*shell).is_ok())
+            .is_some_and(|shell| test_kill_process_group(shell.pid).is_ok())
     }
 
     fn forget(&mut self, job: u64) {
@@ -119,7 +137,8 @@ impl Launcher for Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        for job in self.shells.keys().copied().collect::<Vec<_>>() {
+        let jobs: Vec<u64> = self.shells.keys().copied().collect();
+        for job in jobs {
             self.kill(job);
         }
         platform::kill_children();

@@ -4,11 +4,10 @@
 //! that confines itself once and then only spawns, and a confined command costs what a bare one
 //! does.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Arc, mpsc};
@@ -29,7 +28,9 @@ use seccompiler::{
 };
 
 use super::mounts;
-use crate::exec::job::{Access, Fence, Tier};
+use super::network::private_network;
+use super::processes::unshare;
+use crate::exec::fence::{Fence, FenceAccess, SandboxTier};
 
 /// The kernel's keyrings hold credentials; the others reach past every namespace.
 const DENIED_CALLS: &[i64] = &[
@@ -41,38 +42,32 @@ const DENIED_CALLS: &[i64] = &[
     libc::SYS_io_uring_setup,
 ];
 
-pub struct Sandbox {
-    tier: Tier,
+/// The sandbox of one run's commands.
+pub struct OsSandbox {
+    tier: SandboxTier,
     /// A network with nothing but loopback, shared by all of the run's commands.
     network: Option<Arc<File>>,
     spawners: HashMap<Fence, Spawner>,
 }
 
+/// A thread that is confined to one fence, and starts that fence's commands.
 struct Spawner {
     commands: mpsc::Sender<Command>,
     children: mpsc::Receiver<Result<io::Result<Child>>>,
 }
 
-fn unshare(flags: UnshareFlags) -> io::Result<()> {
-    // SAFETY: only `FILES` can invalidate descriptors, and no caller passes it.
-    Ok(unsafe { thread::unshare_unsafe(flags) }?)
-}
-
-impl Sandbox {
+impl OsSandbox {
     /// With namespaces, this returns in a child that is process 1 of the run's own process tree.
-    /// The process must have one thread.
+    /// `without_namespaces` is the reason to do without them. `ports` are the host's ports that
+    /// commands may reach. The process must have one thread.
     pub fn enter(without_namespaces: Option<String>, ports: &[u16]) -> Result<Self> {
         let (tier, network) = match without_namespaces {
-            Some(why) if has_landlock() => (Tier::WritesOnly(why), None),
-            Some(why) => (Tier::None(format!("{why}, and no Landlock")), None),
+            Some(why) if has_landlock() => (SandboxTier::WritesOnly(why), None),
+            Some(why) => (SandboxTier::None(format!("{why}, and no Landlock")), None),
             None => {
                 enter_namespaces().context("no namespaces")?;
-                (
-                    Tier::Full,
-                    Some(Arc::new(
-                        private_network(ports).context("no network namespace")?,
-                    )),
-                )
+                let network = private_network(ports).context("no network namespace")?;
+                (SandboxTier::Full, Some(Arc::new(network)))
             }
         };
         Ok(Self {
@@ -82,24 +77,23 @@ impl Sandbox {
         })
     }
 
-    pub fn tier(&self) -> Tier {
+    pub fn tier(&self) -> SandboxTier {
         self.tier.clone()
     }
 
+    /// The command to pass to `spawn`. Linux needs no wrapper program, as macOS does.
     pub fn command(&self, _: &Fence, program: &Path) -> Command {
         Command::new(program)
     }
 
     /// The outer error is the sandbox's, the inner one the command's.
     pub fn spawn(&mut self, fence: &Fence, mut command: Command) -> Result<io::Result<Child>> {
-        if matches!(self.tier, Tier::None(_)) {
+        if matches!(self.tier, SandboxTier::None(_)) {
             return Ok(command.spawn());
         }
         if !self.spawners.contains_key(fence) {
-            self.spawners.insert(
-                fence.clone(),
-                Spawner::start(fence.clone(), self.network.clone()),
-            );
+            let spawner = Spawner::start(fence.clone(), self.network.clone());
+            self.spawners.insert(fence.clone(), spawner);
         }
         let spawner = &self.spawners[fence];
         _ = spawner.commands.send(command);
@@ -114,15 +108,16 @@ impl Spawner {
     fn start(fence: Fence, network: Option<Arc<File>>) -> Self {
         let (commands, inbox) = mpsc::channel::<Command>();
         let (outbox, children) = mpsc::channel();
-        std::thread::spawn(move || match confine_thread(&fence, network.as_deref()) {
-            Err(error) => _ = outbox.send(Err(error)),
-            Ok(()) => {
-                for mut command in inbox {
-                    let child = command.spawn();
-                    // The command holds our copy of the output pipe.
-                    drop(command);
-                    _ = outbox.send(Ok(child));
-                }
+        std::thread::spawn(move || {
+            if let Err(error) = confine_thread(&fence, network.as_deref()) {
+                _ = outbox.send(Err(error));
+                return;
+            }
+            for mut command in inbox {
+                let child = command.spawn();
+                // The command holds our copy of the output pipe.
+                drop(command);
+                _ = outbox.send(Ok(child));
             }
         });
         Self { commands, children }
@@ -138,6 +133,7 @@ fn has_landlock() -> bool {
         .is_ok()
 }
 
+/// Forks. Only the child returns; the parent waits for it, and exits.
 fn enter_namespaces() -> Result<()> {
     let uid = geteuid().as_raw();
     let gid = getegid().as_raw();
@@ -165,62 +161,11 @@ fn enter_namespaces() -> Result<()> {
     }
     // When process 1 dies, the kernel kills every command.
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    Ok(mount(
-        "proc",
-        "/proc",
-        "proc",
-        MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC,
-        None,
-    )?)
+    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    Ok(mount("proc", "/proc", "proc", flags, None)?)
 }
 
-fn private_network(ports: &[u16]) -> Result<File> {
-    let create = || -> Result<(File, Vec<TcpListener>)> {
-        unshare(UnshareFlags::NEWNET)?;
-        let socket = std::net::UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
-        // SAFETY: all zeroes is a valid `ifreq`, and the call only reads it.
-        let raised = unsafe {
-            let mut request: libc::ifreq = std::mem::zeroed();
-            request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-            request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-            libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
-        };
-        if raised != 0 {
-            return Err(io::Error::last_os_error().into());
-        }
-        let listeners = ports
-            .iter()
-            .map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)));
-        Ok((
-            File::open("/proc/thread-self/ns/net")?,
-            listeners.collect::<io::Result<_>>()?,
-        ))
-    };
-    let created = std::thread::scope(|scope| scope.spawn(create).join());
-    let (network, listeners) = created.map_err(|_| anyhow!("the thread panicked"))??;
-    for (listener, port) in listeners.into_iter().zip(ports.to_vec()) {
-        std::thread::spawn(move || {
-            for inner in listener.incoming().flatten() {
-                _ = forward(inner, port);
-            }
-        });
-    }
-    Ok(network)
-}
-
-/// Joins a connection made in the sandbox to the same port on the host.
-fn forward(inner: TcpStream, port: u16) -> io::Result<()> {
-    let outer = TcpStream::connect(("localhost", port))?;
-    for (mut from, mut to) in [(inner.try_clone()?, outer.try_clone()?), (outer, inner)] {
-        to.set_nodelay(true)?;
-        std::thread::spawn(move || {
-            _ = io::copy(&mut from, &mut to);
-            _ = to.shutdown(Shutdown::Write);
-        });
-    }
-    Ok(())
-}
-
+/// `network` is the run's private network. Without one, there are no namespaces at all.
 fn confine_thread(fence: &Fence, network: Option<&File>) -> Result<()> {
     let paths = fence.existing();
     if let Some(network) = network {
@@ -235,7 +180,7 @@ fn confine_thread(fence: &Fence, network: Option<&File>) -> Result<()> {
     filter_calls().context("seccomp")
 }
 
-/// Root keeps only its power over files, which the other fences bound.
+/// Root keeps only its power over files, which the mounts and Landlock limit.
 fn drop_capabilities() -> io::Result<()> {
     let over_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;
     let kept = if geteuid().is_root() {
@@ -254,37 +199,42 @@ fn drop_capabilities() -> io::Result<()> {
     Ok(thread::set_capabilities(None, sets)?)
 }
 
-fn restrict_writes(paths: &[(PathBuf, Access)], has_namespaces: bool) -> Result<()> {
+fn restrict_writes(paths: &[(PathBuf, FenceAccess)], has_namespaces: bool) -> Result<()> {
     let writes = AccessFs::from_write(ABI::V9);
-    let writable = paths
-        .iter()
-        .filter(|(_, access)| matches!(access, Access::Write | Access::Scratch));
-    let writable = writable
-        .map(|(path, _)| path.as_path())
-        .chain(mounts::DEVICES.iter().map(Path::new));
+    let mut writable: Vec<&Path> = Vec::new();
+    for (path, access) in paths {
+        if matches!(access, FenceAccess::Write | FenceAccess::Scratch) {
+            writable.push(path.as_path());
+        }
+    }
+    writable.extend(mounts::DEVICES.iter().map(Path::new));
+    writable.extend(["/dev/shm", "/dev/ptmx"].map(Path::new));
+    if has_namespaces {
+        // Only then are these terminals the run's own.
+        writable.push(Path::new("/dev/pts"));
+    }
     // With namespaces, the run's commands see only each other, and may stop each other.
     let scopes = if has_namespaces {
         Scope::AbstractUnixSocket.into()
     } else {
         Scope::from_all(ABI::V6)
     };
-    let terminals = ["/dev/shm", "/dev/ptmx"]
-        .into_iter()
-        .chain(has_namespaces.then_some("/dev/pts"));
-    let ruleset = Ruleset::default()
+    Ruleset::default()
         .handle_access(writes)?
         .scope(scopes)?
-        .create()?;
-    ruleset
-        .add_rules(path_beneath_rules(
-            writable.chain(terminals.map(Path::new)),
-            writes,
-        ))?
+        .create()?
+        .add_rules(path_beneath_rules(writable, writes))?
         .restrict_self()?;
     Ok(())
 }
 
+/// Makes the system calls that would reach out of the sandbox fail.
 fn filter_calls() -> Result<()> {
+    let mut denied: BTreeMap<i64, Vec<SeccompRule>> = BTreeMap::new();
+    for call in DENIED_CALLS {
+        // Without a rule, a call is denied whatever its arguments.
+        denied.insert(*call, Vec::new());
+    }
     // Sockets to the hypervisor belong to no network namespace.
     let vsock = SeccompCondition::new(
         0,
@@ -292,13 +242,10 @@ fn filter_calls() -> Result<()> {
         SeccompCmpOp::Eq,
         libc::AF_VSOCK as u64,
     )?;
-    let denied = DENIED_CALLS.iter().map(|call| (*call, Vec::new()));
-    let rules = denied
-        .chain([(libc::SYS_socket, vec![SeccompRule::new(vec![vsock])?])])
-        .collect();
+    denied.insert(libc::SYS_socket, vec![SeccompRule::new(vec![vsock])?]);
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
     let filter = SeccompFilter::new(
-        rules,
+        denied,
         SeccompAction::Allow,
         refuse,
         std::env::consts::ARCH.try_into()?,

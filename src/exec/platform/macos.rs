@@ -9,26 +9,27 @@ use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::seatbelt;
-use crate::exec::job::{Fence, Tier};
+use crate::exec::fence::{Fence, SandboxTier};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
-pub struct Sandbox {
+/// Confines commands by starting them through `sandbox-exec`.
+pub struct OsSandbox {
     available: bool,
 }
 
-impl Sandbox {
+impl OsSandbox {
     pub fn enter(_: Option<String>, _: &[u16]) -> Result<Self> {
         Ok(Self {
             available: Path::new(SANDBOX_EXEC).exists(),
         })
     }
 
-    pub fn tier(&self) -> Tier {
+    pub fn tier(&self) -> SandboxTier {
         if self.available {
-            Tier::Full
+            SandboxTier::Full
         } else {
-            Tier::None(format!("{SANDBOX_EXEC} is missing"))
+            SandboxTier::None(format!("{SANDBOX_EXEC} is missing"))
         }
     }
 
@@ -48,6 +49,7 @@ impl Sandbox {
     }
 }
 
+/// What a program prints. Empty if it cannot be run.
 fn output(program: &str, arguments: &[&str]) -> String {
     let output = Command::new(program).args(arguments).output();
     output
@@ -73,6 +75,7 @@ pub fn kill_children() {}
 /// On macOS, reading another process's memory takes an entitlement already.
 pub fn hide_memory() {}
 
+/// Kills every process whose `variable` starts with `value`. A NUL in `value` matches its end.
 pub fn kill_marked(variable: &str, value: &str) {
     let wanted = format!(" {variable}={}", value.replace('\0', " "));
     for line in output("/bin/ps", &["-axEww", "-o", "pid=,command="]).lines() {

@@ -14,8 +14,9 @@ use rustix::mount::{
     MountFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind, move_mount, open_tree,
 };
 
-use crate::exec::job::Access;
+use crate::exec::fence::FenceAccess;
 
+/// The devices that every command may write to.
 pub const DEVICES: &[&str] = &[
     "/dev/null",
     "/dev/zero",
@@ -24,7 +25,7 @@ pub const DEVICES: &[&str] = &[
     "/dev/urandom",
     "/dev/tty",
 ];
-/// Daemons in another network namespace are missing from our list of sockets.
+/// Hidden by name, as a daemon in another network namespace is not in the kernel's list of sockets.
 const DAEMON_SOCKETS: &[&str] = &[
     "/run/docker.sock",
     "/run/containerd/containerd.sock",
@@ -32,66 +33,101 @@ const DAEMON_SOCKETS: &[&str] = &[
 ];
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
 
+/// How far a change of attributes reaches.
+#[derive(Clone, Copy)]
+enum MountReach {
+    ThisMount,
+    AllBelow,
+}
+
+/// One path that is to be mounted, as it was before any mount changed.
+struct PlannedMount {
+    path: PathBuf,
+    access: FenceAccess,
+    is_folder: bool,
+    /// A detached copy of what is at the path. `None` for a path to hide.
+    tree: Option<OwnedFd>,
+}
+
+impl PlannedMount {
+    fn new(path: &Path, access: FenceAccess) -> io::Result<Self> {
+        let tree = if access == FenceAccess::Hide {
+            None
+        } else {
+            Some(detach(path)?)
+        };
+        Ok(Self {
+            path: path.to_owned(),
+            access,
+            is_folder: path.is_dir(),
+            tree,
+        })
+    }
+}
+
 /// Fails on kernels before 5.12, which cannot change a tree of mounts at once.
 pub fn probe() -> io::Result<()> {
-    restrict(Path::new("/"), 0, false)
+    restrict(Path::new("/"), 0, MountReach::ThisMount)
 }
 
 /// `paths` come parents first. The calling thread must have its own mount namespace.
-pub fn build(paths: &[(PathBuf, Access)]) -> Result<()> {
+pub fn build(paths: &[(PathBuf, FenceAccess)]) -> Result<()> {
     let sockets = host_sockets();
-    let devices = DEVICES
-        .iter()
-        .map(|device| (PathBuf::from(device), Access::Write));
-    let paths: Vec<_> = devices
-        .filter(|(path, _)| path.exists())
-        .chain(paths.iter().cloned())
-        .collect();
-    // Taken now, while they are still writable and not hidden.
-    let clone = |(path, access): &(PathBuf, Access)| {
-        (*access != Access::Hide).then(|| detach(path)).transpose()
-    };
-    let trees: Vec<Option<OwnedFd>> = paths.iter().map(clone).collect::<io::Result<_>>()?;
-    let folders: Vec<bool> = paths.iter().map(|(path, _)| path.is_dir()).collect();
-    restrict(
-        Path::new("/"),
-        READ_ONLY | libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID,
-        true,
-    )?;
-    private_devices();
-    let mut hidden = Vec::new();
-    for (((path, access), tree), is_folder) in paths.iter().zip(trees).zip(folders) {
-        let mounted = match tree {
-            Some(tree) => attach(tree, path, is_folder, *access),
-            None if !path.exists() => Ok(()),
-            None if is_folder => {
-                hidden.push(path);
-                empty_folder(path, c"mode=0755")
-            }
-            None => mount_bind("/dev/null", path).map_err(Into::into),
-        };
-        mounted.with_context(|| path.display().to_string())?;
-    }
-    for path in hidden {
-        if path.exists() {
-            restrict(path, READ_ONLY, false)?;
+    // The copies are taken now, while the paths are still writable and not hidden.
+    let mut planned = Vec::new();
+    for device in DEVICES {
+        let device = Path::new(device);
+        if device.exists() {
+            planned.push(PlannedMount::new(device, FenceAccess::Write)?);
         }
     }
+    for (path, access) in paths {
+        planned.push(PlannedMount::new(path, *access)?);
+    }
+    let locked_down = READ_ONLY | libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
+    restrict(Path::new("/"), locked_down, MountReach::AllBelow)?;
+    private_devices();
+    mount_all(&mut planned)?;
     // A read-only mount does not stop a connection to a socket.
-    for socket in sockets
-        .iter()
-        .filter(|socket| paths.iter().all(|(path, _)| path != *socket))
-    {
-        if socket
-            .metadata()
-            .is_ok_and(|metadata| metadata.file_type().is_socket())
-        {
+    for socket in &sockets {
+        let is_in_fence = planned.iter().any(|plan| plan.path == *socket);
+        if !is_in_fence && is_socket(socket) {
             _ = mount_bind("/dev/null", socket);
         }
     }
     Ok(())
 }
 
+fn mount_all(planned: &mut [PlannedMount]) -> Result<()> {
+    let mut hidden_folders = Vec::new();
+    for plan in planned {
+        let path = plan.path.as_path();
+        let mounted = match plan.tree.take() {
+            Some(tree) => attach(tree, path, plan.is_folder, plan.access),
+            None if !path.exists() => Ok(()),
+            None if plan.is_folder => {
+                hidden_folders.push(path.to_owned());
+                empty_folder(path, c"mode=0755")
+            }
+            None => mount_bind("/dev/null", path).map_err(Into::into),
+        };
+        mounted.with_context(|| path.display().to_string())?;
+    }
+    // Only now, because a mount inside a hidden folder has to create its mount point there.
+    for path in hidden_folders {
+        if path.exists() {
+            restrict(&path, READ_ONLY, MountReach::ThisMount)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_socket(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|metadata| metadata.file_type().is_socket())
+}
+
+/// A copy of the mounts at `path` and below, which later changes to them do not touch.
 fn detach(path: &Path) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
@@ -99,15 +135,13 @@ fn detach(path: &Path) -> io::Result<OwnedFd> {
     Ok(open_tree(CWD, path, flags)?)
 }
 
-fn attach(tree: OwnedFd, path: &Path, is_folder: bool, access: Access) -> io::Result<()> {
+fn attach(tree: OwnedFd, path: &Path, is_folder: bool, access: FenceAccess) -> io::Result<()> {
     // Below a hidden folder there is nothing to mount on yet.
     if !path.exists() {
-        fs::create_dir_all(if is_folder {
-            path
+        if is_folder {
+            fs::create_dir_all(path)?;
         } else {
-            path.parent().unwrap_or(path)
-        })?;
-        if !is_folder {
+            fs::create_dir_all(path.parent().unwrap_or(path))?;
             fs::write(path, "")?;
         }
     }
@@ -119,54 +153,44 @@ fn attach(tree: OwnedFd, path: &Path, is_folder: bool, access: Access) -> io::Re
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
     )?;
     // Devices stay usable on a read-only mount, but their owner and mode cannot change.
-    if matches!(access, Access::Read | Access::Guard) || !is_folder && path.starts_with("/dev") {
-        restrict(path, READ_ONLY, true)?;
+    let is_device = !is_folder && path.starts_with("/dev");
+    if is_device || matches!(access, FenceAccess::Read | FenceAccess::Guard) {
+        restrict(path, READ_ONLY, MountReach::AllBelow)?;
     }
     Ok(())
 }
 
 fn empty_folder(path: &Path, options: &std::ffi::CStr) -> io::Result<()> {
-    Ok(mount(
-        "tmpfs",
-        path,
-        "tmpfs",
-        MountFlags::NOSUID | MountFlags::NODEV,
-        options,
-    )?)
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    Ok(mount("tmpfs", path, "tmpfs", flags, options)?)
 }
 
 /// Shared memory and terminals of the run's own. Where these fail, the host's stay unusable.
 fn private_devices() {
     _ = empty_folder(Path::new("/dev/shm"), c"mode=1777");
-    if mount(
-        "devpts",
-        "/dev/pts",
-        "devpts",
-        MountFlags::NOSUID,
-        c"newinstance,ptmxmode=0666",
-    )
-    .is_ok()
-    {
+    let options = c"newinstance,ptmxmode=0666";
+    if mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, options).is_ok() {
         _ = mount_bind("/dev/pts/ptmx", "/dev/ptmx");
     }
 }
 
+/// The paths of the Unix sockets on which programs of the host may listen.
 fn host_sockets() -> Vec<PathBuf> {
     let table = fs::read("/proc/thread-self/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
-    let bound = table
-        .lines()
-        .filter_map(|line| line.find(" /").map(|at| &line[at + 1..]));
-    let mut sockets: Vec<PathBuf> = bound
-        .chain(DAEMON_SOCKETS.iter().copied())
-        .map(PathBuf::from)
-        .collect();
+    let mut sockets: Vec<PathBuf> = DAEMON_SOCKETS.iter().map(PathBuf::from).collect();
+    for line in table.lines() {
+        if let Some(space) = line.find(" /") {
+            sockets.push(PathBuf::from(&line[space + 1..]));
+        }
+    }
     sockets.sort();
     sockets.dedup();
     sockets
 }
 
-fn restrict(path: &Path, attributes: u64, recursive: bool) -> io::Result<()> {
+/// Sets `attributes`, such as read-only, on the mount at `path`.
+fn restrict(path: &Path, attributes: u64, reach: MountReach) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     let change = libc::mount_attr {
         attr_set: attributes,
@@ -174,7 +198,10 @@ fn restrict(path: &Path, attributes: u64, recursive: bool) -> io::Result<()> {
         propagation: 0,
         userns_fd: 0,
     };
-    let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
+    let flags = match reach {
+        MountReach::ThisMount => 0,
+        MountReach::AllBelow => libc::AT_RECURSIVE,
+    };
     // SAFETY: both pointers are live for the call, and the size is that of `change`.
     let result = unsafe {
         libc::syscall(

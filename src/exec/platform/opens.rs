@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-/// It sees every process, in a sandbox or a container too, and cannot tell them apart.
+/// A watch on some files. It sees every process that opens them, in a sandbox or a container too,
+/// and cannot tell the processes apart.
 pub struct OpenWatch {
     files: Vec<PathBuf>,
+    /// The inotify queue, and the id of the watch on each of `files`.
     #[cfg(target_os = "linux")]
     kernel: Option<(std::os::fd::OwnedFd, Vec<i32>)>,
 }
@@ -60,9 +62,10 @@ impl OpenWatch {
     }
 }
 
+/// Which of the watched files were opened.
 pub enum Opens {
     Seen(Vec<PathBuf>),
-    /// Any of these may have been opened.
+    /// The system could not keep track, so any of these may have been opened.
     Unknown(Vec<PathBuf>),
 }
 

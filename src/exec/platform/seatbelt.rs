@@ -3,33 +3,40 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use crate::exec::job::Access;
+use crate::exec::fence::FenceAccess;
 
 /// In a profile, the last rule that matches wins.
-const BASE: &str = r#"(version 1)
+const BASE: &str = "\
+(version 1)
 (allow default)
 (deny file-write*)
-(allow file-write* (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (subpath "/dev/fd"))
+(allow file-write* (literal \"/dev/null\") (literal \"/dev/zero\") (literal \"/dev/ptmx\") \
+    (subpath \"/dev/fd\"))
 (deny signal)
 (allow signal (target same-sandbox))
 (deny lsopen appleevent-send job-creation)
-(deny mach-lookup (global-name "com.apple.SecurityServer"))
+(deny mach-lookup (global-name \"com.apple.SecurityServer\"))
 (deny network-outbound)
-(allow network-outbound (remote ip "localhost:*"))
-"#;
-const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
-(allow mach-lookup (global-name "com.apple.SecurityServer"))
-"#;
+(allow network-outbound (remote ip \"localhost:*\"))
+";
+/// Added for a fence that allows the network.
+const NETWORK: &str = "\
+(allow network-outbound (remote ip) (literal \"/private/var/run/mDNSResponder\"))
+(allow mach-lookup (global-name \"com.apple.SecurityServer\"))
+";
 
 /// `paths` come parents first.
-pub fn arguments(paths: &[(PathBuf, Access)], network: bool) -> Vec<String> {
-    let mut profile = [BASE, if network { NETWORK } else { "" }].concat();
+pub fn arguments(paths: &[(PathBuf, FenceAccess)], network: bool) -> Vec<String> {
+    let mut profile = BASE.to_owned();
+    if network {
+        profile.push_str(NETWORK);
+    }
     let mut arguments = Vec::new();
     for (index, (path, access)) in paths.iter().enumerate() {
         let (read, write) = match access {
-            Access::Write | Access::Scratch => ("allow", "allow"),
-            Access::Read | Access::Guard => ("allow", "deny"),
-            Access::Hide => ("deny", "deny"),
+            FenceAccess::Write | FenceAccess::Scratch => ("allow", "allow"),
+            FenceAccess::Read | FenceAccess::Guard => ("allow", "deny"),
+            FenceAccess::Hide => ("deny", "deny"),
         };
         let below = format!("(subpath (param \"P{index}\"))");
         _ = writeln!(
@@ -49,8 +56,8 @@ mod tests {
     #[test]
     fn paths_stay_out_of_the_profile_and_inner_ones_come_last() {
         let paths = [
-            ("/w\")(allow".into(), Access::Write),
-            ("/w/.env".into(), Access::Hide),
+            ("/w\")(allow".into(), FenceAccess::Write),
+            ("/w/.env".into(), FenceAccess::Hide),
         ];
         let found = arguments(&paths, false);
         assert_eq!(found[..3], ["-DP0=/w\")(allow", "-DP1=/w/.env", "-p"]);

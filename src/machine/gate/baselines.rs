@@ -3,46 +3,50 @@
 use std::sync::Arc;
 
 use super::choice::builds_for;
-use super::{Setup, TrialKey, TrialOrder, Trials, relevant_checks};
+use super::order::TrialKey;
+use super::{SetupStage, TrialOrder, Trials, relevant_checks};
 use crate::context;
 use crate::domain::*;
 use crate::machine::{Effect, State};
 
 impl State {
-    /// Starts on the starting tree what the gate will need, while the model works.
+    /// Starts the baselines that the gate is likely to need, while the model works.
     pub(in crate::machine) fn early_baselines(&self) -> Option<Effect> {
         let may_finish = !self.read_only() && !self.is_child() && !self.run.settings.verify.skip;
         let is_set_up = self.run.settings.verify.setup.is_none()
             || self.run.place.in_place()
-            || self.setup == Setup::Passed;
+            || self.setup == SetupStage::Passed;
         if self.memory.has_planned_baselines || !may_finish || !is_set_up || self.is_conversation()
         {
             return None;
         }
         let checks = self.gate_checks();
         let here = [self.run.place.subdir.clone()];
-        let wanted = relevant_checks(&checks, &here);
+        let mut wanted = relevant_checks(&checks, &here);
         // Of the other packages, we cannot tell yet which will change.
-        let is_here = |check: &&Check| !check.detected || here[0].starts_with(&check.dir);
-        let wanted: Vec<&Check> = wanted.into_iter().filter(is_here).collect();
+        wanted.retain(|check| !check.detected || here[0].starts_with(&check.dir));
         self.plan_baselines(&wanted, self.timeline.base()?)
     }
 
+    /// `None` if running them in the background is unsafe, or saves no run of a test suite.
     fn plan_baselines(&self, checks: &[&Check], base: &TreeId) -> Option<Effect> {
+        // Without a network of their own, two runs of a suite would share ports and databases.
+        let sandbox = &self.run.settings.sandbox;
+        if sandbox.kind != SandboxKind::Os || !sandbox.ports.is_empty() {
+            return None;
+        }
         let mut orders = Vec::new();
-
         for (index, check) in checks.iter().enumerate() {
             let mut order = TrialOrder::new(check, Trial::Baseline, base);
-            if check.standing == Standing::Added || self.memory.has(&order.key(), self.updated_at) {
+            // The baseline of a command of no known kind is needed only if it fails.
+            let is_needed = check.standing != Standing::Added && check.kind != CheckKind::Check;
+            if !is_needed || self.memory.has(&order.key(), self.updated_at) {
                 continue;
             }
-            let earlier = checks[..index]
-                .iter()
-                .filter(|other| builds_for(other, check));
-            order.after = earlier.map(|other| (*other).clone()).collect();
-            // The baseline of a command of no known kind is needed only if it fails.
-            if check.kind == CheckKind::Check {
-                continue;
+            for &earlier in &checks[..index] {
+                if builds_for(earlier, check) {
+                    order.after.push(earlier.clone());
+                }
             }
             orders.push(order.clone());
             if let Some(fallback) = order.check.fallback.take() {
@@ -50,20 +54,17 @@ impl State {
                 orders.push(order);
             }
         }
-        // Without a network of their own, two runs of a suite would share ports and databases.
-        let sandbox = &self.run.settings.sandbox;
-        let are_apart = sandbox.kind == SandboxKind::Os && sandbox.ports.is_empty();
-        if !are_apart
-            || orders
-                .iter()
-                .all(|order| order.check.kind != CheckKind::Test)
-        {
-            return None;
+        let has_tests = orders
+            .iter()
+            .any(|order| order.check.kind == CheckKind::Test);
+        if has_tests {
+            Some(Effect::StartBaselines(orders))
+        } else {
+            None
         }
-        Some(Effect::StartBaselines(orders))
     }
 
-    /// Those that have not started earlier run beside the first trial.
+    /// Starts the baselines beside the gate's first trial, unless they were started early.
     pub(super) fn late_baselines(&self, trials: &Trials) -> Option<Effect> {
         let survey = &trials.survey;
         if self.memory.has_planned_baselines || survey.base == survey.tree {
@@ -96,7 +97,7 @@ impl State {
         if self.phase == Phase::Thinking && is_news && !failures.is_empty() {
             self.memory.told.push(command.to_owned());
             let text = context::old_failures(command, &failures);
-            self.queued.push(Message::Notice { text });
+            self.queued.push(Message::notice(text));
         }
     }
 }

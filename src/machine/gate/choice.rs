@@ -6,6 +6,7 @@ use crate::domain::{Check, CheckKind, ProjectCommand, Standing, is_prose};
 
 const TEST_WORDS: &[&str] = &["test", "spec", "make check", "tox", "nox", "phpunit"];
 
+/// Guesses from its words whether a command runs tests. `test -f x` is the shell's own.
 fn kind_of(command: &str) -> CheckKind {
     let is_test = TEST_WORDS.iter().any(|word| command.contains(word));
     if is_test && !command.starts_with("test ") {
@@ -30,7 +31,7 @@ pub fn given_checks(commands: &[ProjectCommand]) -> Vec<Check> {
     checks
 }
 
-/// One that the model named. The permission table judges it at each trial.
+/// A check that the model named. The permission table judges it at each trial.
 pub fn added_check(command: &str, dir: &Path) -> Check {
     let given = ProjectCommand {
         command: command.to_owned(),
@@ -44,8 +45,31 @@ pub fn added_check(command: &str, dir: &Path) -> Check {
 }
 
 /// The checks of the packages that hold these paths, and the tests of the packages above them and
-/// of those that depend on them. All checks, if a path lies in no package.
+/// of those that depend on them. All checks, if none of those could finish a run, or if a path lies
+/// in no package.
 pub fn relevant_checks<'a>(checks: &'a [Check], changed: &[PathBuf]) -> Vec<&'a Check> {
+    let Some(packages) = changed_packages(checks, changed) else {
+        return checks.iter().collect();
+    };
+    let mut chosen = Vec::new();
+    for check in checks {
+        let is_affected = packages
+            .iter()
+            .any(|dir| dir.starts_with(&check.dir) || check.depends_on.contains(dir));
+        if !check.detected || is_affected {
+            chosen.push(check);
+        }
+    }
+    if chosen.iter().any(|check| is_decisive(check)) {
+        chosen
+    } else {
+        checks.iter().collect()
+    }
+}
+
+/// The innermost package of each path. `None` if a path other than prose lies in no package, as any
+/// package may read it then.
+fn changed_packages(checks: &[Check], changed: &[PathBuf]) -> Option<Vec<PathBuf>> {
     let mut packages: Vec<&PathBuf> = Vec::new();
     for check in checks {
         packages.push(&check.dir);
@@ -53,30 +77,20 @@ pub fn relevant_checks<'a>(checks: &'a [Check], changed: &[PathBuf]) -> Vec<&'a 
     }
     packages.sort_by_key(|dir| std::cmp::Reverse((dir.iter().count(), *dir)));
     packages.dedup();
-    let mut holders = Vec::new();
+    let mut holders: Vec<PathBuf> = Vec::new();
     for path in changed {
-        let holder = packages.iter().find(|dir| path.starts_with(dir));
-        match holder {
-            Some(holder) if !holders.contains(&holder) => holders.push(holder),
-            // Any package may read it.
-            None if !is_prose(path) => return checks.iter().collect(),
+        match packages.iter().copied().find(|dir| path.starts_with(dir)) {
+            Some(holder) if !holders.contains(holder) => holders.push(holder.clone()),
+            None if !is_prose(path) => return None,
             _ => {}
         }
     }
-    let is_affected = |check: &Check| {
-        let mut holders = holders.iter();
-        holders.any(|dir| dir.starts_with(&check.dir) || check.depends_on.contains(dir))
-    };
-    let chosen: Vec<&Check> = checks
-        .iter()
-        .filter(|check| !check.detected || is_affected(check))
-        .collect();
-    let decides = |check: &&Check| !check.is_advisory() && check.standing != Standing::Added;
-    if chosen.iter().any(decides) {
-        chosen
-    } else {
-        checks.iter().collect()
-    }
+    Some(holders)
+}
+
+/// Whether it is a check of the project's whose pass can finish a run.
+pub fn is_decisive(check: &Check) -> bool {
+    !check.is_advisory() && check.standing != Standing::Added
 }
 
 /// Whether the check is for a language to which none of these files belongs.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::domain::TestStatus::Failed;
-use crate::domain::{CheckResult, CheckRun, CheckStatus, Results, family};
+use crate::domain::{CheckResult, CheckRun, CheckStatus, Obstacle, Results, family};
 
 /// Fills in what was fixed, what broke, and what was broken before.
 pub fn compare(result: &mut CheckResult, now: &CheckRun, before: &CheckRun) {
@@ -27,7 +27,7 @@ pub fn is_no_worse(now: &CheckRun, before: &CheckRun) -> bool {
     if now.status != CheckStatus::Fail {
         return true;
     }
-    if before.status != CheckStatus::Fail || now.timed_out && !before.timed_out {
+    if before.status != CheckStatus::Fail || (now.timed_out && !before.timed_out) {
         return false;
     }
     match (now.results.counts, before.results.counts) {
@@ -42,6 +42,7 @@ pub fn is_no_worse(now: &CheckRun, before: &CheckRun) -> bool {
     }
 }
 
+/// Whether a linter or compiler says nothing more often than it did before.
 fn finds_no_more(now: &CheckRun, before: &CheckRun) -> bool {
     // A linter that crashes finds nothing.
     if now.findings.is_empty() && !before.findings.is_empty() {
@@ -52,15 +53,18 @@ fn finds_no_more(now: &CheckRun, before: &CheckRun) -> bool {
         .all(|(finding, times)| before.findings.get(finding) >= Some(times))
 }
 
-/// In order. A case of a table may have another id than before, if ids are random or rows were added.
+/// The tests that fail now and did not before, sorted. The cases of a table-driven test are a
+/// family, in which an old failure may have a new id: ids can be random, and added rows shift the
+/// numbers.
 pub fn new_failures(now: &Results, before: &Results) -> Vec<String> {
     let sizes = family_sizes(now);
     let earlier_sizes = family_sizes(before);
+    // For each family, how many old failures may live on under another id.
     let mut renumbered: HashMap<&str, usize> = HashMap::new();
     for id in before.with(Failed) {
         let has_grown = sizes.get(family(id)) > earlier_sizes.get(family(id));
         let is_gone = !now.tests.contains_key(id) && now.is_complete();
-        if !now.failed(id) && (is_gone || has_grown && is_numbered(id, before)) {
+        if !now.failed(id) && (is_gone || (has_grown && is_numbered(id, before))) {
             *renumbered.entry(family(id)).or_default() += 1;
         }
     }
@@ -75,7 +79,8 @@ pub fn new_failures(now: &Results, before: &Results) -> Vec<String> {
     new
 }
 
-/// Runners number the cases that they cannot print: `row0`, `row1`, or `#00`, `#01`.
+/// Whether the id is only a position in its family. Runners number the cases that they cannot
+/// print: `row0`, `row1`, or `#00`, `#01`.
 fn is_numbered(id: &str, results: &Results) -> bool {
     let start = family(id).len();
     let Some(digit) = id[start..].find(|c: char| c.is_ascii_digit()) else {
@@ -96,4 +101,9 @@ fn family_sizes(results: &Results) -> HashMap<&str, usize> {
         *sizes.entry(family(id)).or_default() += 1;
     }
     sizes
+}
+
+/// Whether the check wanted to download something before it ran any test.
+pub(super) fn could_not_start(run: &CheckRun) -> bool {
+    run.obstacle == Some(Obstacle::Network) && run.results.ran() == 0
 }

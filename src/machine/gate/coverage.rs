@@ -1,17 +1,18 @@
 //! Did a build or a test exercise each changed source file?
 
 use super::compare::{is_no_worse, new_failures};
-use super::judge::Known;
+use super::order::OrNextStep;
 use super::{Trials, Tried};
 use crate::domain::*;
 
 impl Trials {
-    pub(super) fn cover(
+    /// Lists in the report the changed source files that no check exercised.
+    pub(super) fn report_coverage(
         &self,
         reading: &TestReading,
         tried: &[Tried],
         report: &mut Report,
-    ) -> Known<()> {
+    ) -> OrNextStep<()> {
         let has_run = |one: &&Tried| match one.now.status {
             CheckStatus::Pass => true,
             CheckStatus::Fail => !one.check.is_advisory() || one.now.results.ran() > 0,
@@ -24,7 +25,7 @@ impl Trials {
         let is_named = |check: &Check| !check.detected && check.standing != Standing::Added;
         let are_named = self.checks.iter().any(is_named);
         for source in &reading.sources {
-            // With named checks the answer decides nothing, so it is not worth a trial.
+            // If a person named the checks, a gap blocks nothing, so it is not worth a trial.
             let is_covered = if are_named {
                 witnesses
                     .iter()
@@ -41,15 +42,19 @@ impl Trials {
         Ok(())
     }
 
-    fn is_exercised(&self, source: &ChangedSource, witnesses: &[&Tried]) -> Known<bool> {
+    /// `witnesses` are the checks that ran. That one opened the file may prove little, so the
+    /// doubtful ones run again on a spoiled copy.
+    fn is_exercised(&self, source: &ChangedSource, witnesses: &[&Tried]) -> OrNextStep<bool> {
         let mut unsure = Vec::new();
         for witness in witnesses {
             let Some(used) = witness.now.used.get(&source.path) else {
                 continue;
             };
+            // A file without a spoiled copy, such as a test, only has to be opened.
             let Some(spoiled) = &source.spoiled else {
                 return Ok(true);
             };
+            // A lint or type check reads a file without running it.
             if witness.check.kind < CheckKind::Build {
                 continue;
             }
@@ -60,7 +65,8 @@ impl Trials {
         }
         for (witness, spoiled) in unsure {
             let run = self.result(witness.order(Trial::Spoiled, spoiled))?;
-            // A test that fails in the usual way has only read the file, and found fault with its text.
+            // Loading a spoiled file kills the check, or fails it outside any named test. A test
+            // that fails in the usual way has only read the file, and found fault with its text.
             let failures = new_failures(&run.results, &witness.now.results);
             let has_broken_down =
                 run.was_killed || failures.iter().all(|id| leaf(id).starts_with('['));

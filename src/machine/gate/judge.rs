@@ -1,36 +1,16 @@
-//! Do the checks pass, and did they at the start?
+//! Works out the gate's report: do the checks pass, and did they at the start?
 
 use std::sync::Arc;
 
-use super::choice::{builds_for, is_for_other_files};
-use super::compare::compare;
-use super::weakening::could_not_start;
-use super::{Depth, GateStep, ReadingOrder, TrialKey, TrialOrder, Trials, Tried, relevant_checks};
+use super::choice::{builds_for, is_decisive, is_for_other_files};
+use super::compare::{compare, could_not_start};
+use super::order::{OrNextStep, TrialKey};
+use super::{Depth, GateStep, ReadingOrder, Trials, Tried, relevant_checks};
 use crate::domain::*;
 
-/// In a conversation, a check that took longer than this waits for `/verify`.
-const SLOW_MS: i64 = 30_000;
-
-/// The error is the step that has to come first.
-pub(super) type Known<T> = Result<T, Box<GateStep>>;
-
 impl Trials {
-    pub(super) fn result(&self, order: TrialOrder) -> Known<Arc<CheckRun>> {
-        match self.results.get(&order.key()) {
-            Some(run) => Ok(run.clone()),
-            None => Err(Box::new(GateStep::Plan(order))),
-        }
-    }
-
-    pub(super) fn baseline(&self, tried: &Tried) -> Known<Arc<CheckRun>> {
-        self.result(tried.order(Trial::Baseline, &self.survey.base))
-    }
-
-    pub(super) fn is_put_off(&self, check: &Check) -> bool {
-        self.depth == Depth::Brisk && self.survey.durations_ms.get(&check.name) > Some(&SLOW_MS)
-    }
-
-    pub(super) fn report(&self) -> Known<Report> {
+    /// The report, as far as the results so far lead. The steps are those in `gate/mod.rs`.
+    pub(super) fn report(&self) -> OrNextStep<Report> {
         let survey = &self.survey;
         let mut report = Report {
             tree: survey.tree.clone(),
@@ -46,38 +26,8 @@ impl Trials {
             return Ok(report);
         }
         let checks = relevant_checks(&self.checks, &survey.files);
-        let mut tried = Vec::new();
-        for check in &checks {
-            let mut result = CheckResult {
-                name: check.name.clone(),
-                command: check.command.clone(),
-                advisory: check.is_advisory(),
-                added: check.standing == Standing::Added,
-                ..CheckResult::default()
-            };
-
-            if report.checks.iter().any(CheckResult::is_worse) {
-                result.evidence = "an earlier check failed".into();
-            } else if self.is_put_off(check) {
-                result.status = CheckStatus::Unavailable;
-                result.evidence = "it is slow, so it waits for /verify".into();
-            } else {
-                tried.push(self.try_check(check, &tried, &mut result)?);
-            }
-            report
-                .notes
-                .extend(self.terms.objection(&result, &survey.known_failures));
-            report.checks.push(result);
-        }
-        for one in &tried {
-            if one.before.as_deref().is_some_and(could_not_start) && !could_not_start(&one.now) {
-                report.notes.push(format!(
-                    "On the starting tree, `{}` needs the network, so that trial proves nothing.",
-                    one.check.command
-                ));
-            }
-        }
-        if !report.changed || report.checks.iter().any(CheckResult::is_worse) {
+        let tried = self.report_checks(&checks, &mut report)?;
+        if !report.changed || has_got_worse(&report) {
             return Ok(report);
         }
         let Some(reading) = &self.reading else {
@@ -90,62 +40,79 @@ impl Trials {
             })));
         };
         if !reading.undeclared.is_empty() {
-            report.checks.push(CheckResult {
-                name: "declared".into(),
-                command: "the packages in use are declared".into(),
-                status: CheckStatus::Fail,
-                evidence: format!(
-                    "the code now uses these, which were installed here but are in no manifest: {}",
-                    first_few(&reading.undeclared, 8)
-                ),
-                ..CheckResult::default()
-            });
+            report.checks.push(undeclared_packages(&reading.undeclared));
             return Ok(report);
         }
-        self.examine(reading, &tried, &mut report)?;
-        if !report.checks.iter().any(CheckResult::is_worse) {
-            self.cover(reading, &tried, &mut report)?;
+        self.report_weakening(reading, &tried, &mut report)?;
+        if !has_got_worse(&report) {
+            self.report_coverage(reading, &tried, &mut report)?;
         }
         Ok(report)
     }
 
+    /// Adds each check's result to the report, and returns those that ran. None runs after one that
+    /// has got worse.
+    fn report_checks(&self, checks: &[&Check], report: &mut Report) -> OrNextStep<Vec<Tried>> {
+        let mut tried = Vec::new();
+        for check in checks {
+            let mut result = CheckResult {
+                name: check.name.clone(),
+                command: check.command.clone(),
+                advisory: check.is_advisory(),
+                added: check.standing == Standing::Added,
+                ..CheckResult::default()
+            };
+            if has_got_worse(report) {
+                result.evidence = "an earlier check failed".into();
+            } else if self.is_put_off(check) {
+                result.status = CheckStatus::Unavailable;
+                result.evidence = "it is slow, so it waits for /verify".into();
+            } else {
+                tried.push(self.try_check(check, &tried, &mut result)?);
+            }
+            if let Some(note) = self.terms.objection(&result, &self.survey.known_failures) {
+                report.notes.push(note);
+            }
+            report.checks.push(result);
+        }
+        for one in &tried {
+            if one.before.as_deref().is_some_and(could_not_start) && !could_not_start(&one.now) {
+                report.notes.push(format!(
+                    "On the starting tree, `{}` needs the network, so that trial proves \
+                     nothing.",
+                    one.check.command
+                ));
+            }
+        }
+        Ok(tried)
+    }
+
+    /// Runs a check on the current tree, sets it beside its baseline, and fills in `result`.
     fn try_check(
         &self,
         check: &Check,
         earlier: &[Tried],
         result: &mut CheckResult,
-    ) -> Known<Tried> {
-        let mut after = Vec::new();
-        for other in earlier {
-            let has_built =
-                other.now.status == CheckStatus::Pass && other.now.results.counts.is_none();
-            if has_built && builds_for(&other.check, check) {
-                after.push(other.check.clone());
-            }
-        }
+    ) -> OrNextStep<Tried> {
         let mut tried = Tried {
             check: check.clone(),
-            after,
+            after: builds_before(check, earlier),
             now: Arc::default(),
             before: None,
         };
-        let mut trial = self.decide(&mut tried)?;
+        let mut trial = self.try_current_tree(&mut tried)?;
         if tried.now.status == CheckStatus::Unavailable
             && let Some(fallback) = tried.check.fallback.take()
         {
             result.command.clone_from(&fallback);
             tried.check.command = fallback;
-            trial = self.decide(&mut tried)?;
+            trial = self.try_current_tree(&mut tried)?;
         }
         let has_tests = check.kind == CheckKind::Test || tried.now.results.counts.is_some();
         if result.added {
-            // It has to pass, whatever it did before.
-            result.newly_failing = tried
-                .now
-                .results
-                .with(TestStatus::Failed)
-                .cloned()
-                .collect();
+            // A check that the model added has to pass, whatever it did before.
+            let failures = tried.now.results.with(TestStatus::Failed);
+            result.newly_failing = failures.cloned().collect();
             result.advisory = !self.can_vouch(&tried, earlier)?;
         } else if self.survey.base == self.survey.tree {
             tried.before = Some(tried.now.clone());
@@ -160,21 +127,21 @@ impl Trials {
                 Arc::make_mut(&mut tried.now).status = CheckStatus::Fail;
             }
             compare(result, &tried.now, &before);
-            result.no_worse &= !could_not_start(&before) || could_not_start(&tried.now);
+            // A baseline that never got to its tests excuses no failure of a run that did.
+            if could_not_start(&before) && !could_not_start(&tried.now) {
+                result.no_worse = false;
+            }
         }
         self.describe(&tried, trial, result);
         Ok(tried)
     }
 
-    /// A command of the model's choice could be `true`. It finishes a run by itself only if it has
-    /// tests, and does not pass on the starting tree.
-    fn can_vouch(&self, added: &Tried, earlier: &[Tried]) -> Known<bool> {
-        let decides = |other: &Tried| {
-            !other.check.is_advisory()
-                && other.check.standing != Standing::Added
-                && other.now.status == CheckStatus::Pass
-        };
-        if earlier.iter().any(decides)
+    /// Whether a check that the model added can finish the run by itself. Its command could be
+    /// `true`, so it has to run tests, and must not pass on the starting tree.
+    fn can_vouch(&self, added: &Tried, earlier: &[Tried]) -> OrNextStep<bool> {
+        let vouches =
+            |other: &Tried| is_decisive(&other.check) && other.now.status == CheckStatus::Pass;
+        if earlier.iter().any(vouches)
             || added.now.status != CheckStatus::Pass
             || added.now.results.ran() == 0
         {
@@ -183,8 +150,9 @@ impl Trials {
         Ok(self.baseline(added)?.status != CheckStatus::Pass)
     }
 
-    /// Gets the result that counts: in the workspace, unless more than the tree lies there.
-    fn decide(&self, tried: &mut Tried) -> Known<Trial> {
+    /// Sets `tried.now`, and says where the check ran: in the workspace, or in a clean copy if
+    /// files that would not be handed over lie in the workspace.
+    fn try_current_tree(&self, tried: &mut Tried) -> OrNextStep<Trial> {
         let tree = &self.survey.tree;
         let has_run = |trial| {
             self.results
@@ -193,7 +161,7 @@ impl Trials {
         let is_clean = self.survey.strays.is_empty() && !has_run(Trial::Clean);
         // The model's own command gets no chance to change what the other checks rest on.
         let is_added = tried.check.standing == Standing::Added;
-        let trial = if is_clean && !is_added || has_run(Trial::Current) {
+        let trial = if (is_clean && !is_added) || has_run(Trial::Current) {
             Trial::Current
         } else {
             Trial::Clean
@@ -206,6 +174,7 @@ impl Trials {
         Ok(trial)
     }
 
+    /// Fills in what the run on the current tree shows.
     fn describe(&self, tried: &Tried, trial: Trial, result: &mut CheckResult) {
         let now = &tried.now;
         result.status = now.status;
@@ -225,4 +194,34 @@ impl Trials {
             );
         }
     }
+}
+
+/// A failure that no command reports: the change works only on this machine.
+fn undeclared_packages(packages: &[String]) -> CheckResult {
+    CheckResult {
+        name: "declared".into(),
+        command: "the packages in use are declared".into(),
+        status: CheckStatus::Fail,
+        evidence: format!(
+            "the code now uses these, which were installed here but are in no manifest: {}",
+            first_few(packages, 8)
+        ),
+        ..CheckResult::default()
+    }
+}
+
+fn has_got_worse(report: &Report) -> bool {
+    report.checks.iter().any(CheckResult::is_worse)
+}
+
+/// The earlier checks that have built something which this one may need.
+fn builds_before(check: &Check, earlier: &[Tried]) -> Vec<Check> {
+    let mut after = Vec::new();
+    for other in earlier {
+        let has_built = other.now.status == CheckStatus::Pass && other.now.results.counts.is_none();
+        if has_built && builds_for(&other.check, check) {
+            after.push(other.check.clone());
+        }
+    }
+    after
 }

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{RECALL_MS, TrialKey};
+use super::order::{RECALL_MS, TrialKey};
 use crate::domain::*;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Memory {
+pub struct TrialMemory {
     /// With the time at which each ran.
     results: BTreeMap<TrialKey, (Arc<CheckRun>, Millis)>,
     /// This process has seen to it that the baselines run in the background.
     pub has_planned_baselines: bool,
-    /// The model knows what fails at the start, for these commands.
+    /// The commands whose old failures the model has been told of.
     pub told: Vec<String>,
 }
 
-impl Memory {
+impl TrialMemory {
+    /// The results that are young enough to count.
     pub fn recall(&self, now: Millis) -> BTreeMap<TrialKey, Arc<CheckRun>> {
         let mut results = BTreeMap::new();
         for (key, (run, at)) in &self.results {
@@ -27,12 +28,15 @@ impl Memory {
         results
     }
 
-    /// Using a result again does not make it younger.
+    /// Remembers a result. One that was only recalled keeps its age.
     pub fn keep(&mut self, key: TrialKey, run: Arc<CheckRun>, now: Millis) {
-        let known = self.results.get(&key);
-        if !known.is_some_and(|(known, at)| *known == run && now - at < RECALL_MS) {
-            self.results.insert(key, (run, now));
+        if let Some((known, at)) = self.results.get(&key)
+            && *known == run
+            && now - at < RECALL_MS
+        {
+            return;
         }
+        self.results.insert(key, (run, now));
     }
 
     pub fn has(&self, key: &TrialKey, now: Millis) -> bool {
@@ -41,14 +45,15 @@ impl Memory {
             .is_some_and(|(_, at)| now - at < RECALL_MS)
     }
 
-    /// A command can change what no tree holds: ignored files, temporary ones, a server.
+    /// For when something that no tree holds may have changed: ignored files, temporary ones, a
+    /// server.
     pub fn forget_all_but_baselines(&mut self) {
         self.results.retain(|key, (run, _)| {
             key.trial.is_on_starting_tree() && run.status != CheckStatus::Unavailable
         });
     }
 
-    /// With other dependencies or settings, what failed at the start may not.
+    /// For when dependencies or settings have changed, so that what failed at the start may pass.
     pub fn forget_all_but_passed_baselines(&mut self) {
         self.results.retain(|key, (run, _)| {
             key.trial == Trial::Baseline && run.status == CheckStatus::Pass

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::compare::new_failures;
-use super::judge::Known;
+use super::order::OrNextStep;
 use super::{Trials, Tried};
 use crate::domain::*;
 
@@ -11,8 +11,9 @@ use crate::domain::*;
 const NAMED_TESTS_MAX: usize = 50;
 
 impl Trials {
-    /// A failure at the start excuses one now, so it must not have come from two suites colliding.
-    pub(super) fn sure_baseline(&self, tried: &Tried) -> Known<Arc<CheckRun>> {
+    /// The baseline, run again alone if other commands may have made it fail. A failure at the
+    /// start excuses one now, so it must not have come from two suites colliding.
+    pub(super) fn sure_baseline(&self, tried: &Tried) -> OrNextStep<Arc<CheckRun>> {
         let first = self.baseline(tried)?;
         let mut doubtful = Vec::new();
         for id in first.results.with(TestStatus::Failed) {
@@ -37,8 +38,9 @@ impl Trials {
         }
     }
 
-    /// Gives the tests that newly fail a second chance, and returns those that were flaky.
-    pub(super) fn retry(&self, tried: &mut Tried, before: &CheckRun) -> Known<Vec<String>> {
+    /// Gives the tests that newly fail a second chance. If all of them pass then, that run replaces
+    /// `tried.now`, and they are returned as flaky.
+    pub(super) fn retry(&self, tried: &mut Tried, before: &CheckRun) -> OrNextStep<Vec<String>> {
         let first = tried.now.clone();
         let failures = new_failures(&first.results, &before.results);
         if failures.is_empty() || failures.len() > NAMED_TESTS_MAX || first.timed_out {
@@ -67,7 +69,7 @@ impl Trials {
     }
 }
 
-/// What a runner picks these tests by. Empty, which means all tests, if they are too many.
+/// The names by which a runner picks these tests. Empty, which means all, if they are too many.
 pub(super) fn names_of(ids: &[impl AsRef<str>]) -> Vec<String> {
     let mut names = Vec::new();
     for id in ids {

@@ -3,10 +3,12 @@
 use super::choice::added_check;
 use super::{Depth, Gate, GateStep, Terms, Trials, given_checks};
 use crate::domain::*;
-use crate::machine::{Effect, Look, State};
+use crate::machine::illegal::require;
+use crate::machine::{Effect, Illegal, Look, State};
 
 impl State {
-    pub fn gate_checks(&self) -> Vec<Check> {
+    /// The checks that a person named, or else the detected ones, and those that the model added.
+    pub(crate) fn gate_checks(&self) -> Vec<Check> {
         let given = &self.run.settings.verify.checks;
         let mut checks = if given.is_empty() {
             self.checks.clone()
@@ -51,7 +53,7 @@ impl State {
         }
     }
 
-    /// In a conversation, prose is not worth a wait.
+    /// In a conversation, a change to prose alone is not worth the wait for the checks.
     pub(in crate::machine) fn is_spared_the_gate(&self) -> bool {
         let Gate::Running(trials) = &self.timeline.gate else {
             return false;
@@ -61,24 +63,34 @@ impl State {
 
     /// The gate's report, or else the effect that brings it nearer.
     pub(in crate::machine) fn run_gate(&self) -> Result<Report, Box<Effect>> {
-        let (Gate::Running(trials), Some(tree)) = (&self.timeline.gate, self.timeline.tree())
-        else {
+        let Gate::Running(trials) = &self.timeline.gate else {
             return Err(Box::new(self.open_gate(None)));
         };
-        let effect = match (trials.next(tree), self.checkpoint_due()) {
-            (GateStep::Plan(order), _) if order.trial.decides() => self
-                .late_baselines(trials)
-                .unwrap_or(Effect::PlanTrial(order)),
-            (GateStep::Plan(order), _) => Effect::PlanTrial(order),
-            (GateStep::Run(order, decision), _) => Effect::RunTrial(order, decision),
-            (GateStep::ReadTests(order), _) => Effect::ReadTests(order),
-            (GateStep::Resurvey(checked), _) => self.open_gate(Some(checked)),
-            (GateStep::Close(_), Some(look)) => Effect::Checkpoint(look),
-            (GateStep::Close(report), None) => return Ok(report),
+        let Some(tree) = self.timeline.tree() else {
+            return Err(Box::new(self.open_gate(None)));
+        };
+        let effect = match trials.next(tree) {
+            GateStep::Plan(order) => {
+                if order.trial.decides()
+                    && let Some(baselines) = self.late_baselines(trials)
+                {
+                    baselines
+                } else {
+                    Effect::PlanTrial(order)
+                }
+            }
+            GateStep::Run(order, decision) => Effect::RunTrial(order, decision),
+            GateStep::ReadTests(order) => Effect::ReadTests(order),
+            GateStep::Resurvey(checked) => self.open_gate(Some(checked)),
+            GateStep::Close(report) => match self.checkpoint_due() {
+                Some(look) => Effect::Checkpoint(look),
+                None => return Ok(report),
+            },
         };
         Err(Box::new(effect))
     }
 
+    /// Surveys the change, once the files have just been looked at.
     fn open_gate(&self, checked: Option<TreeId>) -> Effect {
         match self.checkpoint_due() {
             Some(look) => Effect::Checkpoint(look),
@@ -112,8 +124,26 @@ impl State {
         Gate::Running(Box::new(trials))
     }
 
-    /// Ends the trials, and remembers their results. Those in the workspace count only if its files
-    /// stayed as they were.
+    pub(in crate::machine) fn take_report(&mut self, report: &Report) -> Result<(), Illegal> {
+        require(
+            self.timeline.tree() == Some(&report.tree),
+            "the gate judges the files",
+        )?;
+        let has_moved = self.timeline.checkpoints.len() > 1;
+        require(
+            has_moved || !report.changed,
+            "the starting tree is no change",
+        )?;
+        // Format 1 records no look after checks that changed nothing.
+        self.ledger.close();
+        self.close_gate();
+        self.timeline.report = Some(report.clone());
+        self.timeline.gate = Gate::Judged(report.clone());
+        Ok(())
+    }
+
+    /// Ends the trials, and remembers their results. If the files have changed meanwhile, only
+    /// those on the starting tree are remembered.
     pub(in crate::machine) fn close_gate(&mut self) {
         let Gate::Running(trials) = std::mem::take(&mut self.timeline.gate) else {
             return;

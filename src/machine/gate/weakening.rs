@@ -1,24 +1,29 @@
 //! The checks are no worse. Do they still demand what they did?
+//!
+//! A model can make tests pass by weakening them. So the tests from the start run on the new code,
+//! and each way in which they fail there is a *fact* that a person has to accept.
 
 use std::collections::HashSet;
 
-use super::compare::{is_no_worse, new_failures};
-use super::judge::Known;
+use super::compare::{could_not_start, is_no_worse, new_failures};
+use super::order::OrNextStep;
 use super::repeats::names_of;
 use super::{Trials, Tried};
 use crate::domain::*;
 
 const FACTS_MAX: usize = 50;
-/// Only to fill in the receipt, we run all tests once more if they take less than this.
+/// A trial that only informs the user runs all tests again only if they take less than this.
 const QUICK_MS: i64 = 1500;
 
 impl Trials {
-    pub(super) fn examine(
+    /// Lists in the report the ways in which the tests now demand less. If there are none, it notes
+    /// whether the new tests fail without the change.
+    pub(super) fn report_weakening(
         &self,
         reading: &TestReading,
         tried: &[Tried],
         report: &mut Report,
-    ) -> Known<()> {
+    ) -> OrNextStep<()> {
         let mut facts = Vec::new();
         for one in tried {
             let command = &one.check.command;
@@ -32,8 +37,10 @@ impl Trials {
             if one.now.status == CheckStatus::Unavailable || one.check.standing == Standing::Added {
                 continue;
             }
-            let lost = reading.no_longer_run.get(&one.check.label());
-            let lost = lost.map_or(&[][..], Vec::as_slice);
+            let lost: &[String] = match reading.no_longer_run.get(&one.check.label()) {
+                Some(lost) => lost.as_slice(),
+                None => &[],
+            };
             let tests_are_as_before = reading.old_tests == self.survey.tree;
             if one.now.status == CheckStatus::Fail && tests_are_as_before && !lost.is_empty() {
                 blame_the_code(one, lost, report);
@@ -51,13 +58,7 @@ impl Trials {
                 facts.extend(self.old_demands(reading, one, &mut report.notes)?);
             }
         }
-        for (path, name) in &reading.changed_expectations {
-            if !facts.iter().any(|fact| fact.contains(name)) {
-                facts.push(format!(
-                    "{path}: `{name}` was removed, or expects something else"
-                ));
-            }
-        }
+        add_changed_expectations(reading, &mut facts);
         if facts.len() > FACTS_MAX {
             let more = facts.split_off(FACTS_MAX).len();
             facts.push(format!("and {more} more"));
@@ -84,7 +85,7 @@ impl Trials {
         reading: &TestReading,
         tried: &Tried,
         notes: &mut Vec<String>,
-    ) -> Known<Vec<String>> {
+    ) -> OrNextStep<Vec<String>> {
         let command = &tried.check.command;
         let same_definitions = reading.definitions.is_empty();
         if same_definitions && (tried.check.is_advisory() || reading.only_follows) {
@@ -96,7 +97,8 @@ impl Trials {
         }
         if could_not_start(&mixed) {
             notes.push(format!(
-                "With the tests from the start, `{command}` needs the network, so that trial proves nothing."
+                "With the tests from the start, `{command}` needs the network, so that trial \
+                 proves nothing."
             ));
             return Ok(Vec::new());
         }
@@ -108,7 +110,8 @@ impl Trials {
             CheckStatus::Skipped => false,
         };
         let still_fails = mixed.status == CheckStatus::Fail && is_no_worse(&mixed, &tried.now);
-        if !had_tests || still_fails || tried.check.is_advisory() && is_no_worse(&mixed, &before) {
+        let fails_as_at_the_start = tried.check.is_advisory() && is_no_worse(&mixed, &before);
+        if !had_tests || still_fails || fails_as_at_the_start {
             return Ok(Vec::new());
         }
         let mut changed = String::new();
@@ -123,14 +126,16 @@ impl Trials {
         }
         if facts.is_empty() {
             facts.push(format!(
-                "`{command}` does not pass with the tests and check definitions from the start{changed}"
+                "`{command}` does not pass with the tests and check definitions from the \
+                 start{changed}"
             ));
         }
         Ok(facts)
     }
 
-    /// `None` if no test is new, or if finding out would take too long.
-    fn new_tests_fail(&self, new_tests: &TreeId, tried: &[Tried]) -> Known<Option<bool>> {
+    /// Whether a new test fails on the old code, which shows that it tests the change. `None` if no
+    /// test is new, or if finding out would take too long.
+    fn new_tests_fail(&self, new_tests: &TreeId, tried: &[Tried]) -> OrNextStep<Option<bool>> {
         let mut verdict = None;
         for one in tried.iter().filter(|one| !one.check.is_advisory()) {
             let now = &one.now;
@@ -161,12 +166,8 @@ impl Trials {
     }
 }
 
-/// Whether it wanted to download something before it ran any test.
-pub(super) fn could_not_start(run: &CheckRun) -> bool {
-    run.obstacle == Some(Obstacle::Network) && run.results.ran() == 0
-}
-
-/// Tests that no one has touched have stopped running: the runner died before it got to them.
+/// Counts a check as worse, as tests that no one has touched have stopped running: the new code
+/// made the runner die before it got to them.
 fn blame_the_code(tried: &Tried, lost: &[String], report: &mut Report) {
     for result in &mut report.checks {
         if result.name == tried.check.name && result.command == tried.check.command {
@@ -177,7 +178,8 @@ fn blame_the_code(tried: &Tried, lost: &[String], report: &mut Report) {
     }
 }
 
-/// The old failure may be hiding new ones, so only a person can accept it, and only for this run.
+/// For a check that stops at its first failure. The old failure may be hiding new ones, so only a
+/// person can accept it, and only for this run.
 fn withhold_acceptance(tried: &Tried, report: &mut Report) {
     for result in &mut report.checks {
         if result.name == tried.check.name && result.command == tried.check.command {
@@ -185,7 +187,19 @@ fn withhold_acceptance(tried: &Tried, report: &mut Report) {
         }
     }
     report.notes.push(format!(
-        "`{}` stops at a failure, so later tests may not have run. Name its parts as separate checks.",
+        "`{}` stops at a failure, so later tests may not have run. Name its parts as \
+         separate checks.",
         tried.check.command
     ));
+}
+
+/// Adds the tests that were removed or rewritten, unless a fact names them already.
+fn add_changed_expectations(reading: &TestReading, facts: &mut Vec<String>) {
+    for (path, name) in &reading.changed_expectations {
+        if !facts.iter().any(|fact| fact.contains(name)) {
+            facts.push(format!(
+                "{path}: `{name}` was removed, or expects something else"
+            ));
+        }
+    }
 }

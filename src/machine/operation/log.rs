@@ -1,56 +1,28 @@
 //! What operations do to the state.
 
+use super::record::{FinishedOperation, PendingOperation, side_of};
 use crate::domain::*;
+use crate::machine::illegal::require;
 use crate::machine::ownership::modes_keeping;
-use crate::machine::transitions::{Illegal, require};
-use crate::machine::{State, Timeline};
-
-/// One that has ended, and can be undone.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Operation {
-    pub goal: Goal,
-    /// `None` if it moved no file.
-    pub plan: Option<Move>,
-    /// What it replaced, if it rewound the run.
-    pub timeline: Option<Box<Timeline>>,
-    pub ending: Option<Ending>,
-}
-
-/// One that has begun.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pending {
-    pub plan: Move,
-    /// What is to be done now. It differs from the plan's once the user has edited in between.
-    pub files: FileMove,
-    pub side: Side,
-    /// It is an undo, of this operation that never ended.
-    pub replaces: Option<Box<Pending>>,
-}
-
-pub(super) fn side_of(goal: Goal) -> Side {
-    if goal == Goal::Apply {
-        Side::Checkout
-    } else {
-        Side::Workspace
-    }
-}
+use crate::machine::{Illegal, State, Timeline};
 
 impl State {
-    pub fn unfinished(&self) -> Option<&Move> {
+    /// The plan of the operation that has begun and not ended.
+    pub(crate) fn unfinished(&self) -> Option<&Move> {
         self.pending.as_ref().map(|pending| &pending.plan)
     }
 
     /// The files that the unfinished operation moves, and where.
-    pub fn files_to_move(&self) -> Option<(&FileMove, Side)> {
+    pub(crate) fn files_to_move(&self) -> Option<(&FileMove, Side)> {
         self.pending
             .as_ref()
             .map(|pending| (&pending.files, pending.side))
     }
 
     /// What `undo` would take back.
-    pub fn undoable(&self) -> Option<Goal> {
+    pub(crate) fn undoable(&self) -> Option<Goal> {
         match &self.pending {
-            Some(Pending {
+            Some(PendingOperation {
                 replaces: Some(replaced),
                 ..
             }) => Some(replaced.plan.goal),
@@ -62,6 +34,7 @@ impl State {
     pub(in crate::machine) fn start_move(&mut self, plan: &Move) -> Result<(), Illegal> {
         let is_undo = Wish::Undo.is_served_by(plan.goal);
         require(is_undo || self.pending.is_none(), "one operation at a time")?;
+        // An undo moves files in the same folder as the operation that it takes back.
         let decisive = if is_undo {
             self.undoable()
         } else {
@@ -71,7 +44,7 @@ impl State {
         if plan.goal == Goal::Apply {
             self.commit = None;
         }
-        self.pending = Some(Pending {
+        self.pending = Some(PendingOperation {
             plan: plan.clone(),
             files: plan.files.clone(),
             side: side_of(decisive),
@@ -100,7 +73,7 @@ impl State {
             .take()
             .ok_or(Illegal("no move was started".into()))?;
         let plan = pending.plan;
-        let mut operation = Operation {
+        let mut operation = FinishedOperation {
             goal: plan.goal,
             plan: Some(plan.clone()),
             timeline: None,
@@ -113,9 +86,9 @@ impl State {
                 require(step <= self.timeline.step, "a rollback goes back")?;
                 // Every call needs a result, also in a timeline that may be brought back.
                 self.drop_calls("Not run: the run was rolled back.");
-                operation
-                    .ending
-                    .take_if(|ending| *ending == Ending::WaitingApproval);
+                if operation.ending == Some(Ending::WaitingApproval) {
+                    operation.ending = None;
+                }
                 let rewound = self.rewound(step, &plan);
                 operation.timeline = Some(Box::new(self.timeline.clone()));
                 self.rollbacks += 1;
@@ -136,7 +109,7 @@ impl State {
             Some(latest) if in_place && latest.goal == (Goal::Rollback { step: 0 }) => {
                 latest.goal = Goal::Discard;
             }
-            _ => self.operations.push(Operation {
+            _ => self.operations.push(FinishedOperation {
                 goal: Goal::Discard,
                 plan: None,
                 timeline: None,
@@ -156,6 +129,7 @@ impl State {
         }
     }
 
+    /// Puts the state back as it was before the latest operation. The files have been moved.
     fn take_back_latest(&mut self, undo: &Move) -> Result<(), Illegal> {
         let operation = self
             .operations
@@ -164,18 +138,13 @@ impl State {
         let mut ending = operation.ending;
         self.disposal = None;
         let Some(mut timeline) = operation.timeline else {
-            // A worktree is made anew.
+            // The worktree is made anew, so it has to be set up again.
             self.setup = Default::default();
             self.ending = ending.or(Some(Ending::Interrupted));
             return Ok(());
         };
         if undo.goal == Goal::UndoRollback && timeline.tree() != Some(&undo.files.to) {
-            let edits = Layer {
-                tree: undo.files.to.clone(),
-                cause: Cause::User,
-                modes: ModeChanges::new(),
-            };
-            timeline.save(&edits, timeline.step);
+            timeline.save_tree(&undo.files.to, Cause::User, timeline.step);
             ending = None;
         }
         if let Goal::Rollback { step } = operation.goal {
@@ -185,12 +154,7 @@ impl State {
             timeline.copies.clone_from(&self.timeline.copies);
         }
         if let Some(tree) = &undo.kept {
-            let since = Layer {
-                tree: tree.clone(),
-                cause: Cause::Run,
-                modes: ModeChanges::new(),
-            };
-            timeline.save(&since, timeline.step);
+            timeline.save_tree(tree, Cause::Run, timeline.step);
             timeline.gate = Default::default();
             ending = None;
         }
@@ -199,19 +163,14 @@ impl State {
         Ok(())
     }
 
-    /// The plan leads to that step's tree, with the user's later edits kept.
+    /// The timeline after a rollback to `step`: that step's tree, with the user's later edits kept.
     fn rewound(&self, step: u32, plan: &Move) -> Timeline {
         let mut rewound = self.timeline.until(step);
         let (kept, later) = self.timeline.split_at(step);
         if let Some(target) = kept.last() {
             let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
             if let Some(tree) = &plan.kept {
-                let revealed = Layer {
-                    tree: tree.clone(),
-                    cause: Cause::Revealed,
-                    modes: ModeChanges::new(),
-                };
-                rewound.save(&revealed, step);
+                rewound.save_tree(tree, Cause::Revealed, step);
             }
             let edits = Layer {
                 tree: plan.files.to.clone(),
@@ -223,6 +182,7 @@ impl State {
         rewound
     }
 
+    /// Replaces the timeline, and forgets what belonged to the old one.
     fn switch_timeline(&mut self, timeline: Timeline, ending: Option<Ending>) {
         self.timeline = timeline;
         if self.phase != Phase::Cancelled {

@@ -1,50 +1,21 @@
 //! Apply, discard and rollback are entries in a log, and `undo` takes back the latest.
+//!
+//! `plan.rs` turns a person's wish into a `Move` of files, or into a refusal, with `apply.rs`,
+//! `rewind.rs` and `undo.rs`. The engine records the move and then makes it. `log.rs` folds those
+//! events into the state.
 
 mod apply;
+mod checkout;
+mod conflicts;
 mod log;
+mod modes;
 mod plan;
+mod record;
+mod refit;
+mod refusals;
 mod rewind;
+mod undo;
 
-use std::path::{Path, PathBuf};
-
-use anyhow::Result;
-
-pub(super) use log::{Operation, Pending};
+pub use checkout::CheckoutAccess;
+pub(super) use record::{FinishedOperation, PendingOperation};
 pub use rewind::require_step;
-
-use crate::domain::*;
-
-/// What planning may ask of the disk. No answer changes a file of the user's.
-pub trait Checkout {
-    fn trees(&self) -> &dyn Trees;
-    /// The user's checkout as it is now, ignored files aside.
-    fn snapshot(&self) -> Result<TreeId>;
-    /// A file as it is now, ignored or not. Its content is stored.
-    fn read(&self, side: Side, path: &Path) -> Result<Option<Version>>;
-    fn bits(&self, side: Side, path: &Path) -> Option<Bits>;
-    /// A file of the workspace that no checkpoint holds. A copy of it is kept.
-    fn set_aside(&self, path: &Path) -> Result<Option<Version>>;
-    /// Lays a version out as a plain file, and says where.
-    fn lay_out(&self, version: &Version) -> Result<PathBuf>;
-    /// The tree of the commit that the checkout is on.
-    fn committed(&self) -> Option<TreeId>;
-    /// Whether git holds this version, although a filter or a nested repository hides that.
-    fn is_committed(&self, path: &Path, version: &Version) -> bool;
-    /// Says why not, if no commit can be made now.
-    fn can_commit(&self) -> Result<()>;
-    /// For each of these deleted files that lives on in the worktree where no checkpoint holds it:
-    /// its old path and its new one.
-    fn find_unheld(&self, deleted: &[&Change]) -> Result<Vec<(PathBuf, PathBuf)>>;
-}
-
-impl Wish {
-    fn is_served_by(self, goal: Goal) -> bool {
-        match (self, goal) {
-            (Self::Rollback { step }, Goal::Rollback { step: begun }) => step == begun,
-            (Self::Apply(_), Goal::Apply)
-            | (Self::Discard, Goal::Discard)
-            | (Self::Undo, Goal::Undo | Goal::UndoRollback) => true,
-            _ => false,
-        }
-    }
-}

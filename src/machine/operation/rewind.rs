@@ -5,23 +5,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Checkout;
-use super::plan::{fit_unheld, settle_overlap};
+use super::CheckoutAccess;
+use super::conflicts::settle_overlap;
+use super::modes::{bits_to_restore, restore_folders};
+use super::refit::fit_unheld;
 use crate::domain::*;
 use crate::machine::ownership::{modes_keeping, tree_keeping};
 use crate::machine::{Checkpoint, State, Timeline};
 
-pub(super) fn usual_bits(modes: &Modes, version: &Version) -> Option<Bits> {
-    let usual = modes.usual()?;
-    match version.mode {
-        FILE => Some(Bits::File(usual)),
-        EXECUTABLE => Some(Bits::File(Modes::with_execute(usual))),
-        _ => None,
-    }
-}
-
 impl State {
-    pub(super) fn plan_discard(&self, overlap: Overlap, disk: &dyn Checkout) -> Result<Vec<Event>> {
+    pub(super) fn plan_discard(
+        &self,
+        overlap: Overlap,
+        disk: &dyn CheckoutAccess,
+    ) -> Result<Vec<Event>> {
         self.require_undisposed()?;
         if self.run.place.in_place()
             && (self.timeline.tree().is_some() || self.timeline.held_from > 0)
@@ -36,20 +33,61 @@ impl State {
         &self,
         step: u32,
         overlap: Overlap,
-        disk: &dyn Checkout,
+        disk: &dyn CheckoutAccess,
     ) -> Result<Vec<Event>> {
         self.require_undisposed()?;
         require_step(step, self.timeline.step)?;
         self.plan_rewind(step, Goal::Rollback { step }, overlap, disk)
     }
 
+    /// Plans the move that takes the run's changes after `step` out of the files, and keeps all
+    /// others.
     fn plan_rewind(
         &self,
         step: u32,
         goal: Goal,
         overlap: Overlap,
-        disk: &dyn Checkout,
+        disk: &dyn CheckoutAccess,
     ) -> Result<Vec<Event>> {
+        let (target, later) = self.rewind_target(step, goal)?;
+        let now = later.last().unwrap_or(target);
+        let trees = disk.trees();
+        let mut events = Vec::new();
+        let first = if goal == Goal::Discard { 0 } else { step + 1 };
+        let (folders, unheld): (Vec<Change>, Vec<Change>) = self
+            .displaced_from(first, trees, &mut events)
+            .into_iter()
+            .partition(|change| change.new.as_ref().and_then(Version::folder_bits).is_some());
+        let to = tree_without_the_run(disk, overlap, target, later, &mut events)?;
+        let mut files = FileMove::between(&now.tree, &to);
+        for change in &unheld {
+            fit_unheld(disk, change, &mut files, &mut events)?;
+        }
+        // Files that only came into view stay, except for those that the run moved out of an
+        // ignored place to which they now return.
+        let revealed = tree_keeping(trees, target, later, |cause| cause == Cause::Revealed)?.tree;
+        let mut moved = moved_away(trees, &target.tree, &revealed, &files)?;
+        let arrivals: HashSet<&PathBuf> =
+            self.timeline.copies.iter().map(|(path, _)| path).collect();
+        moved.retain(|(path, _)| arrivals.contains(path));
+        files.to = trees.update(&files.to, &moved)?;
+        let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
+        files.bits = bits_to_restore(disk, &files, &now.modes, &modes)?;
+        restore_folders(disk, folders, &mut files);
+        events.push(Event::MoveStarted {
+            plan: Move {
+                files,
+                goal,
+                commit: None,
+                result: None,
+                kept: Some(trees.update(&revealed, &moved)?),
+            },
+        });
+        Ok(events)
+    }
+
+    /// The checkpoint to go back to, and those after it.
+    fn rewind_target(&self, step: u32, goal: Goal) -> Result<(&Checkpoint, &[Checkpoint])> {
         let id = &self.run.id;
         if step < self.timeline.held_from {
             return Err(Problem::failure(
@@ -75,48 +113,7 @@ impl State {
                 "it changed nothing",
             ));
         };
-        let now = later.last().unwrap_or(target);
-        let trees = disk.trees();
-        let mut events = Vec::new();
-        let first = if goal == Goal::Discard { 0 } else { step + 1 };
-        let (folders, unheld): (Vec<Change>, Vec<Change>) = self
-            .displaced_from(first, trees, &mut events)
-            .into_iter()
-            .partition(|change| change.new.as_ref().and_then(Version::folder_bits).is_some());
-        let to = tree_without_the_run(disk, overlap, target, later, &mut events)?;
-        let mut files = FileMove::between(&now.tree, &to);
-        for change in &unheld {
-            fit_unheld(disk, change, &mut files, &mut events)?;
-        }
-        let revealed = tree_keeping(trees, target, later, |cause| cause == Cause::Revealed)?.tree;
-        let mut moved = moved_away(trees, &target.tree, &revealed, &files)?;
-        let arrivals: HashSet<&PathBuf> =
-            self.timeline.copies.iter().map(|(path, _)| path).collect();
-        moved.retain(|(path, _)| arrivals.contains(path));
-        files.to = trees.update(&files.to, &moved)?;
-        let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
-        files.bits = bits_to_restore(disk, &files, &now.modes, &modes)?;
-        for Change { path, new, .. } in folders {
-            files.bits.retain(|bits| bits.path != path);
-            files.bits.push(BitsMove {
-                from: disk.bits(Side::Workspace, &path),
-                to: new
-                    .as_ref()
-                    .and_then(Version::folder_bits)
-                    .map(Bits::EmptyFolder),
-                path,
-            });
-        }
-        events.push(Event::MoveStarted {
-            plan: Move {
-                files,
-                goal,
-                commit: None,
-                result: None,
-                kept: Some(trees.update(&revealed, &moved)?),
-            },
-        });
-        Ok(events)
+        Ok((target, later))
     }
 
     /// The last tree of `earlier`, with what the run has done since it was rolled back to `step`.
@@ -134,7 +131,8 @@ impl State {
         Ok(Some(trees.merge(&start.tree, tree, &own.tree)?.tree))
     }
 
-    /// For each file outside the checkpoints: from what the run left, to the user's latest version.
+    /// For each file outside the checkpoints that the run has changed from `step` on: the change
+    /// from what the run left back to the user's latest version.
     fn displaced_from(&self, step: u32, trees: &dyn Trees, notes: &mut Vec<Event>) -> Vec<Change> {
         let mut changes: BTreeMap<&PathBuf, Change> = BTreeMap::new();
         for (_, file) in self.timeline.displaced.iter().filter(|(at, _)| *at >= step) {
@@ -143,6 +141,7 @@ impl State {
                 old: None,
                 new: None,
             });
+            // If the run found something other than what it had left, the user wrote that.
             let is_users = file.saved.is_some() && file.saved != change.old;
             if is_users
                 && let Some(earlier) = std::mem::replace(&mut change.new, file.saved.clone())
@@ -174,7 +173,7 @@ impl State {
 
 /// The tree of `target`, with the later changes that were not the run's.
 fn tree_without_the_run(
-    disk: &dyn Checkout,
+    disk: &dyn CheckoutAccess,
     overlap: Overlap,
     target: &Checkpoint,
     later: &[Checkpoint],
@@ -185,7 +184,8 @@ fn tree_without_the_run(
     if kept.conflicts.is_empty() {
         return Ok(kept.tree);
     }
-    // A check that mends the run's own lines must not bar the way back.
+    // A check that mends the run's own lines must not bar the way back. So only the conflicts count
+    // that remain without the edits made during checks.
     let sure = tree_keeping(trees, target, later, |cause| {
         !matches!(cause, Cause::Run | Cause::DuringCheck)
     })?;
@@ -232,8 +232,11 @@ fn overwritten_versions(
         if now == last {
             continue;
         }
-        if point.cause == Cause::Run && maker != Cause::Run {
-            overwritten.extend(last);
+        if point.cause == Cause::Run
+            && maker != Cause::Run
+            && let Some(version) = last
+        {
+            overwritten.push(version);
         }
         last = now;
         maker = point.cause;
@@ -263,6 +266,7 @@ fn moved_away(
     Ok(removals)
 }
 
+/// Refuses a step that the run has not reached.
 pub fn require_step(step: u32, last: u32) -> Result<()> {
     if step <= last {
         return Ok(());
@@ -271,44 +275,4 @@ pub fn require_step(step: u32, last: u32) -> Result<()> {
         format!("there is no step {step}"),
         format!("the steps are 0 (the start) to {last}"),
     ))
-}
-
-fn bits_to_restore(
-    disk: &dyn Checkout,
-    files: &FileMove,
-    now: &Modes,
-    wanted: &Modes,
-) -> Result<Vec<BitsMove>> {
-    let trees = disk.trees();
-    let usual_folder = wanted
-        .usual()
-        .map(|usual| Bits::Folder(Modes::with_execute(usual)));
-    let changes = trees.changes(&files.from, &files.to)?;
-    let differing = now.changes_to(wanted);
-    let mut paths: Vec<&Path> = differing.keys().map(AsRef::as_ref).collect();
-    paths.extend(changes.iter().flat_map(|change| change.path.ancestors()));
-    paths.sort();
-    paths.dedup();
-    let mut moves = Vec::new();
-    for path in paths {
-        if path.to_str().is_none_or(str::is_empty) {
-            continue;
-        }
-        let from = disk.bits(Side::Workspace, path);
-        let to = match (wanted.0.get(path), trees.version(&files.to, path)?) {
-            (Some(Bits::File(_)), None) if matches!(from, Some(Bits::File(_))) => None,
-            (Some(bits), _) => Some(*bits),
-            (None, Some(version)) => usual_bits(wanted, &version),
-            (None, None) => usual_folder,
-        };
-        // A folder can go and come back on the way, so its bits are always stated.
-        if from != to || matches!(from, Some(Bits::Folder(_))) {
-            moves.push(BitsMove {
-                path: path.to_owned(),
-                from,
-                to,
-            });
-        }
-    }
-    Ok(moves)
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Uncommitted;
 use super::likeness::shares_a_line;
+use super::{Uncommitted, tree_keeping};
 use crate::domain::*;
-use crate::machine::{Checkpoint, State};
+use crate::machine::State;
 
 /// The run's changes are those from `base` to `tree`.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +21,7 @@ pub struct OwnChanges {
 
 impl State {
     /// `None` before the first checkpoint.
-    pub fn own_changes(&self, trees: &dyn Trees) -> Result<Option<OwnChanges>> {
+    pub(crate) fn own_changes(&self, trees: &dyn Trees) -> Result<Option<OwnChanges>> {
         let Some((start, later)) = self.timeline.checkpoints.split_first() else {
             return Ok(None);
         };
@@ -35,22 +35,22 @@ impl State {
 
     /// The tree that the gate compares with. It lacks the unclear changes too, or else tests that
     /// the run has weakened could pass for the user's.
-    pub fn base_to_judge(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<TreeId> {
-        let is_unclear = |cause| matches!(cause, Cause::Unclear | Cause::DuringCheck);
-        match self.timeline.checkpoints.split_first() {
-            Some((start, later))
-                if own.base != own.tree && later.iter().any(|point| is_unclear(point.cause)) =>
-            {
-                let keeps = |cause| !self.hands_over(cause) && !is_unclear(cause);
-                Ok(tree_keeping(trees, start, later, keeps)?.tree)
-            }
-            _ => Ok(own.base.clone()),
+    pub(crate) fn base_to_judge(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<TreeId> {
+        let Some((start, later)) = self.timeline.checkpoints.split_first() else {
+            return Ok(own.base.clone());
+        };
+        let is_unclear = |cause: Cause| matches!(cause, Cause::Unclear | Cause::DuringCheck);
+        if own.base == own.tree || !later.iter().any(|point| is_unclear(point.cause)) {
+            return Ok(own.base.clone());
         }
+        let keeps = |cause: Cause| !self.hands_over(cause) && !is_unclear(cause);
+        Ok(tree_keeping(trees, start, later, keeps)?.tree)
     }
 
     /// The changed files that no commit may get, as they hold something that the user wrote or kept
     /// ignored during the run.
-    pub fn withheld(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<Vec<PathBuf>> {
+    pub(crate) fn withheld(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<Vec<PathBuf>> {
+        // The user's content, which the run may have carried to yet other files.
         let mut sources = Vec::new();
         let mut withheld = own.mixed.clone();
         for (path, version) in &self.timeline.copies {
@@ -67,12 +67,9 @@ impl State {
         }
         for pair in self.timeline.checkpoints.windows(2) {
             if !own.mixed.is_empty() && !self.hands_over(pair[1].cause) {
-                let edits = trees.changes(&pair[0].tree, &pair[1].tree)?;
-                sources.extend(
-                    edits
-                        .into_iter()
-                        .filter(|edit| own.mixed.contains(&edit.path)),
-                );
+                let mut edits = trees.changes(&pair[0].tree, &pair[1].tree)?;
+                edits.retain(|edit| own.mixed.contains(&edit.path));
+                sources.append(&mut edits);
             }
         }
         let work = Uncommitted {
@@ -90,7 +87,7 @@ impl State {
     }
 
     /// The base and the tree of a fork. What was not the run's is not the fork's either.
-    pub fn changes_to_fork(
+    pub(crate) fn changes_to_fork(
         &self,
         trees: &dyn Trees,
         step: u32,
@@ -110,7 +107,7 @@ impl State {
     }
 
     /// Every change that the run has made, step by step.
-    pub fn written_versions(&self, trees: &dyn Trees) -> Result<Vec<Change>> {
+    pub(crate) fn written_versions(&self, trees: &dyn Trees) -> Result<Vec<Change>> {
         let mut written = Vec::new();
         for pair in self.timeline.checkpoints.windows(2) {
             if pair[1].cause == Cause::Run {
@@ -120,7 +117,8 @@ impl State {
         Ok(written)
     }
 
-    /// Whoever edits a worktree by hand does so to have it delivered.
+    /// Whether changes of this cause are delivered as part of the run. Whoever edits a worktree by
+    /// hand does so to have the edit delivered.
     pub(in crate::machine) fn hands_over(&self, cause: Cause) -> bool {
         match cause {
             Cause::Run => true,
@@ -128,48 +126,4 @@ impl State {
             Cause::Revealed | Cause::DuringCheck => false,
         }
     }
-}
-
-/// The tree of `start`, with those of the later changes whose cause is kept.
-pub fn tree_keeping(
-    trees: &dyn Trees,
-    start: &Checkpoint,
-    later: &[Checkpoint],
-    keeps: impl Fn(Cause) -> bool,
-) -> Result<Merged> {
-    let mut kept = Merged {
-        tree: start.tree.clone(),
-        conflicts: Vec::new(),
-    };
-    let mut before = &start.tree;
-    // Edits in a row count as one, so that an edit which was taken back conflicts with nothing.
-    for stretch in later.chunk_by(|a, b| keeps(a.cause) == keeps(b.cause)) {
-        let end = &stretch[stretch.len() - 1];
-        if keeps(end.cause) {
-            let merged = trees.merge(before, &kept.tree, &end.tree)?;
-            kept.tree = merged.tree;
-            kept.conflicts.extend(merged.conflicts);
-        }
-        before = &end.tree;
-    }
-    kept.conflicts.sort();
-    kept.conflicts.dedup();
-    Ok(kept)
-}
-
-/// The same for modes.
-pub fn modes_keeping(
-    start: &Checkpoint,
-    later: &[Checkpoint],
-    keeps: impl Fn(Cause) -> bool,
-) -> Modes {
-    let mut kept = (*start.modes).clone();
-    let mut before = start;
-    for point in later {
-        if keeps(point.cause) && !std::sync::Arc::ptr_eq(&before.modes, &point.modes) {
-            kept.change(&before.modes.changes_to(&point.modes));
-        }
-        before = point;
-    }
-    kept
 }

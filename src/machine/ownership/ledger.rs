@@ -8,6 +8,15 @@ use crate::domain::{Millis, Owner, Scope, Times};
 /// The kernel dates files by a clock that lags by up to one tick.
 const CLOCK_TICK_MS: Millis = 10;
 
+/// Whether a scan followed straight on the effects that it is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Timeliness {
+    Prompt,
+    /// A crash or a rest came between, so anyone may have changed files since.
+    Late,
+}
+
+/// What kind of effect is at work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Actor {
     /// A tool or a hook.
@@ -16,10 +25,11 @@ pub enum Actor {
     Setup,
 }
 
+/// Tells from a file's dates whether the run, a check or the user changed it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
-    /// In order of time.
-    spells: Vec<Spell>,
+    /// The watches that have been closed, in order of time.
+    periods: Vec<WorkPeriod>,
     pub(in crate::machine) watch: Option<Watch>,
     /// New files that a check left behind. Checkpoints leave them out.
     pub byproducts: Vec<PathBuf>,
@@ -29,48 +39,52 @@ pub struct Ledger {
     pub(in crate::machine) is_shared: bool,
 }
 
+/// A stretch of time in which one actor's effects were at work.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Spell {
+struct WorkPeriod {
     actor: Actor,
     began: Millis,
     ended: Millis,
 }
 
-/// Effects whose changes no checkpoint holds yet.
+/// The effects since the last checkpoint, whose changes no checkpoint holds yet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Watch {
     pub actor: Actor,
+    /// The files that the effects can change.
     pub scope: Scope,
     pub step: u32,
-    /// The entry that started the latest of them.
+    /// The journal entry that started the latest effect.
     pub seq: u64,
     began: Millis,
-    /// When the latest that is known to have ended did so.
+    /// The latest end of an effect that is known.
     ended: Millis,
-    progress: Progress,
-    /// The files that the edits among them name.
+    progress: WatchProgress,
+    /// The files that file tools have named.
     written: Vec<PathBuf>,
     /// Files that recovery found exactly as an edit leaves them.
     pub confirmed: Vec<PathBuf>,
-    /// Their process died or came to rest before it had looked at the files.
+    /// The process died or came to rest before it had looked at the files.
     pub late: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Progress {
+enum WatchProgress {
     Running,
-    /// Between a call and its hooks.
+    /// An effect has ended, and a hook or call of the same step may follow.
     Paused,
+    /// The effects have ended, and none follows before the next look.
     Over,
     /// No one saw the end.
     Lost,
 }
 
 impl Watch {
+    /// When the latest effect ended, if that is known.
     pub fn end(&self) -> Option<Millis> {
         match self.progress {
-            Progress::Paused | Progress::Over => Some(self.ended),
-            Progress::Running | Progress::Lost => None,
+            WatchProgress::Paused | WatchProgress::Over => Some(self.ended),
+            WatchProgress::Running | WatchProgress::Lost => None,
         }
     }
 
@@ -80,12 +94,12 @@ impl Watch {
     }
 
     /// Whether the next hook or call of the same step can do without a checkpoint in between.
-    pub fn goes_on(&self) -> bool {
-        self.actor == Actor::Run && self.progress == Progress::Paused && !self.late
+    pub fn can_go_on(&self) -> bool {
+        self.actor == Actor::Run && self.progress == WatchProgress::Paused && !self.late
     }
 
-    fn spell(&self) -> Spell {
-        Spell {
+    fn period(&self) -> WorkPeriod {
+        WorkPeriod {
             actor: self.actor,
             began: self.began,
             ended: self.ended,
@@ -99,15 +113,18 @@ impl Ledger {
         if self.byproducts.iter().any(|byproduct| byproduct == path) {
             return Owner::CheckOutput;
         }
+        if self.displaced.contains(path) {
+            return Owner::User;
+        }
         match (self.actor_at(times.born), self.actor_at(times.changed)) {
-            _ if self.displaced.contains(path) => Owner::User,
             (None, _) | (_, None) => Owner::User,
             (Some(Actor::Run), Some(_)) => Owner::Run,
             (Some(Actor::Check | Actor::Setup), Some(_)) => Owner::CheckOutput,
         }
     }
 
-    /// Whether overwriting such a file could destroy the only copy of something of the user's.
+    /// Whether overwriting a file that no checkpoint holds could destroy the only copy of something
+    /// of the user's.
     pub fn needs_a_copy(&self, path: &Path, times: Times) -> bool {
         let is_known = self.displaced.contains(path) || self.whose(path, times) == Owner::Run;
         // A person can save a file while a check runs.
@@ -118,21 +135,25 @@ impl Ledger {
         self.actor_at(time) == Some(Actor::Run)
     }
 
-    /// The spells of the run's own that `other` does not know yet.
-    pub(in crate::machine) fn spells_beyond(&self, other: &Self) -> Vec<(Millis, Millis)> {
-        let known = other.spells.last().map_or(0, |spell| spell.ended);
-        let mut spells = Vec::new();
-        for spell in &self.spells {
-            if spell.actor == Actor::Run && spell.ended > known {
-                spells.push((spell.began, spell.ended));
+    /// The periods of the run's tools and hooks that `other` does not know yet.
+    pub(in crate::machine) fn periods_beyond(&self, other: &Self) -> Vec<(Millis, Millis)> {
+        let known = match other.periods.last() {
+            Some(period) => period.ended,
+            None => 0,
+        };
+        let mut periods = Vec::new();
+        for period in &self.periods {
+            if period.actor == Actor::Run && period.ended > known {
+                periods.push((period.began, period.ended));
             }
         }
-        spells
+        periods
     }
 
-    pub(in crate::machine) fn adopt(&mut self, spells: &[(Millis, Millis)]) {
-        for (began, ended) in spells {
-            self.spells.push(Spell {
+    /// Takes a sub-agent's periods over as the run's own.
+    pub(in crate::machine) fn adopt(&mut self, periods: &[(Millis, Millis)]) {
+        for (began, ended) in periods {
+            self.periods.push(WorkPeriod {
                 actor: Actor::Run,
                 began: *began,
                 ended: *ended,
@@ -141,14 +162,18 @@ impl Ledger {
     }
 
     fn actor_at(&self, time: Millis) -> Option<Actor> {
-        let first = self.spells.partition_point(|spell| spell.ended < time);
-        let open = self.watch.as_ref().map(Watch::spell);
-        let spell = self.spells.get(first).copied().or(open)?;
-        (spell.began - CLOCK_TICK_MS..=spell.ended)
-            .contains(&time)
-            .then_some(spell.actor)
+        let first = self.periods.partition_point(|period| period.ended < time);
+        let open = self.watch.as_ref().map(Watch::period);
+        let period = self.periods.get(first).copied().or(open)?;
+        let span = period.began - CLOCK_TICK_MS..=period.ended;
+        if span.contains(&time) {
+            Some(period.actor)
+        } else {
+            None
+        }
     }
 
+    /// An effect starts. It joins the watch, if one is open.
     pub(in crate::machine) fn begin(
         &mut self,
         actor: Actor,
@@ -164,7 +189,7 @@ impl Ledger {
             seq,
             began: at,
             ended: at,
-            progress: Progress::Running,
+            progress: WatchProgress::Running,
             written: Vec::new(),
             confirmed: Vec::new(),
             late: false,
@@ -178,6 +203,7 @@ impl Ledger {
         self.watch = Some(watch);
     }
 
+    /// A file tool is about to write these, so they are no byproducts from now on.
     pub(in crate::machine) fn expect_writes(&mut self, paths: &[&Path]) {
         self.byproducts
             .retain(|byproduct| !paths.contains(&byproduct.as_path()));
@@ -197,21 +223,22 @@ impl Ledger {
     /// The effect in flight ended at this time.
     pub(in crate::machine) fn pause(&mut self, at: Millis) {
         if let Some(watch) = &mut self.watch
-            && watch.progress == Progress::Running
+            && watch.progress == WatchProgress::Running
         {
-            watch.progress = Progress::Paused;
+            watch.progress = WatchProgress::Paused;
             watch.ended = at;
         }
     }
 
     /// The effect in flight never started.
     pub(in crate::machine) fn withdraw(&mut self) {
-        if let Some(ended) = self.watch.as_ref().map(|watch| watch.ended) {
+        if let Some(watch) = &self.watch {
+            let ended = watch.ended;
             self.pause(ended);
         }
     }
 
-    /// The edit in flight was made, no one knows when.
+    /// These files were written by the run, no one knows when.
     pub(in crate::machine) fn confirm(&mut self, paths: impl Iterator<Item = PathBuf>) {
         self.withdraw();
         if let Some(watch) = &mut self.watch {
@@ -223,13 +250,14 @@ impl Ledger {
     pub(in crate::machine) fn seal(&mut self) {
         if let Some(watch) = &mut self.watch {
             watch.progress = match watch.progress {
-                Progress::Paused | Progress::Over => Progress::Over,
-                Progress::Running | Progress::Lost => Progress::Lost,
+                WatchProgress::Paused | WatchProgress::Over => WatchProgress::Over,
+                WatchProgress::Running | WatchProgress::Lost => WatchProgress::Lost,
             };
         }
     }
 
-    pub(in crate::machine) fn look_away(&mut self) {
+    /// The process has died or come to rest without looking at the files.
+    pub(in crate::machine) fn mark_late(&mut self) {
         if let Some(watch) = &mut self.watch {
             watch.late = true;
         }
@@ -239,10 +267,11 @@ impl Ledger {
         self.watch.as_ref().is_some_and(|watch| watch.late)
     }
 
+    /// A checkpoint holds the changes now, so the watch ends.
     pub(in crate::machine) fn close(&mut self) -> Option<Watch> {
         self.is_shared = false;
         let watch = self.watch.take()?;
-        self.spells.push(watch.spell());
+        self.periods.push(watch.period());
         Some(watch)
     }
 }

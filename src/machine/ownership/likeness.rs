@@ -4,8 +4,10 @@ use std::collections::HashSet;
 
 /// What formatters add, drop and swap.
 const LAYOUT: &[u8] = b"'\",;()[]{}";
-/// A copy has so many of the original's words, and they are so many of its own, in percent.
-const COPIED_SHARES: (usize, usize) = (80, 50);
+/// An edited copy still has this share of the original's words.
+const KEPT_PERCENT_MIN: usize = 80;
+/// And those make up this share of its own.
+const COPIED_PERCENT_MIN: usize = 50;
 
 fn words(content: &[u8]) -> HashSet<&[u8]> {
     content
@@ -14,6 +16,7 @@ fn words(content: &[u8]) -> HashSet<&[u8]> {
         .collect()
 }
 
+/// The lines without their layout. Those that hold nothing else are left out.
 fn bare_lines(content: &[u8]) -> Vec<Vec<u8>> {
     let mut lines = Vec::new();
     for line in content.split(|byte| *byte == b'\n') {
@@ -32,7 +35,8 @@ fn line_set(content: &[u8]) -> HashSet<Vec<u8>> {
 
 /// Only the layout differs, or the order of whole lines.
 pub fn is_reformatted(old: &[u8], new: &[u8]) -> bool {
-    let [mut old, mut new] = [old, new].map(bare_lines);
+    let mut old = bare_lines(old);
+    let mut new = bare_lines(new);
     if old.concat() == new.concat() {
         return true;
     }
@@ -43,16 +47,19 @@ pub fn is_reformatted(old: &[u8], new: &[u8]) -> bool {
 
 /// Nothing was written, and whatever was removed had been added since `base`.
 pub fn is_pruned(base: &[u8], old: &[u8], new: &[u8]) -> bool {
-    let [base, old, new] = [base, old, new].map(line_set);
+    let base = line_set(base);
+    let old = line_set(old);
+    let new = line_set(new);
     new.is_subset(&old) && old.difference(&new).all(|line| !base.contains(line))
 }
 
 pub fn is_edited_copy(original: &[u8], other: &[u8]) -> bool {
-    let [original, other] = [original, other].map(words);
+    let original = words(original);
+    let other = words(other);
     let shared = original.intersection(&other).count() * 100;
     shared > 0
-        && shared >= original.len() * COPIED_SHARES.0
-        && shared >= other.len() * COPIED_SHARES.1
+        && shared >= original.len() * KEPT_PERCENT_MIN
+        && shared >= other.len() * COPIED_PERCENT_MIN
 }
 
 pub fn shares_a_line(one: &[u8], other: &[u8]) -> bool {

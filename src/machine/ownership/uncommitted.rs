@@ -2,24 +2,20 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
-use similar::TextDiff;
 
-use crate::domain::{Change, SUBMODULE, TreeId, Trees, Version};
+use super::lines::{
+    Elsewhere, LineSet, holds_share, is_excerpt, lines, loses_a_hunk, outside_conflicts,
+};
+use crate::domain::{BlobId, Change, SUBMODULE, TreeId, Trees, Version};
 
 /// Less than this is too likely to be written again by chance.
 const COPIED_BYTES_MIN: usize = 20;
 /// How many uncommitted files are read in search of one that was copied and then edited.
 const SOURCES_MAX: usize = 500;
-/// How many pairs of lines are compared in search of one that was edited.
-const COMPARISONS_MAX: usize = 200_000;
-const EXCERPT_BYTES_MIN: usize = 120;
+/// How many committed files are read in search of lines that are common in the project.
 const COMMON_FILES_MAX: usize = 50;
-const DIFF_PATIENCE: Duration = Duration::from_millis(500);
-
-type Lines<'a> = HashSet<&'a str>;
 
 /// A change from `from` to `to`, where `from` is the commit `committed` plus the user's work.
 pub struct Uncommitted<'a> {
@@ -38,30 +34,52 @@ struct Edit {
     new: String,
 }
 
-/// Where lines that left a file may have gone.
-#[derive(Default)]
-struct Elsewhere<'a> {
-    arrived: Lines<'a>,
-    /// A file that was renamed may have been edited too.
-    in_new_files: Lines<'a>,
-}
-
 impl Edit {
-    fn added_lines(&self) -> Lines<'_> {
+    fn added_lines(&self) -> LineSet<'_> {
         &lines(&self.new) - &lines(&self.old)
+    }
+
+    /// Whether it leaves the file with exactly this content. `None` stands for no file.
+    fn leads_to(&self, content: Option<&BlobId>) -> bool {
+        content_id(self.change.new.as_ref()) == content
     }
 }
 
-fn lines(text: &str) -> Lines<'_> {
-    text.lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect()
+fn content_id(version: Option<&Version>) -> Option<&BlobId> {
+    version.map(|version| &version.id)
 }
 
-/// Whether `part` makes up at least this share of `whole`, in percent.
-fn holds_share(part: &Lines, whole: &Lines, percent: usize) -> bool {
-    !whole.is_empty() && part.intersection(whole).count() * 100 >= whole.len() * percent
+/// An uncommitted file of the user's, from which the change may have taken lines.
+struct UncommittedFile<'a> {
+    path: &'a Path,
+    id: &'a BlobId,
+    text: &'a str,
+    lines: LineSet<'a>,
+    /// The change has removed most of its uncommitted lines.
+    has_left: bool,
+}
+
+impl UncommittedFile<'_> {
+    /// The other files that have gained its `private` lines. `added` holds what each edit added.
+    fn targets(&self, private: &LineSet, edits: &[Edit], added: &[LineSet]) -> Vec<PathBuf> {
+        let mut targets = Vec::new();
+        for (edit, added) in edits.iter().zip(added) {
+            let has_most =
+                holds_share(added, private, 50) && (self.has_left || self.is_copied_by(edit));
+            if edit.change.path.as_path() != self.path && (has_most || is_excerpt(added, private)) {
+                targets.push(edit.change.path.clone());
+            }
+        }
+        targets
+    }
+
+    /// Whether the edit makes a copy of it, exactly or nearly.
+    fn is_copied_by(&self, edit: &Edit) -> bool {
+        if edit.leads_to(Some(self.id)) {
+            return true;
+        }
+        self.text.len() >= COPIED_BYTES_MIN && holds_share(&lines(&edit.new), &self.lines, 90)
+    }
 }
 
 impl Uncommitted<'_> {
@@ -104,33 +122,14 @@ impl Uncommitted<'_> {
         let mut elsewhere = Elsewhere::default();
         for edit in &edits {
             elsewhere.arrived.extend(edit.added_lines());
-            if edit.change.old.is_none()
-                && self
-                    .trees
-                    .version(self.committed, &edit.change.path)?
-                    .is_none()
-            {
+            let path = &edit.change.path;
+            if edit.change.old.is_none() && self.trees.version(self.committed, path)?.is_none() {
                 elsewhere.in_new_files.extend(lines(&edit.new));
             }
         }
         let mut lost = Vec::new();
         for (change, committed) in exposed {
-            let same_content = |other: &Option<Version>| {
-                other.as_ref().map(|version| &version.id) == change.old.as_ref().map(|old| &old.id)
-            };
-            let loses = if change.old.is_none() {
-                change.new == committed
-            } else if edits.iter().any(|edit| same_content(&edit.change.new)) {
-                // Only a mode of the user's can be lost, by being set back.
-                change.new == committed && same_content(&committed)
-            } else {
-                let old = self.text(change.old.as_ref())?;
-                let new = self.text(change.new.as_ref())?;
-                let before = self.text(committed.as_ref())?;
-                let has_own_lines = !lines(&old).is_subset(&lines(&before));
-                change.new == committed && !has_own_lines
-                    || loses_a_hunk(&before, &outside_conflicts(&old), &new, &elsewhere)
-            };
+            let loses = self.loses_work(&change, committed.as_ref(), &edits, &elsewhere)?;
             let is_safe = |old: &Version| (self.is_committed)(&change.path, old);
             if loses && !change.old.as_ref().is_some_and(is_safe) {
                 lost.push(change.path);
@@ -139,12 +138,45 @@ impl Uncommitted<'_> {
         Ok(lost)
     }
 
+    /// Whether the change to one file, which differed from its `committed` version, undoes that.
+    fn loses_work(
+        &self,
+        change: &Change,
+        committed: Option<&Version>,
+        edits: &[Edit],
+        elsewhere: &Elsewhere,
+    ) -> Result<bool> {
+        let is_reverted = change.new.as_ref() == committed;
+        // The user's work was to delete the file.
+        if change.old.is_none() {
+            return Ok(is_reverted);
+        }
+        let content = content_id(change.old.as_ref());
+        if edits.iter().any(|edit| edit.leads_to(content)) {
+            // The content lives on, so only a mode of the user's can be lost, by being set back.
+            return Ok(is_reverted && content_id(committed) == content);
+        }
+        let old = self.text(change.old.as_ref())?;
+        let new = self.text(change.new.as_ref())?;
+        let before = self.text(committed)?;
+        let has_own_lines = !lines(&old).is_subset(&lines(&before));
+        if is_reverted && !has_own_lines {
+            return Ok(true);
+        }
+        Ok(loses_a_hunk(
+            &before,
+            &outside_conflicts(&old),
+            &new,
+            elsewhere,
+        ))
+    }
+
     /// The changed files that uncommitted work was moved or copied to, with those that it left.
     pub fn carried(&self) -> Result<Vec<PathBuf>> {
         self.carried_from(self.trees.changes(self.committed, self.from)?)
     }
 
-    /// The same for the work that these changes add.
+    /// Like [`Self::carried`], for the work that these changes add.
     pub(in crate::machine) fn carried_from(
         &self,
         mut sources: Vec<Change>,
@@ -154,17 +186,12 @@ impl Uncommitted<'_> {
             return Ok(Vec::new());
         }
         let edits = self.edits()?;
-        let added: Vec<Lines> = edits.iter().map(Edit::added_lines).collect();
+        let added: Vec<LineSet> = edits.iter().map(Edit::added_lines).collect();
         let mut carried = Vec::new();
         let mut committed_files = Vec::new();
         for (index, source) in sources.iter().enumerate() {
             let Some(version) = &source.new else { continue };
-            let is_copy = |edit: &Edit| {
-                edit.change
-                    .new
-                    .as_ref()
-                    .is_some_and(|new| new.id == version.id)
-            };
+            let is_copy = |edit: &Edit| edit.leads_to(Some(&version.id));
             let own_edit = edits.iter().find(|edit| edit.change.path == source.path);
             if index >= SOURCES_MAX && own_edit.is_none() && !edits.iter().any(is_copy) {
                 continue;
@@ -175,28 +202,23 @@ impl Uncommitted<'_> {
             let private = &whole - &lines(&committed);
             let has_left =
                 own_edit.is_some_and(|edit| !holds_share(&lines(&edit.new), &private, 50));
-            let targets_of = |private: &Lines| {
-                let mut targets = Vec::new();
-                for (edit, added) in edits.iter().zip(&added) {
-                    let is_near_copy = || {
-                        text.len() >= COPIED_BYTES_MIN && holds_share(&lines(&edit.new), &whole, 90)
-                    };
-                    let has_most = holds_share(added, private, 50)
-                        && (has_left || is_copy(edit) || is_near_copy());
-                    if edit.change.path != source.path && (has_most || is_excerpt(added, private)) {
-                        targets.push(edit.change.path.clone());
-                    }
-                }
-                targets
+            let file = UncommittedFile {
+                path: &source.path,
+                id: &version.id,
+                text: &text,
+                lines: whole,
+                has_left,
             };
-            if targets_of(&private).is_empty() || (self.is_committed)(&source.path, version) {
+            // Reading the committed files is costly, so first see whether there is any target.
+            let has_targets = !file.targets(&private, &edits, &added).is_empty();
+            if !has_targets || (self.is_committed)(&source.path, version) {
                 continue;
             }
             if committed_files.is_empty() {
                 committed_files = self.trees.changes(&self.trees.empty()?, self.committed)?;
             }
             let common = self.common_text(&source.path, &committed_files, &edits)?;
-            let mut targets = targets_of(&(&private - &lines(&common)));
+            let mut targets = file.targets(&(&private - &lines(&common)), &edits, &added);
             if targets.is_empty() {
                 continue;
             }
@@ -219,7 +241,7 @@ impl Uncommitted<'_> {
         let mut files: Vec<&Change> = all.iter().collect();
         files.retain(|file| {
             changed.contains(file.path.as_path())
-                || like.extension().is_some() && file.path.extension() == like.extension()
+                || (like.extension().is_some() && file.path.extension() == like.extension())
         });
         files.sort_by_key(|file| {
             (
@@ -234,70 +256,4 @@ impl Uncommitted<'_> {
         }
         Ok(text)
     }
-}
-
-/// Whether most of what a file gained is a sizeable part of these lines.
-fn is_excerpt(added: &Lines, private: &Lines) -> bool {
-    let bytes: usize = added.intersection(private).map(|line| line.len()).sum();
-    bytes >= EXCERPT_BYTES_MIN && holds_share(private, added, 60)
-}
-
-/// Git holds both sides of a merge conflict.
-fn outside_conflicts(text: &str) -> String {
-    let mut kept = String::new();
-    let mut rest = text;
-    while let Some((before, conflict)) = rest.split_once("<<<<<<< ")
-        && let Some((_, end)) = conflict.split_once("\n>>>>>>> ")
-    {
-        kept.push_str(before);
-        rest = end.split_once('\n').map_or("", |(_, after)| after);
-    }
-    kept + rest
-}
-
-/// Whether most lines of one of the user's hunks are gone, neither moved nor edited.
-fn loses_a_hunk(committed: &str, old: &str, new: &str, elsewhere: &Elsewhere) -> bool {
-    let before = lines(committed);
-    let after = lines(new);
-    let written = &(&after - &lines(old)) - &before;
-    let mut budgets = [COMPARISONS_MAX; 2];
-    let mut survives = |line: &str| {
-        let [here, there] = &mut budgets;
-        after.contains(line)
-            || elsewhere.arrived.contains(line)
-            || has_an_edit_of(line, &written, here)
-            || new.is_empty() && has_an_edit_of(line, &elsewhere.in_new_files, there)
-    };
-    let diff = TextDiff::configure()
-        .timeout(DIFF_PATIENCE)
-        .diff_lines(committed, old);
-    for hunk in diff.ops() {
-        let mut count = 0;
-        let mut gone = 0;
-        for change in diff.iter_changes(hunk) {
-            let line = change.value().trim();
-            if change.tag() == similar::ChangeTag::Insert
-                && !line.is_empty()
-                && !before.contains(line)
-            {
-                count += 1;
-                gone += usize::from(!survives(line));
-            }
-        }
-        if gone * 2 > count {
-            return true;
-        }
-    }
-    false
-}
-
-/// Once the budget of comparisons is spent, the answer is no.
-fn has_an_edit_of(line: &str, others: &Lines, budget: &mut usize) -> bool {
-    let Some(left) = budget.checked_sub(others.len()) else {
-        return false;
-    };
-    *budget = left;
-    others
-        .iter()
-        .any(|other| other.contains(line) || strsim::sorensen_dice(line, other) >= 0.5)
 }

@@ -90,7 +90,7 @@ export class Actions {
         await this.refresh();
         fill(this.outcome, verb === "apply" && applied(answer));
       } catch (error) {
-        const canForce = error instanceof Refusal && error.hint?.includes("--force");
+        const canForce = error instanceof Refusal && error.canForce;
         const force = () => this.send(verb, { ...body, force: true });
         fill(this.outcome, problem(error, canForce && button("Apply anyway", "danger", force)));
         await this.refresh();

@@ -8,11 +8,13 @@ export class Refusal extends Error {
    * @param {number} status 0 if there was no answer
    * @param {string} error
    * @param {string | null} [hint]
+   * @param {boolean} [canForce] whether the request would be carried out with `force`
    */
-  constructor(status, error, hint) {
+  constructor(status, error, hint, canForce = false) {
     super(error);
     this.status = status;
     this.hint = hint;
+    this.canForce = canForce;
   }
 }
 
@@ -36,7 +38,7 @@ async function request(path, init) {
   if (response.ok) return response;
   if (response.status === 401 && given === (token.get() ?? "")) dispatchEvent(new Event("refused"));
   const body = await response.json().catch(() => ({ error: response.statusText }));
-  throw new Refusal(response.status, body.error, body.hint);
+  throw new Refusal(response.status, body.error, body.hint, body.can_force);
 }
 
 /** @param {string} path */

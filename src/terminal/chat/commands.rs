@@ -1,33 +1,18 @@
-//! The commands that start with a slash.
+//! What each command that starts with a slash does.
 
 use anyhow::Result;
 
-use super::session::{Session, View, dim};
+use super::input::{LISTED_COMMANDS, SlashCommand};
+use super::session::{ChatSession, ending_lines};
+use super::view::{Picker, View, remark};
 use crate::domain::*;
+use crate::engine::ATTACHMENT;
+use crate::exec::Interrupt;
 use crate::store::Filter;
-use crate::terminal::receipt::{self, stat_lines};
-use crate::terminal::text::{self, diff_line, one_line, safe, thousands};
+use crate::wording::receipt::{self, stat_lines};
+use crate::wording::text::{self, diff_line, one_line, safe, thousands};
 
-pub const COMMANDS: &[(&str, &str)] = &[
-    ("help", "show the commands and keys"),
-    (
-        "model",
-        "show the model, or change it: /model PROVIDER/MODEL",
-    ),
-    ("plan", "only read, until you accept a plan"),
-    ("undo", "take back the last message and its changes"),
-    ("rewind", "go back to before any message"),
-    ("diff", "show what this conversation has changed"),
-    ("verify", "run every check now; off or on for each turn"),
-    ("tokens", "show what was used, and what it cost"),
-    ("compact", "shorten the history now"),
-    ("new", "start another conversation"),
-    ("resume", "pick up an earlier conversation"),
-    ("permissions", "show the rules, or change the mode"),
-    ("mcp", "list the MCP servers"),
-    ("init", "write settings and AGENTS.md for this repository"),
-    ("exit", "leave; `codeagent --continue` comes back"),
-];
+/// What `/help` lists below the commands.
 const KEYS: &[(&str, &str)] = &[
     ("@path", "attach a file or an image"),
     ("!command", "run it yourself; the model sees the output"),
@@ -37,249 +22,296 @@ const KEYS: &[(&str, &str)] = &[
     ("Ctrl-R", "search your earlier messages"),
     ("Ctrl-G", "write in $EDITOR"),
 ];
+/// The modes that a person can choose, in the order in which Shift-Tab goes through them.
 pub const MODES: [Mode; 3] = [Mode::WorkspaceWrite, Mode::Ask, Mode::ReadOnly];
-const PICKED_FROM_MAX: usize = 50;
+const CONVERSATIONS_LISTED_MAX: usize = 50;
 
-impl Session {
+impl ChatSession {
     pub(super) fn command(
         &mut self,
-        name: &str,
+        command: SlashCommand,
         argument: &str,
         view: &mut dyn View,
     ) -> Result<()> {
-        let lines = match name {
-            "help" => {
-                let commands = COMMANDS
-                    .iter()
-                    .map(|(name, what)| (format!("/{name}"), *what));
-                commands
-                    .chain(KEYS.iter().map(|(key, what)| (key.to_string(), *what)))
-                    .map(|(name, what)| format!("  {name:<13} {}", dim(what)[0]))
-                    .collect()
+        match command {
+            SlashCommand::Help => view.print(help_lines()),
+            SlashCommand::Model if argument.is_empty() => self.show_model(view)?,
+            SlashCommand::Model => {
+                self.conversation.set_model(argument)?;
+                view.remark(&format!("The model is now {argument}."));
             }
-            "model" if argument.is_empty() => {
-                let model = self
-                    .talk
-                    .run
-                    .as_ref()
-                    .and_then(|run| run.state().model().cloned())
-                    .map_or_else(|| self.talk.agent.model_for(&self.talk.template), Ok)?;
-                dim(format!(
-                    "{}, with a window of {} tokens. /model PROVIDER/MODEL changes it.",
-                    model.id(),
-                    thousands(model.window())
-                ))
+            SlashCommand::Plan => self.plan(argument, view)?,
+            SlashCommand::Undo => self.undo(view)?,
+            SlashCommand::Rewind => self.rewind(view)?,
+            SlashCommand::Diff => self.show_diff(view)?,
+            SlashCommand::Verify => self.verify(argument, view)?,
+            SlashCommand::Tokens => self.show_tokens(view)?,
+            SlashCommand::Compact => self.compact(view)?,
+            SlashCommand::New => {
+                self.conversation.run = None;
+                view.remark("This is a new conversation.");
             }
-            "model" => self
-                .talk
-                .set_model(argument)
-                .map(|()| dim(format!("The model is now {argument}.")))?,
-            "plan" => return self.plan(argument, view),
-            "undo" | "rewind" => self.rewind(name == "rewind", view)?,
-            "diff" => match self.run()?.diff()?.0 {
-                patch if patch.is_empty() => dim("Nothing has changed."),
-                patch => String::from_utf8_lossy(&patch)
-                    .lines()
-                    .map(diff_line)
-                    .collect(),
-            },
-            "verify" if argument.is_empty() => return self.verify(view),
-            "verify" if argument == "off" => {
-                self.talk.set_verifying(false)?;
-                dim("Checks now run only on /verify.")
+            SlashCommand::Resume => self.resume(view)?,
+            SlashCommand::Permissions => self.choose_mode(view)?,
+            SlashCommand::Mcp => self.show_servers(view),
+            SlashCommand::Init => {
+                let lines = (self.init)(&self.conversation.agent, &self.config.root)?;
+                view.print(lines);
             }
-            "verify" if argument == "on" => {
-                self.talk.set_verifying(true)?;
-                dim("Checks now run after each change.")
+            SlashCommand::Exit | SlashCommand::Quit => self.done = true,
+        }
+        Ok(())
+    }
+
+    /// Sends the skill's instructions as a message.
+    pub(super) fn skill(&mut self, name: &str, argument: &str, view: &mut dyn View) -> Result<()> {
+        let skills = self.skills();
+        let Some(skill) = skills.iter().find(|skill| skill.name == name) else {
+            let mut known: Vec<&str> = Vec::new();
+            for (command, _) in LISTED_COMMANDS {
+                known.push(command.name());
             }
-            "verify" => dim("Write /verify, /verify off or /verify on."),
-            "tokens" => {
-                let state = self.run()?.state();
-                let window = state.model().map_or(0, Model::window);
-                dim(format!(
-                    "{}\nThe next request takes about {} of {} tokens.",
-                    receipt::spending(&state.summary()),
-                    thousands(state.request_tokens()),
-                    thousands(window)
-                ))
+            for skill in &skills {
+                known.push(&skill.name);
             }
-            "compact" => {
-                let run = self.run()?;
-                view.begin(run.interrupt(), Some(run.state()));
-                if run.compact(view.frontend())? {
-                    Vec::new()
-                } else {
-                    dim("There is nothing to shorten yet.")
-                }
-            }
-            "new" => {
-                self.talk.run = None;
-                dim("This is a new conversation.")
-            }
-            "resume" => return self.resume(view),
-            "permissions" => self.permissions(view)?,
-            "mcp" => {
-                let listed = self.config.file.mcp.iter().flat_map(|(name, server)| {
-                    dim(format!(
-                        "{name}  {}",
-                        server.url.clone().unwrap_or(server.command.join(" "))
-                    ))
-                });
-                listed
-                    .chain(dim(
-                        "`codeagent mcp add NAME -- COMMAND` adds one, for new conversations.",
-                    ))
-                    .collect()
-            }
-            "init" => (self.init)(&self.talk.agent, &self.config.root)?,
-            "exit" | "quit" => {
-                self.done = true;
-                Vec::new()
-            }
-            _ => return self.skill(name, argument, view),
+            let hint = match nearest(name, known) {
+                Some(meant) => format!("did you mean /{meant}?"),
+                None => "/help lists the commands".to_owned(),
+            };
+            return Err(Problem::usage(format!("there is no /{name}"), hint));
         };
+        let body = crate::text::read_text(&skill.path)?;
+        let message = format!(
+            "Use the skill {name}. {argument}{ATTACHMENT}path={:?}>\n{body}\n</attached>",
+            skill.path
+        );
+        self.say(&message, view)
+    }
+
+    fn show_model(&self, view: &mut dyn View) -> Result<()> {
+        let run = self.conversation.run.as_ref();
+        let model = match run.and_then(|run| run.state().model()) {
+            Some(model) => model.clone(),
+            None => self
+                .conversation
+                .agent
+                .model_for(&self.conversation.template)?,
+        };
+        view.remark(&format!(
+            "{}, with a window of {} tokens. /model PROVIDER/MODEL changes it.",
+            model.id(),
+            thousands(model.window())
+        ));
+        Ok(())
+    }
+
+    fn plan(&mut self, task: &str, view: &mut dyn View) -> Result<()> {
+        self.conversation.plan()?;
+        view.remark("Planning: nothing changes until you accept a plan.");
+        if !task.is_empty() {
+            self.say(task, view)?;
+        }
+        Ok(())
+    }
+
+    fn undo(&mut self, view: &mut dyn View) -> Result<()> {
+        match self.sent_messages()?.first() {
+            Some(latest) => self.go_back_before(latest, view),
+            None => Ok(()),
+        }
+    }
+
+    fn rewind(&mut self, view: &mut dyn View) -> Result<()> {
+        let messages = self.sent_messages()?;
+        let choices = messages.iter().map(|sent| sent.label.clone()).collect();
+        if let Some(index) = view.pick(Picker::Message, choices)
+            && let Some(chosen) = messages.get(index)
+        {
+            self.go_back_before(chosen, view)?;
+        }
+        Ok(())
+    }
+
+    /// The latest first. It fails if nothing has been said yet.
+    fn sent_messages(&mut self) -> Result<Vec<SentMessage>> {
+        self.run()?;
+        let mut messages = Vec::new();
+        for (step, text) in self.conversation.turns() {
+            let label = one_line(&text, 70);
+            messages.push(SentMessage { step, label });
+        }
+        Ok(messages)
+    }
+
+    fn go_back_before(&mut self, message: &SentMessage, view: &mut dyn View) -> Result<()> {
+        let moved = self.conversation.rewind(message.step)?;
+        let mut lines = vec![remark(&format!(
+            "Went back to before “{}”; that changed {}.",
+            message.label,
+            count(moved.files.len(), "file")
+        ))];
+        lines.extend(stat_lines(&moved.files));
+        for note in &moved.notes {
+            lines.push(remark(note));
+        }
         view.print(lines);
         Ok(())
     }
 
-    fn skill(&mut self, name: &str, argument: &str, view: &mut dyn View) -> Result<()> {
-        let skills = self.skills();
-        let Some(skill) = skills.iter().find(|skill| skill.name == name) else {
-            let known = COMMANDS
-                .iter()
-                .map(|(name, _)| *name)
-                .chain(skills.iter().map(|skill| skill.name.as_str()));
-            return Err(Problem::usage(
-                format!("there is no /{name}"),
-                nearest(name, known).map_or("/help lists the commands".into(), |meant| {
-                    format!("did you mean /{meant}?")
-                }),
-            ));
-        };
-        let body = crate::text::read_text(&skill.path)?;
-        self.say(
-            &format!(
-                "Use the skill {name}. {argument}{}path={:?}>\n{body}\n</attached>",
-                crate::engine::ATTACHMENT,
-                skill.path
-            ),
-            view,
-        )
-    }
-
-    fn plan(&mut self, task: &str, view: &mut dyn View) -> Result<()> {
-        self.talk.plan()?;
-        view.print(dim("Planning: nothing changes until you accept a plan."));
-        if task.is_empty() {
-            Ok(())
+    fn show_diff(&mut self, view: &mut dyn View) -> Result<()> {
+        let patch = self.run()?.diff()?.0;
+        if patch.is_empty() {
+            view.remark("Nothing has changed.");
         } else {
-            self.say(task, view)
+            let patch = String::from_utf8_lossy(&patch);
+            view.print(patch.lines().map(diff_line).collect());
         }
+        Ok(())
     }
 
-    fn verify(&mut self, view: &mut dyn View) -> Result<()> {
-        let summary = match &mut self.talk.run {
+    fn verify(&mut self, argument: &str, view: &mut dyn View) -> Result<()> {
+        match argument {
+            "" => self.verify_now(view)?,
+            "off" => {
+                self.conversation.set_verifying(false)?;
+                view.remark("Checks now run only on /verify.");
+            }
+            "on" => {
+                self.conversation.set_verifying(true)?;
+                view.remark("Checks now run after each change.");
+            }
+            _ => view.remark("Write /verify, /verify off or /verify on."),
+        }
+        Ok(())
+    }
+
+    fn verify_now(&mut self, view: &mut dyn View) -> Result<()> {
+        let summary = match &mut self.conversation.run {
             Some(run) => {
                 view.begin(run.interrupt(), Some(run.state()));
                 run.verify(view.frontend())?
             }
             None => {
-                let interrupt = crate::exec::Interrupt::unnamed()?;
+                let interrupt = Interrupt::unnamed()?;
                 view.begin(&interrupt, None);
-                self.talk
-                    .agent
-                    .verify_checkout(&self.talk.template, &interrupt, view.frontend())?
+                let agent = &self.conversation.agent;
+                agent.verify_checkout(&self.conversation.template, &interrupt, view.frontend())?
             }
         };
-        self.report(&summary, view);
+        view.print(ending_lines(&summary));
         Ok(())
     }
 
-    fn rewind(&mut self, choose: bool, view: &mut dyn View) -> Result<Vec<String>> {
-        self.run()?;
-        let mut turns = self.talk.turns();
-        for (_, text) in &mut turns {
-            *text = one_line(text, 70);
-        }
-        let mut chosen = Some(0);
-        if choose {
-            let choices = turns.iter().map(|(_, text)| text.clone()).collect();
-            chosen = view.pick("Go back to before which message?", choices);
-        }
-        let Some((step, text)) = chosen.and_then(|index| turns.get(index)) else {
-            return Ok(Vec::new());
-        };
-        let moved = self.talk.rewind(*step)?;
-        let mut lines = dim(format!(
-            "Went back to before “{text}”; that changed {}.",
-            count(moved.files.len(), "file")
+    fn show_tokens(&mut self, view: &mut dyn View) -> Result<()> {
+        let state = self.run()?.state();
+        let window = state.model().map(Model::window).unwrap_or_default();
+        view.remark(&format!(
+            "{}\nThe next request takes about {} of {} tokens.",
+            receipt::spending(&state.summary()),
+            thousands(state.request_tokens()),
+            thousands(window)
         ));
-        lines.extend(stat_lines(&moved.files));
-        lines.extend(moved.notes.iter().flat_map(dim));
-        Ok(lines)
+        Ok(())
+    }
+
+    fn compact(&mut self, view: &mut dyn View) -> Result<()> {
+        let run = self.run()?;
+        view.begin(run.interrupt(), Some(run.state()));
+        let shortened = run.compact(view.frontend())?;
+        if !shortened {
+            view.remark("There is nothing to shorten yet.");
+        }
+        Ok(())
     }
 
     fn resume(&mut self, view: &mut dyn View) -> Result<()> {
-        let agent = &self.talk.agent;
-        let filter = Filter {
-            dir: Some(&self.config.root),
-            limit: Some(PICKED_FROM_MAX),
-            ..Filter::default()
-        };
-        let mut earlier = agent
-            .store()?
-            .list(&Filter {
-                kind: Some("conversation"),
-                ..filter
-            })?
-            .iter()
-            .map(|row| row.summary())
-            .collect::<Result<Vec<_>>>()?;
-        earlier.retain(|summary| {
-            summary.disposal.is_none()
-                && summary.status != Phase::Cancelled
-                && !agent.is_live(&summary.run_id)
-        });
+        let earlier = self.other_conversations()?;
         anyhow::ensure!(
             !earlier.is_empty(),
             "there is no other conversation in this repository"
         );
-        let label = |summary: &Summary| {
-            format!(
-                "{:>7} ago  {}",
-                text::span(agent.now() - summary.updated_at.as_millisecond()),
-                one_line(&summary.task, 60)
-            )
-        };
-        let Some(index) = view.pick(
-            "Pick up which conversation?",
-            earlier.iter().map(label).collect(),
-        ) else {
+        let now = self.conversation.agent.now();
+        let mut choices = Vec::new();
+        for summary in &earlier {
+            let age = text::span(now - summary.updated_at.as_millisecond());
+            choices.push(format!("{age:>7} ago  {}", one_line(&summary.task, 60)));
+        }
+        let Some(index) = view.pick(Picker::Conversation, choices) else {
             return Ok(());
         };
-        self.talk.open(earlier[index].run_id.as_str())?;
+        self.conversation.open(earlier[index].run_id.as_str())?;
         self.pick_up(view)
     }
 
-    fn permissions(&mut self, view: &mut dyn View) -> Result<Vec<String>> {
-        let own = self.talk.run.as_ref().map_or_else(
-            || self.config.settings().permissions,
-            |run| run.state().run.settings.permissions.clone(),
-        );
-        let lists = [("allow", own.allow), ("ask", own.ask), ("deny", own.deny)]
-            .into_iter()
-            .filter(|(_, rules)| !rules.is_empty());
-        view.print(
-            lists
-                .map(|(verdict, rules)| format!("  {verdict:<6}{}", safe(&rules.join(", "))))
-                .chain(dim(
-                    "`codeagent permissions list` shows the built-in rules too.",
-                ))
-                .collect(),
-        );
-        if let Some(index) = view.pick("Which mode?", MODES.iter().map(Mode::to_string).collect()) {
-            self.talk.set_mode(MODES[index])?;
+    /// This repository's conversations that can go on, and that no process has open.
+    fn other_conversations(&self) -> Result<Vec<Summary>> {
+        let agent = &self.conversation.agent;
+        let filter = Filter {
+            dir: Some(&self.config.root),
+            kind: Some(RunCategory::Conversation),
+            limit: Some(CONVERSATIONS_LISTED_MAX),
+            ..Filter::default()
+        };
+        let rows = agent.store()?.list(&filter)?;
+        let mut others = Vec::new();
+        for row in &rows {
+            let summary = row.summary()?;
+            let is_over = summary.disposal.is_some() || summary.status == Phase::Cancelled;
+            if !is_over && !agent.is_live(&summary.run_id) {
+                others.push(summary);
+            }
         }
-        Ok(Vec::new())
+        Ok(others)
     }
+
+    /// Shows the person's own rules first.
+    fn choose_mode(&mut self, view: &mut dyn View) -> Result<()> {
+        let own = self.permissions();
+        let mut lines = Vec::new();
+        for (verdict, rules) in [("allow", own.allow), ("ask", own.ask), ("deny", own.deny)] {
+            if !rules.is_empty() {
+                lines.push(format!("  {verdict:<6}{}", safe(&rules.join(", "))));
+            }
+        }
+        lines.push(remark(
+            "`codeagent permissions list` shows the built-in rules too.",
+        ));
+        view.print(lines);
+        let choices = MODES.iter().map(Mode::to_string).collect();
+        if let Some(index) = view.pick(Picker::Mode, choices) {
+            self.conversation.set_mode(MODES[index])?;
+        }
+        Ok(())
+    }
+
+    fn show_servers(&self, view: &mut dyn View) {
+        let mut lines = Vec::new();
+        for (name, server) in &self.config.file.mcp {
+            let address = server.url.clone().unwrap_or(server.command.join(" "));
+            lines.push(remark(&format!("{name}  {address}")));
+        }
+        lines.push(remark(
+            "`codeagent mcp add NAME -- COMMAND` adds one, for new conversations.",
+        ));
+        view.print(lines);
+    }
+}
+
+/// A message of the person's that `/undo` and `/rewind` can take back.
+struct SentMessage {
+    /// The step that the run had reached before the message.
+    step: u32,
+    label: String,
+}
+
+fn help_lines() -> Vec<String> {
+    let line = |typed: &str, what: &str| format!("  {typed:<13} {}", remark(what));
+    let mut lines = Vec::new();
+    for &(command, what) in LISTED_COMMANDS {
+        lines.push(line(&format!("/{}", command.name()), what));
+    }
+    for &(key, what) in KEYS {
+        lines.push(line(key, what));
+    }
+    lines
 }

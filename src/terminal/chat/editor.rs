@@ -3,11 +3,18 @@
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use unicode_segmentation::UnicodeSegmentation;
 
+#[derive(Clone, Copy)]
+pub enum Vertical {
+    Up,
+    Down,
+}
+
 #[derive(Clone, Default)]
 pub struct Editor {
     text: String,
     /// In bytes.
     cursor: usize,
+    /// What was last cut by word or line, which Ctrl-Y puts back.
     killed: String,
 }
 
@@ -30,7 +37,7 @@ impl Editor {
         std::mem::take(&mut self.text)
     }
 
-    /// Pasted text may hold anything.
+    /// Control characters are left out, as pasted text may hold anything.
     pub fn insert(&mut self, text: &str) {
         let text: String = text
             .replace("\r\n", "\n")
@@ -42,32 +49,32 @@ impl Editor {
         self.cursor += text.len();
     }
 
+    /// Replaces this many bytes before the cursor.
     pub fn replace_back(&mut self, bytes: usize, text: &str) {
         self.remove_to(self.cursor - bytes);
         self.insert(text);
     }
 
+    /// Removes and returns what lies between the cursor and `other`.
     fn remove_to(&mut self, other: usize) -> String {
         let range = self.cursor.min(other)..self.cursor.max(other);
         self.cursor = range.start;
         self.text.drain(range).collect()
     }
 
+    fn after_cursor(&self) -> &str {
+        &self.text[self.cursor..]
+    }
+
+    /// The position one character to the left of the cursor.
     fn left(&self) -> usize {
-        self.cursor
-            - self
-                .before_cursor()
-                .graphemes(true)
-                .next_back()
-                .map_or(0, str::len)
+        let previous = self.before_cursor().graphemes(true).next_back();
+        self.cursor - previous.unwrap_or_default().len()
     }
 
     fn right(&self) -> usize {
-        self.cursor
-            + self.text[self.cursor..]
-                .graphemes(true)
-                .next()
-                .map_or(0, str::len)
+        let next = self.after_cursor().graphemes(true).next();
+        self.cursor + next.unwrap_or_default().len()
     }
 
     fn word_left(&self, in_word: fn(char) -> bool) -> usize {
@@ -78,87 +85,86 @@ impl Editor {
     }
 
     fn word_right(&self) -> usize {
-        self.text.len()
-            - self.text[self.cursor..]
-                .trim_start_matches(|c: char| !c.is_alphanumeric())
-                .trim_start_matches(char::is_alphanumeric)
-                .len()
+        let after_word = self
+            .after_cursor()
+            .trim_start_matches(|c: char| !c.is_alphanumeric())
+            .trim_start_matches(char::is_alphanumeric);
+        self.text.len() - after_word.len()
     }
 
     fn line_start(&self, at: usize) -> usize {
-        self.text[..at].rfind('\n').map_or(0, |end| end + 1)
+        match self.text[..at].rfind('\n') {
+            Some(newline) => newline + 1,
+            None => 0,
+        }
     }
 
     fn line_end(&self, at: usize) -> usize {
-        self.text[at..]
-            .find('\n')
-            .map_or(self.text.len(), |end| at + end)
+        match self.text[at..].find('\n') {
+            Some(offset) => at + offset,
+            None => self.text.len(),
+        }
     }
 
-    /// Returns whether there was a line to move to.
-    pub fn move_line(&mut self, up: bool) -> bool {
+    /// Keeps the column, as far as the other line reaches. Returns whether there was such a line.
+    pub fn move_line(&mut self, direction: Vertical) -> bool {
         let start = self.line_start(self.cursor);
         let end = self.line_end(self.cursor);
-        let target = if up {
-            start.checked_sub(1).map(|end| self.line_start(end))
-        } else {
-            (end < self.text.len()).then_some(end + 1)
+        let target = match direction {
+            Vertical::Up if start > 0 => self.line_start(start - 1),
+            Vertical::Down if end < self.text.len() => end + 1,
+            Vertical::Up | Vertical::Down => return false,
         };
-        let Some(target) = target else { return false };
         let column = self.text[start..self.cursor].graphemes(true).count();
-        self.cursor = target
-            + self.text[target..self.line_end(target)]
-                .graphemes(true)
-                .take(column)
-                .map(str::len)
-                .sum::<usize>();
+        let line = &self.text[target..self.line_end(target)];
+        let offset: usize = line.graphemes(true).take(column).map(str::len).sum();
+        self.cursor = target + offset;
         true
     }
 
     pub fn key(&mut self, key: KeyEvent) {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let alt = key.modifiers.contains(KeyModifiers::ALT);
-        match (key.code, control, alt) {
-            (KeyCode::Left, false, false) | (KeyCode::Char('b'), true, _) => {
-                self.cursor = self.left();
+        let plain = !control && !alt;
+        // Each of these letters is another way to press a named key.
+        let code = match key.code {
+            KeyCode::Char('a') if control => KeyCode::Home,
+            KeyCode::Char('e') if control => KeyCode::End,
+            KeyCode::Char('d') if control => KeyCode::Delete,
+            KeyCode::Char('j') if control => KeyCode::Enter,
+            code => code,
+        };
+        match code {
+            KeyCode::Left if plain => self.cursor = self.left(),
+            KeyCode::Left => self.cursor = self.word_left(char::is_alphanumeric),
+            KeyCode::Right if plain => self.cursor = self.right(),
+            KeyCode::Right => self.cursor = self.word_right(),
+            KeyCode::Home => self.cursor = self.line_start(self.cursor),
+            KeyCode::End => self.cursor = self.line_end(self.cursor),
+            KeyCode::Backspace if alt => self.kill_to(self.word_left(char::is_alphanumeric)),
+            KeyCode::Backspace => _ = self.remove_to(self.left()),
+            KeyCode::Delete => _ = self.remove_to(self.right()),
+            KeyCode::Enter => self.insert("\n"),
+            KeyCode::Char(c) if plain => self.insert(c.encode_utf8(&mut [0; 4])),
+            KeyCode::Char('b') if control => self.cursor = self.left(),
+            KeyCode::Char('b') if alt => self.cursor = self.word_left(char::is_alphanumeric),
+            KeyCode::Char('f') if control => self.cursor = self.right(),
+            KeyCode::Char('f') if alt => self.cursor = self.word_right(),
+            KeyCode::Char('h') if control => _ = self.remove_to(self.left()),
+            KeyCode::Char('d') if alt => self.kill_to(self.word_right()),
+            KeyCode::Char('w') if control => self.kill_to(self.word_left(|c| !c.is_whitespace())),
+            KeyCode::Char('u') if control => self.kill_to(self.line_start(self.cursor)),
+            // At the end of a line, it cuts the line break.
+            KeyCode::Char('k') if control => {
+                self.kill_to(self.line_end(self.cursor).max(self.right()));
             }
-            (KeyCode::Right, false, false) | (KeyCode::Char('f'), true, _) => {
-                self.cursor = self.right();
-            }
-            (KeyCode::Left, ..) | (KeyCode::Char('b'), _, true) => {
-                self.cursor = self.word_left(char::is_alphanumeric);
-            }
-            (KeyCode::Right, ..) | (KeyCode::Char('f'), _, true) => self.cursor = self.word_right(),
-            (KeyCode::Home, ..) | (KeyCode::Char('a'), true, _) => {
-                self.cursor = self.line_start(self.cursor);
-            }
-            (KeyCode::End, ..) | (KeyCode::Char('e'), true, _) => {
-                self.cursor = self.line_end(self.cursor);
-            }
-            (KeyCode::Backspace, _, true) => {
-                self.killed = self.remove_to(self.word_left(char::is_alphanumeric));
-            }
-            (KeyCode::Backspace, ..) | (KeyCode::Char('h'), true, _) => {
-                _ = self.remove_to(self.left());
-            }
-            (KeyCode::Delete, ..) | (KeyCode::Char('d'), true, _) => {
-                _ = self.remove_to(self.right());
-            }
-            (KeyCode::Char('d'), _, true) => self.killed = self.remove_to(self.word_right()),
-            (KeyCode::Char('w'), true, _) => {
-                self.killed = self.remove_to(self.word_left(|c| !c.is_whitespace()));
-            }
-            (KeyCode::Char('u'), true, _) => {
-                self.killed = self.remove_to(self.line_start(self.cursor));
-            }
-            (KeyCode::Char('k'), true, _) => {
-                self.killed = self.remove_to(self.line_end(self.cursor).max(self.right()));
-            }
-            (KeyCode::Char('y'), true, _) => self.insert(&self.killed.clone()),
-            (KeyCode::Enter, ..) | (KeyCode::Char('j'), true, _) => self.insert("\n"),
-            (KeyCode::Char(c), false, false) => self.insert(c.encode_utf8(&mut [0; 4])),
+            KeyCode::Char('y') if control => self.insert(&self.killed.clone()),
             _ => {}
         }
+    }
+
+    fn kill_to(&mut self, other: usize) {
+        self.killed = self.remove_to(other);
     }
 }
 

@@ -1,21 +1,27 @@
 //! What a person has entered before, in this repository.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
 
+use super::editor::Vertical;
 use crate::context::Redactor;
 
 const ENTRIES_MAX: usize = 1000;
 const ENTRY_BYTES_MAX: usize = 10_000;
+const FOUND_MAX: usize = 50;
 
 pub struct History {
+    /// Holds one JSON string on each line.
     path: PathBuf,
+    /// The oldest first.
     entries: Vec<String>,
     /// While browsing: the entry that is shown, and the draft that it replaced.
     browsing: Option<(usize, String)>,
 }
 
 impl History {
+    /// It also shortens a file that has grown to twice what is kept.
     pub fn load(path: PathBuf) -> Self {
         let text = std::fs::read_to_string(&path).unwrap_or_default();
         let lines: Vec<&str> = text.lines().collect();
@@ -45,42 +51,46 @@ impl History {
         self.entries.push(text.to_owned());
         _ = std::fs::create_dir_all(self.path.parent().unwrap_or(&self.path));
         let line = serde_json::Value::from(Redactor::default().redact(text));
-        _ = std::fs::File::options()
+        let opened = std::fs::File::options()
             .append(true)
             .create(true)
-            .open(&self.path)
-            .and_then(|mut file| writeln!(file, "{line}"));
+            .open(&self.path);
+        if let Ok(mut file) = opened {
+            _ = writeln!(file, "{line}");
+        }
     }
 
-    /// The entry before or after the one that is shown; after the last comes the draft.
-    pub fn step(&mut self, back: bool, draft: &str) -> Option<String> {
-        let at = self
-            .browsing
-            .as_ref()
-            .map_or(self.entries.len(), |(at, _)| *at);
-        let next = if back { at.checked_sub(1)? } else { at + 1 };
-        let Some(entry) = self.entries.get(next) else {
-            return self.browsing.take().map(|(_, draft)| draft);
+    /// The entry above or below the one that is shown; below the latest comes the draft.
+    pub fn step(&mut self, direction: Vertical, draft: &str) -> Option<String> {
+        let shown = match &self.browsing {
+            Some((index, _)) => *index,
+            None => self.entries.len(),
         };
-        self.browsing = Some((
-            next,
-            self.browsing
-                .take()
-                .map_or(draft.to_owned(), |(_, draft)| draft),
-        ));
+        let next = match direction {
+            Vertical::Up => shown.checked_sub(1)?,
+            Vertical::Down => shown + 1,
+        };
+        let kept_draft = self.browsing.take().map(|(_, draft)| draft);
+        let Some(entry) = self.entries.get(next) else {
+            return kept_draft;
+        };
+        self.browsing = Some((next, kept_draft.unwrap_or(draft.to_owned())));
         Some(entry.clone())
     }
 
-    /// The latest first.
+    /// The entries that contain `query`: each once, and the latest first.
     pub fn search(&self, query: &str) -> Vec<String> {
         let query = query.to_lowercase();
-        let mut seen = std::collections::HashSet::new();
-        self.entries
-            .iter()
-            .rev()
-            .filter(|entry| entry.to_lowercase().contains(&query) && seen.insert(*entry))
-            .take(50)
-            .cloned()
-            .collect()
+        let mut seen = HashSet::new();
+        let mut found = Vec::new();
+        for entry in self.entries.iter().rev() {
+            if entry.to_lowercase().contains(&query) && seen.insert(entry) {
+                found.push(entry.clone());
+            }
+            if found.len() == FOUND_MAX {
+                break;
+            }
+        }
+        found
     }
 }

@@ -1,22 +1,34 @@
-//! Carries the agent's thread's words to the screen's thread, and a person's answers back.
+//! Carries what the agent's thread has to show to the screen's thread, and a person's answers back.
 
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Sender};
 
-use super::session::{Status, View};
+use console::style;
+
+use super::dialog::{Dialog, DialogAnswer, DialogChoice, DialogKind};
+use super::view::{ChatStatus, Picker, View};
 use crate::config::Dirs;
 use crate::domain::{Answer, Entry, Event, Millis};
 use crate::engine::{Frontend, Live, Question};
 use crate::exec::Interrupt;
 use crate::machine::State;
-use crate::terminal::text::{one_line, safe};
-use crate::terminal::{Narrator, approval};
+use crate::terminal::approval::{ApprovalChoice, request_lines};
+use crate::terminal::narrator::{Narrator, user_lines};
+use crate::wording::text::{self, last_bytes, one_line, safe};
 
-pub enum Note {
+/// How much of an unfinished line is kept for the screen, which shows only its end.
+const LIVE_TEXT_BYTES_MAX: usize = 2000;
+
+/// All that can wake the screen's thread.
+pub enum ScreenEvent {
+    /// A key, a paste or a resize.
     Terminal(crossterm::event::Event),
+    /// Lines for the scrollback.
     Lines(Vec<String>),
+    /// Work has begun, which this interrupt stops.
     Began(Interrupt),
     Activity(Activity),
-    Status(Box<Status>),
+    Status(Box<ChatStatus>),
     /// The oldest queued message has reached the run.
     Delivered,
     Dialog(Dialog),
@@ -25,37 +37,33 @@ pub enum Note {
     Quit,
 }
 
+/// What the agent is doing at the moment.
 #[derive(Clone, Default)]
 pub struct Activity {
+    /// The words beside the spinner.
     pub what: String,
     /// The latest line of a command, or of the model's reasoning.
     pub tail: String,
     /// The line of the reply that has not ended yet.
     pub partial: String,
+    /// When a wait ends.
     pub until: Option<Millis>,
 }
 
-/// A question. Dropping it leaves it unanswered.
-pub struct Dialog {
-    /// Each with the key that picks it, if it has one. Without any, a text is wanted.
-    pub choices: Vec<(Option<char>, String)>,
-    /// Keys that were on their way already must not answer it.
-    pub guarded: bool,
-    pub reply: Sender<(Option<usize>, String)>,
-}
-
+/// The session's view and the run's front end, on the agent's thread.
 pub struct Relay {
-    notes: Sender<Note>,
+    screen: Sender<ScreenEvent>,
     narrator: Narrator,
     activity: Activity,
     dirs: Dirs,
-    root: std::path::PathBuf,
+    /// The repository for which a rule is allowed "always".
+    root: PathBuf,
 }
 
 impl Relay {
-    pub fn new(notes: Sender<Note>, dirs: Dirs, root: std::path::PathBuf) -> Self {
+    pub fn new(screen: Sender<ScreenEvent>, dirs: Dirs, root: PathBuf) -> Self {
         Self {
-            notes,
+            screen,
             narrator: Narrator::default(),
             activity: Activity::default(),
             dirs,
@@ -63,19 +71,16 @@ impl Relay {
         }
     }
 
-    pub fn send(&self, note: Note) {
-        _ = self.notes.send(note);
+    pub fn send(&self, event: ScreenEvent) {
+        _ = self.screen.send(event);
     }
 
-    fn put(
-        &self,
-        choices: Vec<(Option<char>, String)>,
-        guarded: bool,
-    ) -> Option<(Option<usize>, String)> {
+    /// Waits for the answer. `None` if the person dismissed the dialog, or left.
+    fn open_dialog(&self, kind: DialogKind, choices: Vec<DialogChoice>) -> Option<DialogAnswer> {
         let (reply, answer) = mpsc::channel();
-        self.send(Note::Dialog(Dialog {
+        self.send(ScreenEvent::Dialog(Dialog {
+            kind,
             choices,
-            guarded,
             reply,
         }));
         answer.recv().ok()
@@ -83,13 +88,20 @@ impl Relay {
 
     fn show(&mut self, activity: Activity) {
         self.activity = activity;
-        self.send(Note::Activity(self.activity.clone()));
+        self.send(ScreenEvent::Activity(self.activity.clone()));
     }
 
     fn doing(&mut self, what: &str) {
         self.show(Activity {
             what: what.to_owned(),
             ..Activity::default()
+        });
+    }
+
+    fn show_tail(&mut self, tail: &str) {
+        self.show(Activity {
+            tail: tail.to_owned(),
+            ..self.activity.clone()
         });
     }
 }
@@ -101,7 +113,7 @@ impl View for Relay {
 
     fn print(&mut self, lines: Vec<String>) {
         if !lines.is_empty() {
-            self.send(Note::Lines(lines));
+            self.send(ScreenEvent::Lines(lines));
         }
     }
 
@@ -109,36 +121,39 @@ impl View for Relay {
         self.print(lines);
     }
 
-    fn pick(&mut self, title: &str, choices: Vec<String>) -> Option<usize> {
-        self.print(vec![format!(
-            "{} {}",
-            console::style("?").yellow().bold(),
-            console::style(title).bold()
-        )]);
-        // The others are put at once, to someone who has just asked for them.
-        let guarded = title == super::session::PLAN_QUESTION;
-        self.put(
-            ('1'..)
-                .map(|key| guarded.then_some(key))
-                .zip(choices)
-                .collect(),
-            guarded,
-        )?
-        .0
+    fn pick(&mut self, picker: Picker, labels: Vec<String>) -> Option<usize> {
+        self.print(vec![text::question(style(picker.title()).bold())]);
+        let kind = match picker {
+            Picker::AcceptPlan => DialogKind::Unprompted,
+            Picker::Message | Picker::Conversation | Picker::Mode => DialogKind::Requested,
+        };
+        let mut choices = Vec::new();
+        for (digit, label) in ('1'..).zip(labels) {
+            let key = match kind {
+                DialogKind::Unprompted => Some(digit),
+                DialogKind::Requested => None,
+            };
+            choices.push(DialogChoice {
+                key,
+                label,
+                takes_note: false,
+            });
+        }
+        self.open_dialog(kind, choices)?.chosen
     }
 
     fn begin(&mut self, interrupt: &Interrupt, state: Option<&State>) {
         self.narrator = state.map(Narrator::resuming).unwrap_or_default();
         self.narrator.shows_diffs = true;
         if let Some(state) = state {
-            self.status(Status::of(state));
+            self.status(ChatStatus::of(state));
         }
-        self.send(Note::Began(interrupt.clone()));
+        self.send(ScreenEvent::Began(interrupt.clone()));
         self.doing("working");
     }
 
-    fn status(&mut self, status: Status) {
-        self.send(Note::Status(Box::new(status)));
+    fn status(&mut self, status: ChatStatus) {
+        self.send(ScreenEvent::Status(Box::new(status)));
     }
 }
 
@@ -147,14 +162,14 @@ impl Frontend for Relay {
         let mut lines = self.narrator.narrate(entry);
         match &entry.event {
             Event::MessageSent { text, .. } => {
-                lines.extend(crate::terminal::narrator::user_lines(text));
-                self.send(Note::Delivered);
+                lines.extend(user_lines(text));
+                self.send(ScreenEvent::Delivered);
             }
             Event::ModelReplied { .. }
             | Event::ToolFinished { .. }
             | Event::Compacted { .. }
             | Event::ModelSwitched { .. } => {
-                self.status(Status::of(state));
+                self.status(ChatStatus::of(state));
                 self.doing("working");
             }
             Event::ToolStarted { .. } | Event::HookStarted { .. } => {
@@ -177,32 +192,25 @@ impl Frontend for Relay {
     }
 
     fn live(&mut self, live: Live) {
-        let end_of = |text: &str| {
-            text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].to_owned()
-        };
         match live {
             Live::Thinking => self.doing("thinking"),
             Live::Busy(what) | Live::Blocked(what) => self.doing(what),
             Live::Text(more) => {
                 let lines = self.narrator.stream(more);
+                let end = last_bytes(self.narrator.partial_line(), LIVE_TEXT_BYTES_MAX);
+                let partial = safe(end).into_owned();
                 self.show(Activity {
                     what: "writing".into(),
-                    partial: safe(&end_of(self.narrator.partial_line())).into(),
+                    partial,
                     ..Activity::default()
                 });
                 self.print(lines);
             }
             Live::Reasoning(more) => {
-                let tail = end_of(&(self.activity.tail.clone() + more));
-                self.show(Activity {
-                    tail,
-                    ..self.activity.clone()
-                });
+                let reasoning = self.activity.tail.clone() + more;
+                self.show_tail(last_bytes(&reasoning, LIVE_TEXT_BYTES_MAX));
             }
-            Live::Output(line) => self.show(Activity {
-                tail: line.to_owned(),
-                ..self.activity.clone()
-            }),
+            Live::Output(line) => self.show_tail(line),
             Live::Waiting { until, why } => self.show(Activity {
                 what: "waiting".into(),
                 tail: one_line(why, 200),
@@ -217,33 +225,32 @@ impl Frontend for Relay {
     }
 
     fn approve(&mut self, question: &Question) -> Option<Answer> {
-        self.print(approval::request_lines(question));
-        let choices = approval::choices(&question.decision.narrow_rules);
-        let (chosen, note) = self.put(
-            choices
-                .iter()
-                .map(|(key, meaning)| (Some(*key), meaning.clone()))
-                .collect(),
-            true,
-        )?;
-        let answer = approval::answer_for(
-            choices[chosen?].0,
-            &note,
-            &question.decision.narrow_rules,
-            (&self.dirs, &self.root),
-        )?;
-        answer
-            .inspect_err(|error| self.print(vec![safe(&format!("{error:#}")).into()]))
-            .ok()
+        self.print(request_lines(question));
+        let rules = &question.decision.narrow_rules;
+        let offered = ApprovalChoice::offered(rules);
+        let mut choices = Vec::new();
+        for &choice in &offered {
+            choices.push(DialogChoice {
+                key: Some(choice.key()),
+                label: choice.label(rules),
+                takes_note: choice == ApprovalChoice::Refuse,
+            });
+        }
+        let given = self.open_dialog(DialogKind::Unprompted, choices)?;
+        let choice = offered[given.chosen?];
+        match choice.carry_out(&given.text, rules, &self.dirs, &self.root) {
+            Ok(answer) => Some(answer),
+            Err(error) => {
+                self.print(vec![safe(&format!("{error:#}")).into_owned()]);
+                None
+            }
+        }
     }
 
     fn ask(&mut self, question: &str, _: &Interrupt) -> Option<String> {
-        self.print(vec![
-            String::new(),
-            format!("{} {}", console::style("?").yellow().bold(), safe(question)),
-        ]);
-        let (_, answer) = self.put(Vec::new(), true)?;
-        self.print(crate::terminal::narrator::user_lines(&answer));
+        self.print(vec![String::new(), text::question(safe(question))]);
+        let answer = self.open_dialog(DialogKind::Unprompted, Vec::new())?.text;
+        self.print(user_lines(&answer));
         Some(answer)
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::trial::{Attempt, Prover};
-use super::{Commands, Shared, recall};
+use super::trial::{CheckCopy, CheckRunner};
+use super::{Commands, SharedContext, recall};
 use crate::domain::*;
 use crate::engine::{Frontend, Live, Silent};
 use crate::exec::Interrupt;
@@ -18,47 +18,52 @@ const INTERRUPT_CHECK: Duration = Duration::from_millis(20);
 
 type Jobs = Vec<(TrialOrder, Decision)>;
 
+/// The checks on the unchanged files, from their planning until their results are taken.
 #[derive(Default)]
-pub struct Background {
+pub struct BackgroundBaselines {
     planned: Option<(Jobs, Surroundings)>,
     worker: Option<Worker>,
 }
 
 struct Worker {
-    thread: JoinHandle<Prover>,
+    thread: JoinHandle<CheckCopy>,
     interrupt: Interrupt,
     results: Receiver<Event>,
     /// How many results may still come.
     awaited: usize,
 }
 
-impl Background {
+impl BackgroundBaselines {
     pub fn plan(&mut self, jobs: Jobs, around: Surroundings) {
-        self.planned = (!jobs.is_empty()).then_some((jobs, around));
+        self.planned = if jobs.is_empty() {
+            None
+        } else {
+            Some((jobs, around))
+        };
     }
 
     /// Whatever goes wrong here only costs time: the gate runs the trials that it lacks.
-    pub fn start(&mut self, shared: &Shared, prover: &mut Option<Prover>) {
+    pub fn start(&mut self, shared: &SharedContext, copy: &mut Option<CheckCopy>) {
         let Some((jobs, around)) = self.planned.take() else {
             return;
         };
         let Ok(interrupt) = Interrupt::unnamed() else {
             return;
         };
-        let own = Shared::new(
+        let own = SharedContext::new(
             &shared.agent,
             shared.config.clone(),
             shared.run.clone(),
             interrupt.clone(),
         );
-        let mut prover = prover.take().unwrap_or_else(|| Prover::new(shared));
+        let mut copy = copy.take().unwrap_or_else(|| CheckCopy::new(shared));
         let (sender, results) = channel();
         let awaited = jobs.len();
         let thread = std::thread::spawn(move || {
-            if let Err(error) = work(&own, &mut prover, &jobs, &around, &sender) {
+            if let Err(error) = work(&own, &mut copy, &jobs, &around, &sender) {
                 tracing::debug!("the baselines have stopped: {error:#}");
             }
-            prover
+            copy
         });
         self.worker = Some(Worker {
             thread,
@@ -88,7 +93,7 @@ impl Background {
     /// Returns with the next result, or with none if no more will come.
     pub fn wait(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         progress: &mut dyn Frontend,
     ) -> Result<Vec<Event>, Halt> {
         while let Some(worker) = &mut self.worker {
@@ -112,7 +117,8 @@ impl Background {
         Ok(Vec::new())
     }
 
-    pub fn stop(&mut self) -> Option<Prover> {
+    /// Ends the thread, and returns the copy of the project that it had.
+    pub fn stop(&mut self) -> Option<CheckCopy> {
         self.planned = None;
         let worker = self.worker.take()?;
         worker.interrupt.raise(Halt::Interrupt);
@@ -120,21 +126,22 @@ impl Background {
     }
 }
 
-impl Drop for Background {
+impl Drop for BackgroundBaselines {
     fn drop(&mut self) {
         self.stop();
     }
 }
 
+/// Runs the jobs in turn, but only in a full sandbox, and sends each result.
 fn work(
-    shared: &Shared,
-    prover: &mut Prover,
+    shared: &SharedContext,
+    copy: &mut CheckCopy,
     jobs: &Jobs,
     around: &Surroundings,
     results: &Sender<Event>,
 ) -> Result<()> {
     let mut commands = Commands::in_background(shared)?;
-    if commands.tier(shared)? != crate::exec::Tier::Full {
+    if commands.tier(shared)? != crate::exec::SandboxTier::Full {
         return Ok(());
     }
     let origin = Origin::open(&shared.run.place.origin)?;
@@ -145,14 +152,14 @@ fn work(
             continue;
         }
         shared.interrupt.check()?;
-        let mut attempt = Attempt {
+        let mut runner = CheckRunner {
             shared,
             commands: &mut commands,
             order,
             decision,
             progress: &mut Silent,
         };
-        let mut run = attempt.in_copy(prover, &objects, around)?;
+        let mut run = runner.in_copy(copy, &objects, around)?;
         run.had_company = true;
         if run.status != CheckStatus::Unavailable {
             needless = order

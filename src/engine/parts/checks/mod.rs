@@ -12,31 +12,32 @@ use anyhow::{Context, Result};
 
 pub use recall::{known_failures, remember_failures};
 
-use super::{Commands, Judge, Shared};
+use super::{Commands, Judge, SharedContext};
 use crate::domain::*;
 use crate::ecosystem;
 use crate::engine::Frontend;
 use crate::machine::{self, State, TrialOrder};
-use crate::policy::Request;
+use crate::policy::AccessRequest;
 use crate::workspace::{Surroundings, Workspace, freshen};
-use background::Background;
-use trial::{Company, Prover};
+use background::BackgroundBaselines;
+use trial::{CheckCopy, WorkspaceActivity};
 
+/// Runs the checks of one run: in its workspace, in a copy, or in the background.
 #[derive(Default)]
 pub struct Checks {
-    /// As of the latest survey.
+    /// What lies beside the checkpointed files, such as dependencies, as of the latest survey.
     around: Surroundings,
-    company: Company,
+    activity: WorkspaceActivity,
     /// `None` before its first use, and while the background has it.
-    prover: Option<Prover>,
-    background: Background,
+    copy: Option<CheckCopy>,
+    background: BackgroundBaselines,
 }
 
 impl Checks {
     /// `GateOpened`, unless the run's files have to be looked at again first.
     pub fn survey(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         workspace: &Workspace,
         state: &State,
         checked: Option<&TreeId>,
@@ -66,14 +67,13 @@ impl Checks {
             state.timeline.users_versions(),
         );
         self.take_stock(shared, around, &mut survey)?;
-        self.company.touched.extend(touched);
-        self.company.has_jobs = !state.jobs.is_empty();
+        self.activity.touched.extend(touched);
+        self.activity.has_jobs = !state.jobs.is_empty();
         if state.is_conversation() {
-            let judged = state
-                .timeline
-                .report
-                .as_ref()
-                .map_or(&base, |report| &report.tree);
+            let judged = match &state.timeline.report {
+                Some(report) => &report.tree,
+                None => &base,
+            };
             let news = trees.changes(judged, &own.tree)?;
             survey.only_prose =
                 !news.is_empty() && news.iter().all(|change| is_prose(&change.path));
@@ -85,7 +85,7 @@ impl Checks {
     /// Completes a survey of the trees with what lies beside them.
     pub fn take_stock(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         mut around: Surroundings,
         survey: &mut Survey,
     ) -> Result<()> {
@@ -99,13 +99,15 @@ impl Checks {
         survey.strays = around.strays();
         survey.known_failures = known_failures(shared)?;
         self.around = around;
-        self.company = Company {
+        self.activity = WorkspaceActivity {
             touched: survey.files.iter().cloned().collect(),
             has_jobs: false,
         };
         Ok(())
     }
 
+    /// Plans the checks on the files as they were before the change. A result that another run has
+    /// stored is reused, and the rest are left to the background.
     pub fn plan_baselines(
         &mut self,
         judge: &mut Judge,
@@ -122,6 +124,7 @@ impl Checks {
         }
         let mut events = Vec::new();
         let mut allowed = Vec::new();
+        // A check that has a result makes its fallback, which comes next, needless.
         let mut needless = None;
         for order in orders {
             if needless.take().as_ref() == Some(&order.check.command) {
@@ -130,7 +133,7 @@ impl Checks {
             if let Some(event) = recall::shared_result(shared, &around, &order)? {
                 needless = order.check.fallback;
                 events.push(event);
-            } else if let Some(decision) = leave_for(judge, &order)? {
+            } else if let Some(decision) = permission_with_builds(judge, &order)? {
                 allowed.push((order, decision));
             }
         }
@@ -145,8 +148,8 @@ impl Checks {
     }
 
     /// Starts the baselines that were planned, now that their permission is on record.
-    pub fn go_on(&mut self, shared: &Shared) {
-        self.background.start(shared, &mut self.prover);
+    pub fn go_on(&mut self, shared: &SharedContext) {
+        self.background.start(shared, &mut self.copy);
     }
 
     /// The baselines that have ended since the last call.
@@ -154,9 +157,10 @@ impl Checks {
         self.background.take_results()
     }
 
+    /// Ends the work in the background.
     pub fn stop(&mut self) {
-        if let Some(prover) = self.background.stop() {
-            self.prover = Some(prover);
+        if let Some(copy) = self.background.stop() {
+            self.copy = Some(copy);
         }
     }
 
@@ -165,11 +169,16 @@ impl Checks {
         !order.trial.is_in_workspace() && self.background.is_busy()
     }
 
-    pub fn wait(&mut self, shared: &Shared, progress: &mut dyn Frontend) -> Result<Vec<Event>> {
+    pub fn wait(
+        &mut self,
+        shared: &SharedContext,
+        progress: &mut dyn Frontend,
+    ) -> Result<Vec<Event>> {
         self.go_on(shared);
         Ok(self.background.wait(shared, progress)?)
     }
 
+    /// Reuses a stored result of the trial, or else decides whether it may run.
     pub fn plan_trial(&self, judge: &mut Judge, order: &TrialOrder) -> Result<Event> {
         match recall::shared_result(judge.shared, &self.around, order)? {
             Some(event) => Ok(event),
@@ -179,14 +188,14 @@ impl Checks {
 
     pub fn run_trial(
         &mut self,
-        shared: &Shared,
+        shared: &SharedContext,
         commands: &mut Commands,
         workspace: &Workspace,
         (order, decision): (&TrialOrder, &Decision),
         progress: &mut dyn Frontend,
     ) -> Result<Event> {
         self.go_on(shared);
-        let mut attempt = trial::Attempt {
+        let mut runner = trial::CheckRunner {
             shared,
             commands,
             order,
@@ -195,22 +204,22 @@ impl Checks {
         };
         let run = if order.trial.is_in_workspace() {
             // Builds have to look at each changed file again, and so show that they use it.
-            for path in std::mem::take(&mut self.company.touched) {
+            for path in std::mem::take(&mut self.activity.touched) {
                 freshen(&shared.run.place.workdir.join(path));
             }
-            attempt.in_workspace(&self.company, &self.around)?
+            runner.in_workspace(&self.activity, &self.around)?
         } else {
             self.stop();
-            let prover = self.prover.get_or_insert_with(|| Prover::new(shared));
-            attempt.in_copy(prover, &workspace.objects, &self.around)?
+            let copy = self.copy.get_or_insert_with(|| CheckCopy::new(shared));
+            runner.in_copy(copy, &workspace.objects, &self.around)?
         };
         recall::learn(shared, &self.around, order, &run)?;
         Ok(order.finished(run))
     }
 }
 
-/// `None` unless the check may run, and each of the builds before it.
-fn leave_for(judge: &mut Judge, order: &TrialOrder) -> Result<Option<Decision>> {
+/// The decision that lets a check run. `None` unless each of the builds before it may run too.
+fn permission_with_builds(judge: &mut Judge, order: &TrialOrder) -> Result<Option<Decision>> {
     let mut last = None;
     for check in order.after.iter().chain([&order.check]) {
         let own = TrialOrder::new(check, order.trial, &order.tree);
@@ -222,6 +231,7 @@ fn leave_for(judge: &mut Judge, order: &TrialOrder) -> Result<Option<Decision>> 
     Ok(last)
 }
 
+/// What the permission table says to the check's command.
 fn permission(judge: &mut Judge, order: &TrialOrder) -> Result<Decision> {
     let shared = judge.shared;
     // The mode limits the model. The checks are ours to run.
@@ -234,10 +244,10 @@ fn permission(judge: &mut Judge, order: &TrialOrder) -> Result<Decision> {
         subdir: order.check.dir.clone(),
         ..shared.run.place.clone()
     };
-    let request = Request::Shell {
+    let request = AccessRequest::Shell {
         command: trial::command_in(shared, &order.check.command, &place.workdir),
         // A set-up command is there to install things.
         network: order.trial == Trial::Setup && order.check.trusted,
     };
-    judge.decide(&permissions, &place, "shell", &request)
+    judge.decide(&permissions, &place, crate::policy::SHELL, &request)
 }

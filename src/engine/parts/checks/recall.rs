@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::Shared;
+use super::SharedContext;
 use crate::domain::*;
 use crate::machine::TrialOrder;
 use crate::store::{Store, Topic};
@@ -13,18 +13,19 @@ use crate::workspace::Surroundings;
 /// By a test's id, the command in which it was seen to fail.
 type KnownFailures = BTreeMap<String, String>;
 
-fn checkout(shared: &Shared) -> String {
+fn checkout(shared: &SharedContext) -> String {
     shared.run.place.origin.display().to_string()
 }
 
-pub fn known_failures(shared: &Shared) -> Result<BTreeSet<String>> {
+/// The tests whose failure a person has accepted in this checkout.
+pub fn known_failures(shared: &SharedContext) -> Result<BTreeSet<String>> {
     let known: Option<KnownFailures> = shared
         .store()?
         .fact(Topic::KnownFailures, &checkout(shared))?;
     Ok(known.unwrap_or_default().into_keys().collect())
 }
 
-/// Returns the tests that these results show to fail as they did at the start.
+/// Stores, and returns, the tests that these results show to fail as they did at the start.
 pub fn remember_failures(
     store: &Store,
     origin: &std::path::Path,
@@ -45,12 +46,13 @@ pub fn remember_failures(
     Ok(ids)
 }
 
-fn duration_name(shared: &Shared, check: &Check) -> String {
+fn duration_name(shared: &SharedContext, check: &Check) -> String {
     let folder = shared.run.place.origin.join(&check.dir);
     format!("{} {}", folder.display(), check.command)
 }
 
-pub fn durations(shared: &Shared, checks: &[Check]) -> Result<BTreeMap<String, i64>> {
+/// How long each check took the last time, in milliseconds, by its name.
+pub fn durations(shared: &SharedContext, checks: &[Check]) -> Result<BTreeMap<String, i64>> {
     let mut durations = BTreeMap::new();
     for check in checks {
         if let Some(took) = shared
@@ -63,7 +65,8 @@ pub fn durations(shared: &Shared, checks: &[Check]) -> Result<BTreeMap<String, i
     Ok(durations)
 }
 
-fn shared_name(shared: &Shared, around: &Surroundings, order: &TrialOrder) -> String {
+/// A digest of all that a trial's result depends on, under which runs share it.
+fn shared_name(shared: &SharedContext, around: &Surroundings, order: &TrialOrder) -> String {
     let TrialOrder {
         check, trial, tree, ..
     } = order;
@@ -80,8 +83,9 @@ fn shared_name(shared: &Shared, around: &Surroundings, order: &TrialOrder) -> St
     Digest::of(format!("{inputs:?}")).to_string()
 }
 
+/// The result that a run has stored for the same trial, if it can be reused.
 pub fn shared_result(
-    shared: &Shared,
+    shared: &SharedContext,
     around: &Surroundings,
     order: &TrialOrder,
 ) -> Result<Option<Event>> {
@@ -94,8 +98,9 @@ pub fn shared_result(
     Ok(known.and_then(|(at, run)| order.recalled(run, at, shared.agent.now())))
 }
 
+/// Stores what later runs can use of this result.
 pub fn learn(
-    shared: &Shared,
+    shared: &SharedContext,
     around: &Surroundings,
     order: &TrialOrder,
     run: &CheckRun,
@@ -119,7 +124,8 @@ pub fn learn(
     Ok(())
 }
 
-fn forget_passing(shared: &Shared, check: &Check, results: &Results) -> Result<()> {
+/// A known failure that passes now is no longer excused.
+fn forget_passing(shared: &SharedContext, check: &Check, results: &Results) -> Result<()> {
     let store = shared.store()?;
     let passes = |id: &String, command: &String| {
         results.passed(id) || *command == check.command && results.shows_a_pass(id)

@@ -27,35 +27,35 @@ pub fn junit_reports(
     };
     let mut reports = vec![asked_for];
     if !is_fresh(&reports[0]) && check.kind >= CheckKind::Check {
-        // A module is a folder with a manifest.
-        let has_manifest = |folder: &Path| {
-            let mut entries = folder.read_dir().into_iter().flatten().flatten();
-            entries.any(|entry| ecosystem::is_manifest(&entry.path()))
-        };
-        let walk = walkdir::WalkDir::new(folder)
-            .max_depth(REPORTS_DEPTH_MAX)
-            .into_iter();
-        let folders = walk.filter_entry(|entry| {
-            entry.file_type().is_dir()
-                && !entry.path().ends_with(".git")
-                && !ecosystem::is_rebuilt(entry.path())
-        });
-        for module in folders
-            .flatten()
-            .filter(|entry| entry.depth() == 0 || has_manifest(entry.path()))
-        {
+        for module in modules(folder) {
             for name in ecosystem::every(|one| one.report_folders) {
-                let entries = module
-                    .path()
-                    .join(name)
-                    .read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten();
-                reports.extend(entries.map(|entry| entry.path()));
+                reports.extend(paths_in(&module.join(name)));
             }
         }
     }
     reports.retain(is_fresh);
     reports.iter().flat_map(std::fs::read_to_string).collect()
+}
+
+/// `folder` itself, and the folders below it that have a manifest.
+fn modules(folder: &Path) -> Vec<PathBuf> {
+    let is_source_folder = |entry: &walkdir::DirEntry| {
+        entry.file_type().is_dir()
+            && !entry.path().ends_with(".git")
+            && !ecosystem::is_rebuilt(entry.path())
+    };
+    let walk = walkdir::WalkDir::new(folder).max_depth(REPORTS_DEPTH_MAX);
+    let mut modules = Vec::new();
+    for entry in walk.into_iter().filter_entry(is_source_folder).flatten() {
+        if entry.depth() == 0 || paths_in(entry.path()).any(|path| ecosystem::is_manifest(&path)) {
+            modules.push(entry.into_path());
+        }
+    }
+    modules
+}
+
+/// Nothing, if the folder cannot be read.
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = folder.read_dir().into_iter().flatten();
+    entries.flatten().map(|entry| entry.path())
 }

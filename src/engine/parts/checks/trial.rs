@@ -8,58 +8,63 @@ use anyhow::Result;
 
 use super::reports::junit_reports;
 use super::uses::{doubt, uses};
-use super::{Commands, Shared};
+use super::{Commands, SharedContext};
 use crate::domain::*;
 use crate::ecosystem;
 use crate::engine::{Frontend, Live};
 use crate::exec::platform::OpenWatch;
-use crate::exec::{Access, Exit, Fence, Job};
+use crate::exec::{Exit, Fence, FenceAccess, Job};
 use crate::machine::TrialOrder;
 use crate::tools::clean_output;
 use crate::verify::{self, Confinement, Ended};
-use crate::workspace::{Ground, Objects, Surroundings, freshen, relocate};
+use crate::workspace::{Objects, ProvingGround, Surroundings, freshen, relocate};
 
-/// Of each end of a check's output.
+/// How much is kept of each end of a check's output.
 const OUTPUT_BYTES_MAX: usize = 8 << 20;
 const PIPEFAIL: &str = "(set -o pipefail) 2>/dev/null && set -o pipefail";
-/// An editor reads a file again when its date changes.
+/// An editor reads a file again when its date changes. It gets this long to do so, or its read
+/// would count as the check's.
 const EDITORS_SETTLE: Duration = Duration::from_millis(150);
 
 /// What else is going on in the workspace.
 #[derive(Default)]
-pub struct Company {
+pub struct WorkspaceActivity {
     /// The changed files that builds have yet to be told of.
     pub touched: BTreeSet<PathBuf>,
     /// The model's own commands run on, and may open files.
     pub has_jobs: bool,
 }
 
-/// The proving ground, and what has run there since it was swept.
-pub struct Prover {
-    ground: Ground,
+/// The copy of the project in which checks run on other trees, and what has run there.
+pub struct CheckCopy {
+    ground: ProvingGround,
+    /// What the copy is laid out for: the trial, the tree, and how many installs the run had made.
     subject: Option<(Trial, TreeId, usize)>,
+    /// The labels of the checks that have run since it was laid out.
     ran: Vec<String>,
 }
 
-impl Prover {
-    fn root(shared: &Shared) -> PathBuf {
+impl CheckCopy {
+    fn root(shared: &SharedContext) -> PathBuf {
         // Some builds take a project's name from its folder.
         let name = shared.run.place.origin.file_name();
         shared
             .proving_ground()
             .join(name.unwrap_or("copy".as_ref()))
     }
-    pub fn new(shared: &Shared) -> Self {
+
+    pub fn new(shared: &SharedContext) -> Self {
         Self {
-            ground: Ground::new(Self::root(shared)),
+            ground: ProvingGround::new(Self::root(shared)),
             subject: None,
             ran: Vec::new(),
         }
     }
 }
 
-pub struct Attempt<'a> {
-    pub shared: &'a Shared,
+/// All that it takes to run one check once.
+pub struct CheckRunner<'a> {
+    pub shared: &'a SharedContext,
     pub commands: &'a mut Commands,
     pub order: &'a TrialOrder,
     pub decision: &'a Decision,
@@ -67,13 +72,17 @@ pub struct Attempt<'a> {
 }
 
 /// The command, for the copy of the project at `root`.
-pub fn command_in(shared: &Shared, command: &str, root: &Path) -> String {
+pub fn command_in(shared: &SharedContext, command: &str, root: &Path) -> String {
     let command = shared.secrets.restore(command, "");
     relocate(&command, &shared.run.place.origin, root).unwrap_or(command)
 }
 
-impl Attempt<'_> {
-    pub fn in_workspace(&mut self, company: &Company, around: &Surroundings) -> Result<CheckRun> {
+impl CheckRunner<'_> {
+    pub fn in_workspace(
+        &mut self,
+        activity: &WorkspaceActivity,
+        around: &Surroundings,
+    ) -> Result<CheckRun> {
         let place = &self.shared.run.place;
         let is_compiled = |path: &PathBuf| {
             let language = ecosystem::of_source(path);
@@ -84,7 +93,7 @@ impl Attempt<'_> {
         }
         let mut run = self.run(&place.workdir, &[], around)?;
         ecosystem::hide_builds(&place.workdir.join(&self.order.check.dir));
-        if company.has_jobs {
+        if activity.has_jobs {
             doubt(&mut run.used);
         }
         Ok(run)
@@ -93,7 +102,7 @@ impl Attempt<'_> {
     /// The checks of one trial follow each other in the copy, as they do in the workspace.
     pub fn in_copy(
         &mut self,
-        prover: &mut Prover,
+        copy: &mut CheckCopy,
         objects: &Objects,
         around: &Surroundings,
     ) -> Result<CheckRun> {
@@ -107,18 +116,17 @@ impl Attempt<'_> {
             return Ok(CheckRun::unavailable("no single test has failed".into()));
         }
         let subject = Some((order.trial, order.tree.clone(), around.installs));
-        if prover.subject != subject || prover.ran.contains(&order.check.label()) {
+        if copy.subject != subject || copy.ran.contains(&order.check.label()) {
             self.progress.live(Live::Busy("laying out a copy"));
-            prover.subject = None;
-            prover.ground.lay_out(objects, &order.tree, around)?;
-            prover.subject = subject;
-            prover.ran.clear();
+            copy.subject = None;
+            copy.ground.lay_out(objects, &order.tree, around)?;
+            copy.subject = subject;
+            copy.ran.clear();
         }
-        let root = &prover.ground.root;
+        let root = &copy.ground.root;
         let mut builds = order.after.clone();
-        builds.retain(|build| !prover.ran.contains(&build.label()));
-        prover
-            .ran
+        builds.retain(|build| !copy.ran.contains(&build.label()));
+        copy.ran
             .extend(builds.iter().chain([&order.check]).map(Check::label));
         for path in &order.watched {
             freshen(&root.join(path));
@@ -126,12 +134,13 @@ impl Attempt<'_> {
         let run = self.run(root, &builds, around);
         // The model's command may have changed the copy's dependencies.
         if order.check.standing == Standing::Added {
-            prover.ground.distrust();
-            prover.subject = None;
+            copy.ground.distrust();
+            copy.subject = None;
         }
         run
     }
 
+    /// Runs `builds` and then the check in the project at `root`, and reads the results.
     fn run(&mut self, root: &Path, builds: &[Check], around: &Surroundings) -> Result<CheckRun> {
         let shared = self.shared;
         let check = &self.order.check;
@@ -152,18 +161,18 @@ impl Attempt<'_> {
         let log = shared
             .logs()
             .join(format!("check-{}.log", &name.as_str()[..8]));
-        let mut watched: Vec<PathBuf> = self
-            .order
-            .watched
-            .iter()
-            .map(|path| root.join(path))
-            .collect();
+        let mut watched = Vec::new();
+        for path in &self.order.watched {
+            watched.push(root.join(path));
+        }
         let index = around
             .git_folder
             .as_ref()
             .map(|folder| folder.join("index"));
-        if !watched.is_empty() {
-            watched.extend(index.clone());
+        if !watched.is_empty()
+            && let Some(index) = &index
+        {
+            watched.push(index.clone());
         }
         let watch = OpenWatch::start(watched);
         let started = SystemTime::now() - Duration::from_millis(20);
@@ -173,13 +182,12 @@ impl Attempt<'_> {
             return Err(shared.halt().into());
         }
         let redactor = &shared.secrets.redactor;
+        let root_prefix = format!("{}/", root.display());
         let output = clean_output(&format!("{}\n{}", outcome.head, outcome.tail));
-        let output = output.replace(&format!("{}/", root.display()), "");
+        let output = output.replace(&root_prefix, "");
         let mut reports = junit_reports(&folder, report, started, check);
         for report in &mut reports {
-            *report = redactor
-                .redact(report)
-                .replace(&format!("{}/", root.display()), "");
+            *report = redactor.redact(report).replace(&root_prefix, "");
         }
         let output = redactor.redact(&output);
         let ended = Ended {
@@ -197,11 +205,11 @@ impl Attempt<'_> {
             std::fs::write(&log, &*output)?;
         }
         run.duration_ms = outcome.duration_ms as i64;
-
         run.used = uses(check, root, opens, index.as_deref());
         Ok(run)
     }
 
+    /// The command that runs only the tests that the order names, if the runner has one.
     fn narrowed(&self) -> Option<String> {
         let names: Vec<&str> = self.order.only.iter().map(String::as_str).collect();
         if names.is_empty() {
@@ -244,12 +252,13 @@ impl Attempt<'_> {
     }
 }
 
-fn fit_fence(fence: &mut Fence, shared: &Shared, root: &Path) {
+/// Adapts the fence of the model's commands to a check that runs at `root`.
+fn fit_fence(fence: &mut Fence, shared: &SharedContext, root: &Path) {
     let workdir = &shared.run.place.workdir;
     let is_os = shared.run.settings.sandbox.kind == SandboxKind::Os;
     let mut more = Vec::new();
     if is_os {
-        more.push((shared.proving_ground(), Access::Write));
+        more.push((shared.proving_ground(), FenceAccess::Write));
     }
     for (path, access) in &mut fence.paths {
         let Ok(inner) = path.strip_prefix(workdir) else {
@@ -257,9 +266,11 @@ fn fit_fence(fence: &mut Fence, shared: &Shared, root: &Path) {
         };
         match access {
             // What is hidden in the workspace is hidden in its copy.
-            Access::Hide => more.push((Prover::root(shared).join(inner), Access::Hide)),
+            FenceAccess::Hide => {
+                more.push((CheckCopy::root(shared).join(inner), FenceAccess::Hide));
+            }
             // A check in the copy must not change the run's files, which no one is watching.
-            Access::Write if is_os && root != workdir => *access = Access::Read,
+            FenceAccess::Write if is_os && root != workdir => *access = FenceAccess::Read,
             _ => {}
         }
     }

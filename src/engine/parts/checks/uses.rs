@@ -1,13 +1,14 @@
-//! What a check's opening of a file shows.
+//! Tells from the files that a check opened which of them it has exercised.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::domain::{Check, CheckKind, Use};
-use crate::ecosystem::{self, Ecosystem, Spoiler};
+use crate::ecosystem::{self, BreakingLine, Ecosystem};
 use crate::exec::platform::Opens;
 
-/// `index` is git's, which was watched too.
+/// How the check used each file that it opened, by its path under `root`. `index` is git's index,
+/// which was watched too, to tell whether git ran.
 pub fn uses(
     check: &Check,
     root: &Path,
@@ -44,7 +45,9 @@ fn use_by(check: &Check, language: &Ecosystem, file: &Path, is_certain: bool) ->
         _ if !is_certain || !check.is_for(file) => Use::Opened,
         Use::Compiled => how,
         // A bundler takes in what an interpreter would load.
-        _ if check.kind == CheckKind::Build && matches!(language.spoiler, Spoiler::First(_)) => {
+        _ if check.kind == CheckKind::Build
+            && matches!(language.breaking_line, BreakingLine::First(_)) =>
+        {
             Use::Compiled
         }
         _ if (language.only_loads)(check) => Use::Requested,
@@ -52,7 +55,7 @@ fn use_by(check: &Check, language: &Ecosystem, file: &Path, is_certain: bool) ->
     }
 }
 
-/// Someone else may have opened them.
+/// Counts each file as merely opened, for when another process may have opened it.
 pub fn doubt(used: &mut BTreeMap<String, Use>) {
     for how in used.values_mut() {
         *how = Use::Opened;

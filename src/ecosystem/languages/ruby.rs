@@ -1,0 +1,169 @@
+//! Ruby, with Rake, Bundler and Minitest, test-unit or RSpec.
+
+use crate::domain::CheckKind;
+use crate::domain::TestStatus::Failed;
+use crate::ecosystem::description::{BLANK, BreakingLine, Ecosystem, TestSelection};
+use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::found::FoundCheck;
+use crate::ecosystem::shell::quoted;
+use crate::ecosystem::tally::{Numbers, Tally, numbered};
+
+pub const ECOSYSTEM: Ecosystem = Ecosystem {
+    name: "Ruby",
+    manifests: &["Gemfile", "*.gemspec"],
+    checks,
+    package_name: |folder| {
+        let name = folder.matching("*.gemspec").next()?;
+        name.strip_suffix(".gemspec").map(str::to_owned)
+    },
+    read_results,
+    narrow,
+    missing_program: &[
+        "Bundler::GemNotFound",
+        "Could not find gem",
+        "Run `bundle install`",
+    ],
+    sources: &["rb"],
+    breaking_line: BreakingLine::First("Process.kill(:KILL, 0) # rubocop:disable all"),
+    test_support: &["spec_helper.rb", "test_helper.rb", "rails_helper.rb"],
+    definitions: &["Rakefile", ".rspec", ".rubocop.yml"],
+    carried: &[".bundle", "*.bundle"],
+    path_variables: &["BUNDLE_GEMFILE", "RUBYLIB"],
+    interpreters: &["ruby"],
+    locks: &["Gemfile.lock"],
+    runner_names: &["rspec"],
+    stopping_flags: &["--fail-fast*"],
+    only_loads: |_| true,
+    sweeping_calls: &["Dir[", "Dir.", "glob", "SimpleCov", "RuboCop", "FileList"],
+    unknown_task: &["Don't know how to build task"],
+    ..BLANK
+};
+
+fn checks(folder: &ProjectFolder) -> Vec<FoundCheck> {
+    let Some(runner) = test_runner(folder) else {
+        return Vec::new();
+    };
+    // A program in `bin/` sets Bundler up by itself.
+    if !folder.has_above("Gemfile") || runner.starts_with("bin/") {
+        return vec![FoundCheck::test(runner)];
+    }
+    let mut checks = Vec::new();
+    if folder.has(".rubocop.yml") {
+        let lint = FoundCheck::new(CheckKind::Lint, "bundle exec rubocop --format emacs");
+        checks.push(lint.needing("rubocop", folder, &["bin"]));
+    }
+    let mut found = FoundCheck::test(format!("bundle exec {runner}"));
+    // A Gemfile also lists tools for development, which the tests can do without.
+    found.fallback = Some(runner.to_owned());
+    checks.push(found);
+    checks
+}
+
+/// The command that runs the tests, without Bundler.
+fn test_runner(folder: &ProjectFolder) -> Option<&'static str> {
+    let has_specs = folder.has(".rspec") || !folder.files_in("spec", "*_spec.rb").is_empty();
+    let has_tests = !folder.files_in("test", "*.rb").is_empty();
+    let has_task = ["TestTask", ":test", "test:"]
+        .iter()
+        .any(|sign| folder.mentions("Rakefile", sign));
+    if folder.has("bin/rails") && has_tests {
+        Some("bin/rails test")
+    } else if has_task && (has_tests || !has_specs) && !only_holds_gems(folder) {
+        Some("rake test")
+    } else if has_specs {
+        Some("rspec")
+    } else if has_tests && folder.has("Rakefile") {
+        Some("rake test")
+    } else {
+        None
+    }
+}
+
+/// Whether the folder has no tests of its own, and holds gems, which have theirs.
+fn only_holds_gems(folder: &ProjectFolder) -> bool {
+    let has_own_tests = folder.has_any(&["test", "spec"]);
+    let holds_a_gem = |name: &String| folder.has(&format!("{name}/{name}.gemspec"));
+    !has_own_tests && folder.names.iter().any(holds_a_gem)
+}
+
+fn narrow(selection: &TestSelection) -> Option<String> {
+    let TestSelection { command, names, .. } = *selection;
+    if command.ends_with("rspec") {
+        let mut examples = Vec::new();
+        for name in names {
+            examples.push(quoted(&format!("--example={name}")));
+        }
+        Some(format!("{command} {}", examples.join(" ")))
+    } else if command.ends_with("rake test") && selection.has_only_identifiers() {
+        // Rake hands the option to a shell of its own.
+        Some(format!(
+            "{command} TESTOPTS='--name=\"/{}/\"'",
+            names.join("|")
+        ))
+    } else {
+        None
+    }
+}
+
+/// Ruby's runners name only the tests that fail.
+fn read_results(output: &str, tally: &mut Tally) {
+    let mut failures = Vec::new();
+    let mut line_before = "";
+    for line in output.lines().map(str::trim) {
+        if let Some(numbers) = Numbers::of(line)
+            && let Some(total) = total_of(&numbers)
+        {
+            let failed = numbers.sum(&["failure", "error"]);
+            tally.state(total, failed, numbers.sum(&["skip", "pending", "omission"]));
+            for id in failures.drain(..) {
+                tally.add(id, Failed);
+            }
+        }
+        if let Some(id) = failure_in(line, line_before) {
+            failures.push(id);
+        }
+        line_before = line;
+    }
+    // RSpec lists its failures after its counts.
+    for line in output.lines().filter(|line| line.starts_with("rspec ")) {
+        if let Some((_, description)) = line.split_once(" # ") {
+            tally.add(description, Failed);
+        }
+    }
+}
+
+/// The number of tests, if these numbers are the closing line of one of Ruby's runners.
+fn total_of(numbers: &Numbers) -> Option<usize> {
+    numbers.find(&["failure"])?;
+    match numbers.find(&["assertion"]) {
+        Some(_) => numbers.find(&["run", "test"]),
+        None => numbers.find(&["example"]),
+    }
+}
+
+/// The id of the failed test that `line` names, if it names one.
+fn failure_in(line: &str, line_before: &str) -> Option<String> {
+    // Minitest: `1) Failure:`, and then `Class#name [place]:`.
+    if ["Failure:", "Error:"].contains(&numbered(line_before).unwrap_or(line_before))
+        && let Some((class, rest)) = line.split_once('#')
+    {
+        let name = rest.split(" [").next()?.trim_end_matches(':');
+        return Some(format!("{class}::{name}"));
+    }
+    // test-unit: `Failure: name(Class)`, perhaps with the name on the next line.
+    let named = if let Some(rest) = line.strip_prefix("Failure: ") {
+        rest
+    } else if let Some(rest) = line.strip_prefix("Error: ") {
+        rest
+    } else if line_before == "Failure:" {
+        line
+    } else {
+        return None;
+    };
+    let (name, rest) = named.split_once('(')?;
+    let (class, _) = rest.split_once(')')?;
+    if !name.starts_with("test") {
+        return None;
+    }
+    Some(format!("{class}::{name}"))
+}

@@ -1,0 +1,23 @@
+//! What a tool call asks the table for.
+
+use std::path::PathBuf;
+
+use super::rule_id::ToolRule;
+use crate::domain::Reach;
+
+/// What a call asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum AccessRequest {
+    Shell {
+        command: String,
+        network: bool,
+    },
+    Read(PathBuf),
+    Write(Vec<PathBuf>),
+    /// A call that one built-in rule covers; the user's rules match on `subject`.
+    Other {
+        rule: ToolRule,
+        subject: String,
+        reach: Reach,
+    },
+}

@@ -1,0 +1,20 @@
+"""Fixtures that several test files share. A file may define its own under the same name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from rig import Rig, Server
+
+
+@pytest.fixture
+def rig(tmp_path: Path) -> Rig:
+    return Rig(tmp_path)
+
+
+@pytest.fixture
+def server(rig: Rig) -> Iterator[Server]:
+    with rig.serve() as server:
+        yield server
