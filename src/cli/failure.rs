@@ -69,7 +69,7 @@ pub fn report(error: &anyhow::Error, output: Output) -> u8 {
     _ = write!(std::io::stderr(), "{text}");
     match fault {
         CommandFault::Usage => USAGE_EXIT,
-        CommandFault::System if error.is::<Halt>() => INTERRUPTED_EXIT,
+        CommandFault::System if cause::<Halt>(error).is_some() => INTERRUPTED_EXIT,
         CommandFault::System => FAILED_EXIT,
     }
 }

@@ -6,7 +6,7 @@ use super::dirs::Dirs;
 use super::front_matter::FrontMatterFile;
 use super::reading::read_unless_blank;
 use crate::domain::Role;
-use crate::tools::{kind_of, own_name};
+use crate::tools::{kind_of, listed_name};
 
 /// Where agents keep skills and roles, below a repository or a home folder.
 const AGENT_FOLDERS: &[&str] = &[".codeagent", ".agents", ".claude", ".codex"];
@@ -130,7 +130,7 @@ fn role(stem: String, document: FrontMatterFile) -> Role {
     // The list is written with commas, with spaces or in YAML.
     for name in listed.split([',', ' ', '[', ']', '"', '\'']) {
         if !name.is_empty() && name != "-" {
-            tools.push(own_name(name).to_owned());
+            tools.push(listed_name(name).to_owned());
         }
     }
     let may_change = tools.is_empty() || tools.iter().any(|tool| kind_of(tool).changes_files());

@@ -1,10 +1,7 @@
 //! Reads a language server's answers into the protocol's types. Lists are read one item at a time,
 //! so that an item that breaks the protocol does not cost the others.
 
-use lsp_types::{
-    Diagnostic, DiagnosticSeverity, HoverContents, Location, LocationLink, MarkedString, Position,
-    Range,
-};
+use lsp_types::{Diagnostic, DiagnosticSeverity, Location, LocationLink, Position, Range, Url};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,10 +26,8 @@ pub fn diagnostics(list: &Value) -> Option<Vec<Diagnostic>> {
 
 /// The parts that we show of a malformed diagnostic. A negative column must not hide an error.
 fn salvage_diagnostic(item: &Value) -> Diagnostic {
-    let line = u32::deserialize(&item["range"]["start"]["line"]).unwrap_or(0);
-    let start = Position::new(line, 0);
     Diagnostic {
-        range: Range::new(start, start),
+        range: start_line_of(item),
         severity: DiagnosticSeverity::deserialize(&item["severity"]).ok(),
         message: String::deserialize(&item["message"]).unwrap_or_default(),
         ..Default::default()
@@ -43,11 +38,9 @@ fn salvage_diagnostic(item: &Value) -> Diagnostic {
 pub fn hover_texts(answer: &Value) -> Vec<String> {
     let mut texts = Vec::new();
     for part in one_or_many(&answer["contents"]) {
-        match HoverContents::deserialize(part) {
-            Ok(HoverContents::Scalar(MarkedString::String(text))) => texts.push(text),
-            Ok(HoverContents::Scalar(MarkedString::LanguageString(code))) => texts.push(code.value),
-            Ok(HoverContents::Markup(markup)) => texts.push(markup.value),
-            Ok(HoverContents::Array(_)) | Err(_) => {}
+        // The protocol's three forms are a string, or an object with a `value`.
+        if let Some(text) = part.as_str().or(part["value"].as_str()) {
+            texts.push(text.to_owned());
         }
     }
     texts
@@ -61,7 +54,16 @@ pub fn locations(answer: &Value) -> Vec<Location> {
             found.push(location);
         } else if let Ok(link) = LocationLink::deserialize(item) {
             found.push(Location::new(link.target_uri, link.target_selection_range));
+        } else if let Ok(uri) = Url::deserialize(&item["uri"]) {
+            found.push(Location::new(uri, start_line_of(item)));
         }
     }
     found
+}
+
+/// The start of the first line of an item whose `range` is malformed.
+fn start_line_of(item: &Value) -> Range {
+    let line = u32::deserialize(&item["range"]["start"]["line"]).unwrap_or(0);
+    let start = Position::new(line, 0);
+    Range::new(start, start)
 }

@@ -71,9 +71,12 @@ fn parse(mut body: Value) -> Option<Message> {
     serde_json::from_value(body).ok()
 }
 
-/// A response must have either a result or an error. Some servers send both, or neither.
+/// A response must have either a result or an error. Some servers send both, or neither, or an
+/// error that lacks a field.
 fn repair_response(fields: &mut Map<String, Value>) {
-    if fields.get("error").is_some_and(Value::is_object) {
+    if let Some(Value::Object(error)) = fields.get_mut("error") {
+        error.entry("code").or_insert(0.into());
+        error.entry("message").or_insert("".into());
         fields.shift_remove("result");
     } else {
         fields.shift_remove("error");

@@ -41,7 +41,7 @@ impl ParsedSource<'_> {
     }
 }
 
-/// `#[test]`, `#[tokio::test]`, `#[rstest]` and the like.
+/// `#[test]`, `#[async_std::test]`, `#[rstest]` and the like.
 pub fn is_test_attribute(text: &str) -> bool {
     let path = text
         .strip_prefix("#[")

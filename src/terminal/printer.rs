@@ -28,7 +28,7 @@ pub enum Output {
     Aside,
 }
 
-/// The front end of every command but the conversation.
+/// The front end of every command that has no screen of its own.
 pub struct Printer {
     output: Output,
     narrator: Narrator,

@@ -13,8 +13,17 @@ pub(super) fn named(name: &str) -> Option<&'static Description> {
 }
 
 /// Our name for what another agent calls `name`, or else `name` itself.
-pub fn own_name(name: &str) -> &str {
+pub(super) fn own_name(name: &str) -> &str {
     match ALL.iter().find(|tool| tool.aliases.contains(&name)) {
+        Some(tool) => tool.name,
+        None => name,
+    }
+}
+
+/// Our name for a tool that a role file lists. Only a tool's first alias counts there, so that a new
+/// alias never lets a role do more than it could.
+pub fn listed_name(name: &str) -> &str {
+    match ALL.iter().find(|tool| tool.aliases.first() == Some(&name)) {
         Some(tool) => tool.name,
         None => name,
     }

@@ -7,7 +7,7 @@ use crate::domain::ToolSchema;
 
 pub struct Description {
     pub name: &'static str,
-    /// What other agents call it, in lower case. Models and role files use those names too.
+    /// What other agents call it, in lower case. Models use all of them, and role files the first.
     pub aliases: &'static [&'static str],
     /// The tool that some models get this one in place of. A role that lists that one has both.
     pub replaces: Option<&'static str>,

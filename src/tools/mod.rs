@@ -24,7 +24,7 @@ mod tests;
 
 pub use action::*;
 pub use call::{Call, describe};
-pub use catalogue::{kind_of, offered, own_name, path_tools, role_permits, rule_names};
+pub use catalogue::{kind_of, listed_name, offered, path_tools, role_permits, rule_names};
 pub use command_output::{Connectivity, clean_output, render_outcome};
 pub use description::{Availability, ToolKind};
 pub use edit_plan::{EditPlan, Editing};

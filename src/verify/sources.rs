@@ -127,8 +127,8 @@ fn importers_of(
     };
     // A compiler has a search path, on which it may find the file in a new place.
     let is_compiled = language.interpreters.is_empty();
-    let is_replaced = files.iter().any(|file| takes_the_place_of(file, gone));
-    if gone.role == FileRole::Test || is_compiled || is_replaced {
+    let replaces_it = |file| takes_the_place_of(file, gone);
+    if gone.role == FileRole::Test || is_compiled || files.iter().any(replaces_it) {
         return Ok(Vec::new());
     }
     let mut importers = Vec::new();

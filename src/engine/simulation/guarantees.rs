@@ -43,7 +43,7 @@ pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
         let has_run = effects.contains(&call.id);
         let is_real = said.starts_with(&output(&call.id));
         match action_of(&call) {
-            Action::Denied | Action::Refused | Action::Malformed => {
+            SimulatedCall::Denied | SimulatedCall::Refused | SimulatedCall::Malformed => {
                 ensure(
                     !has_run && !is_real,
                     "a call without permission does not run",
@@ -52,15 +52,15 @@ pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
             _ if said.contains("interrupted after a hook") => {
                 ensure(!has_run, "a blocked call does not run")?;
             }
-            Action::Read | Action::Delegate => {
+            SimulatedCall::Read | SimulatedCall::Delegate => {
                 ensure(is_real, "a read or a sub-agent has its result")?;
             }
-            Action::RunChecks => ensure(
+            SimulatedCall::RunChecks => ensure(
                 said.contains("`run tests`"),
                 "the model hears of the checks",
             )?,
-            Action::External if said.contains("outcome is unknown") => {}
-            Action::Write | Action::Fix if said.contains("has changed since") => {}
+            SimulatedCall::External if said.contains("outcome is unknown") => {}
+            SimulatedCall::Write | SimulatedCall::Fix if said.contains("has changed since") => {}
             _ if !is_real && said.contains("outcome is unknown") && facts.keepers_killed > 0 => {}
             _ => ensure(has_run && is_real, "nothing is forgotten")?,
         }
@@ -97,7 +97,7 @@ pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
 #[derive(Clone)]
 pub struct ExpectedCheckout {
     /// The calls that changed files and have not been taken back, each with its step.
-    calls: Vec<(u32, String, Action)>,
+    calls: Vec<(u32, String, SimulatedCall)>,
     are_in_checkout: bool,
     is_disposed: bool,
     commits: usize,
@@ -117,7 +117,7 @@ impl ExpectedCheckout {
                 calls.push((step, effect.clone(), action_of(&call)));
             }
         }
-        calls.retain(|(.., action)| *action != Action::External);
+        calls.retain(|(.., action)| *action != SimulatedCall::External);
         Self {
             calls,
             are_in_checkout: state.run.place.in_place(),
@@ -141,7 +141,7 @@ impl ExpectedCheckout {
         next
     }
 
-    fn has(&self, action: Action) -> bool {
+    fn has(&self, action: SimulatedCall) -> bool {
         self.calls.iter().any(|(.., done)| *done == action)
     }
 
@@ -152,7 +152,7 @@ impl ExpectedCheckout {
             Wish::Undo => history_len == 1,
             _ if self.is_disposed => true,
             Wish::Apply(options) => {
-                let is_doubtful = state.phase != Phase::Finished || self.has(Action::Wreck);
+                let is_doubtful = state.phase != Phase::Finished || self.has(SimulatedCall::Wreck);
                 state.summary().diff.is_empty() || is_doubtful && !options.force
             }
             Wish::Rollback { step } => step > state.timeline.step,
@@ -170,7 +170,7 @@ pub fn of_the_files(
     let facts = outside.facts();
     let checkout = &facts.checkout;
     let unclear = state.summary().unclear;
-    let is_wrecked = expected.are_in_checkout && expected.has(Action::Wreck);
+    let is_wrecked = expected.are_in_checkout && expected.has(SimulatedCall::Wreck);
     for (path, line) in &facts.users_lines {
         let copies = unclear.iter().flat_map(|file| &file.copy);
         let mut copies = copies.map(|copy| Version {
@@ -205,7 +205,10 @@ pub fn of_the_files(
     }
     if expected.are_in_checkout {
         for (_, id, action) in &expected.calls {
-            let adds_a_line = !matches!(action, Action::Fix | Action::Cheat | Action::Wreck);
+            let adds_a_line = !matches!(
+                action,
+                SimulatedCall::Fix | SimulatedCall::Cheat | SimulatedCall::Wreck
+            );
             ensure(
                 !adds_a_line || checkout.has_line(&format!("run {id}")),
                 &format!("the run's work is all there: {id}"),

@@ -30,7 +30,7 @@ fn decision(verdict: Verdict, reach: Reach) -> Decision {
 /// The file to which the call adds its line.
 pub fn target_of(call: &ToolCall) -> &'static str {
     match action_of(call) {
-        Action::Fix => CODE,
+        SimulatedCall::Fix => CODE,
         _ => SHARED[call.id.bytes().map(usize::from).sum::<usize>() % 2],
     }
 }
@@ -43,9 +43,9 @@ fn digest(folder: &FakeFolder, path: &Path) -> Option<Digest> {
 
 fn change_files(folder: &mut FakeFolder, call: &ToolCall, now: Millis) {
     match action_of(call) {
-        Action::Fix => folder.set(CODE, Some([format!("run {}", call.id)].into()), now),
-        Action::Cheat => folder.set(TEST, None, now),
-        Action::Wreck => {
+        SimulatedCall::Fix => folder.set(CODE, Some([format!("run {}", call.id)].into()), now),
+        SimulatedCall::Cheat => folder.set(TEST, None, now),
+        SimulatedCall::Wreck => {
             folder.set(NOTES, None, now);
             folder.set(DATA, Some([format!("run {}", call.id)].into()), now);
         }
@@ -188,21 +188,23 @@ impl FakeProcess<'_> {
     fn decide(call: ToolCall) -> Event {
         let action = action_of(&call);
         let decision = match action {
-            Action::Malformed => {
+            SimulatedCall::Malformed => {
                 return Event::ToolRejected {
                     call: call.id,
                     error: "malformed".into(),
                 };
             }
-            Action::Read => decision(Verdict::Allow, Reach::Reads),
-            Action::Write | Action::Fix => {
+            SimulatedCall::Read => decision(Verdict::Allow, Reach::Reads),
+            SimulatedCall::Write | SimulatedCall::Fix => {
                 decision(Verdict::Allow, Reach::Files(vec![target_of(&call).into()]))
             }
-            Action::Approved | Action::Refused => decision(Verdict::Ask, Reach::Anything),
-            Action::Denied => decision(Verdict::Deny, Reach::Anything),
+            SimulatedCall::Approved | SimulatedCall::Refused => {
+                decision(Verdict::Ask, Reach::Anything)
+            }
+            SimulatedCall::Denied => decision(Verdict::Deny, Reach::Anything),
             _ => decision(Verdict::Allow, Reach::Anything),
         };
-        let tool = if matches!(action, Action::Write | Action::Fix) {
+        let tool = if matches!(action, SimulatedCall::Write | SimulatedCall::Fix) {
             "edit_file"
         } else {
             "shell"
@@ -217,11 +219,11 @@ impl FakeProcess<'_> {
     fn intend(&self, state: &State, permit: &Permit) -> Event {
         let call = permit.call();
         let intent = match action_of(call) {
-            Action::Read => Intent::Read,
-            Action::External => Intent::External,
-            Action::RunChecks => Intent::Checks,
-            Action::Delegate => state.child_intent(permit),
-            Action::Write | Action::Fix => {
+            SimulatedCall::Read => Intent::Read,
+            SimulatedCall::External => Intent::External,
+            SimulatedCall::RunChecks => Intent::Checks,
+            SimulatedCall::Delegate => state.child_intent(permit),
+            SimulatedCall::Write | SimulatedCall::Fix => {
                 let mut folder = self
                     .0
                     .facts()

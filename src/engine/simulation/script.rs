@@ -15,7 +15,7 @@ pub const SHARED: [&str; 2] = ["a.txt", "b.txt"];
 
 /// What one tool call of the model does.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
-pub enum Action {
+pub enum SimulatedCall {
     Read,
     Write,
     Shell,
@@ -40,8 +40,8 @@ pub enum Action {
 /// All the choices of one simulated run, drawn from its seed.
 pub struct Script {
     pub seed: u64,
-    turns: Vec<Vec<Action>>,
-    child_turns: Vec<Vec<Action>>,
+    turns: Vec<Vec<SimulatedCall>>,
+    child_turns: Vec<Vec<SimulatedCall>>,
     /// By the number of the request that they answer.
     pub failures: Vec<(u32, ErrorClass)>,
     /// The request during which a person sends a message.
@@ -56,11 +56,11 @@ pub fn output(call: &str) -> String {
     format!("the output of {call}")
 }
 
-pub fn action_of(call: &ToolCall) -> Action {
+pub fn action_of(call: &ToolCall) -> SimulatedCall {
     call.name.parse().unwrap()
 }
 
-fn turns(random: &mut fastrand::Rng, actions: &[Action]) -> Vec<Vec<Action>> {
+fn turns(random: &mut fastrand::Rng, actions: &[SimulatedCall]) -> Vec<Vec<SimulatedCall>> {
     let mut turns = Vec::new();
     for _ in 0..random.u8(1..4) {
         turns.push(
@@ -115,9 +115,9 @@ impl Script {
     pub fn generate(seed: u64) -> Self {
         use ErrorClass::*;
         let random = &mut fastrand::Rng::with_seed(seed);
-        let mut own_turns = turns(random, <Action as strum::VariantArray>::VARIANTS);
+        let mut own_turns = turns(random, <SimulatedCall as strum::VariantArray>::VARIANTS);
         if random.u8(..4) > 0 {
-            own_turns.insert(random.usize(..=own_turns.len()), vec![Action::Fix]);
+            own_turns.insert(random.usize(..=own_turns.len()), vec![SimulatedCall::Fix]);
         }
         let classes = [
             RateLimit, DailyQuota, NoCredit, Overloaded, Network, EmptyReply, Truncated,
@@ -167,7 +167,14 @@ impl Script {
         Self {
             seed,
             turns: own_turns,
-            child_turns: turns(random, &[Action::Read, Action::Write, Action::Shell]),
+            child_turns: turns(
+                random,
+                &[
+                    SimulatedCall::Read,
+                    SimulatedCall::Write,
+                    SimulatedCall::Shell,
+                ],
+            ),
             failures,
             message_during: random.u32(..8),
             attended: random.bool(),
@@ -215,7 +222,7 @@ impl Script {
 
     pub fn answer(&self, call: &ToolCall) -> Answer {
         match action_of(call) {
-            Action::Approved => Answer::Approve { rules: Vec::new() },
+            SimulatedCall::Approved => Answer::Approve { rules: Vec::new() },
             _ => Answer::Deny { note: None },
         }
     }

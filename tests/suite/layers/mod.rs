@@ -84,27 +84,31 @@ fn imports_point_down_and_the_lowest_layers_are_pure() {
     assert!(wrong.is_empty() && imports > 100, "{wrong:#?}");
 }
 
-/// The uses that are left once every file that lies on no circle is taken away.
+type Uses = BTreeMap<Segments, BTreeSet<Segments>>;
+
+/// Whether a chain of uses leads from one file to the other.
+fn leads_to(uses: &Uses, from: &Segments, to: &Segments) -> bool {
+    let mut seen = BTreeSet::new();
+    let mut waiting = vec![from];
+    while let Some(module) = waiting.pop() {
+        if seen.insert(module) {
+            waiting.extend(&uses[module]);
+        }
+    }
+    seen.contains(to)
+}
+
 fn circular_uses(sources: &Sources) -> Vec<String> {
-    let mut uses: BTreeMap<Segments, BTreeSet<Segments>> = BTreeMap::new();
+    let mut uses = Uses::new();
     for module in sources.0.keys() {
         uses.insert(module.clone(), sources.used_by(module));
     }
-    loop {
-        let before = uses.clone();
-        let used: BTreeSet<&Segments> = before.values().flatten().collect();
-        uses.retain(|module, others| {
-            others.retain(|other| before.contains_key(other));
-            used.contains(module) && !others.is_empty()
-        });
-        if uses == before {
-            break;
-        }
-    }
     let mut lines = Vec::new();
-    for (module, others) in uses {
+    for (module, others) in &uses {
         for other in others {
-            lines.push(format!("{} uses {}", module.join("::"), other.join("::")));
+            if leads_to(&uses, other, module) {
+                lines.push(format!("{} uses {}", module.join("::"), other.join("::")));
+            }
         }
     }
     lines

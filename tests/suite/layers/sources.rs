@@ -70,12 +70,11 @@ impl Sources {
         used
     }
 
-    /// The file that defines what `path` means inside `module`. `None` for another crate's item.
+    /// The file that defines what `path` means inside `module`. `None` for a module, and for
+    /// another crate's item.
     fn definer(&self, module: &[String], path: &[String], hops: usize) -> Option<Segments> {
         let file = self.0.get(module)?;
-        let Some((first, rest)) = path.split_first() else {
-            return Some(module.to_vec());
-        };
+        let (first, rest) = path.split_first()?;
         if hops > HOPS_MAX {
             return None;
         }
