@@ -24,7 +24,7 @@ pub trait Editing: Debug + Send + Sync {
 
 pub struct ShownEdit<'a> {
     pub path: &'a str,
-    /// `None` if `new` replaces the whole file.
+    /// The text that `new` replaces: empty for an insertion, and `None` for the whole file.
     pub old: Option<&'a str>,
     pub new: &'a str,
 }
@@ -53,6 +53,14 @@ impl EditContext<'_> {
     /// as far as the model wrote them itself or `file_text` holds them.
     pub fn restore_secrets(&self, text: &str, file_text: &str) -> String {
         (self.restore)(text, file_text)
+    }
+
+    /// Edits follow links, so to delete or move a link would take away the file behind it.
+    pub fn refuse_link(&self, path: &str) -> Result<(), String> {
+        if self.files.place.cwd().join(path).is_symlink() {
+            return Err("it is a link; use rm or mv.".into());
+        }
+        Ok(())
     }
 
     /// Replaces all of a file's text, which is safe only if the model knows what it held.

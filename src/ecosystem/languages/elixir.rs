@@ -61,8 +61,10 @@ fn read_results(output: &str, tally: &mut Tally) {
             tally.add(id, Failed);
         } else if let Some(numbers) = Numbers::of(line.split(" (").next().unwrap_or(line))
             && let Some(failed) = numbers.find(&["failure"])
+            // Ruby's runners print much the same line, but count assertions or examples in it.
             && numbers.find(&["assertion", "example"]).is_none()
         {
+            // A word is matched by its start, so the last covers "property" and "properties".
             let total = numbers.sum(&["test", "doctest", "propert"]);
             let failed = failed + numbers.sum(&["invalid"]);
             tally.state(total, failed, numbers.sum(&["skipped", "excluded"]));

@@ -11,6 +11,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     checks,
     report_folders: &["target/surefire-reports", "build/test-results/test"],
     sources: &["java", "kt", "scala", "groovy"],
+    // A build opens a source file in order to compile it.
     use_of: |_| Use::Compiled,
     build_files: &["pom.xml", "build.gradle", "build.gradle.kts"],
     fixed_caches: &[
@@ -38,5 +39,6 @@ fn checks(folder: &ProjectFolder) -> Vec<FoundCheck> {
     } else {
         return Vec::new();
     };
+    // The command also tests the modules in the folders below, so they need no checks of their own.
     vec![FoundCheck::test(command).with_members()]
 }

@@ -1,8 +1,7 @@
 //! The list of ecosystems. To add one, write `NAME.rs` here with a `pub const ECOSYSTEM`, and put
 //! `NAME` in the list below. `java.rs` is the shortest example.
 //!
-//! `cargo fmt` does not follow a `mod` inside a macro, so format these files with
-//! `rustfmt --edition 2024 src/ecosystem/languages/*.rs`.
+//! `cargo fmt` does not follow a `mod` inside a macro, so format these files with `scripts/format`.
 
 use super::description::Ecosystem;
 

@@ -33,6 +33,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     locks: &["Gemfile.lock"],
     runner_names: &["rspec"],
     stopping_flags: &["--fail-fast*"],
+    // Ruby's test runners open a source file only when something requires it.
     only_loads: |_| true,
     sweeping_calls: &["Dir[", "Dir.", "glob", "SimpleCov", "RuboCop", "FileList"],
     unknown_task: &["Don't know how to build task"],
@@ -66,9 +67,11 @@ fn test_runner(folder: &ProjectFolder) -> Option<&'static str> {
     let has_task = ["TestTask", ":test", "test:"]
         .iter()
         .any(|sign| folder.mentions("Rakefile", sign));
+    // In a project with only specs, a Rakefile's mention of "test" is about something else.
+    let has_only_specs = has_specs && !has_tests;
     if folder.has("bin/rails") && has_tests {
         Some("bin/rails test")
-    } else if has_task && (has_tests || !has_specs) && !only_holds_gems(folder) {
+    } else if has_task && !has_only_specs && !only_holds_gems(folder) {
         Some("rake test")
     } else if has_specs {
         Some("rspec")

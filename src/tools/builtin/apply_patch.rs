@@ -94,7 +94,7 @@ fn plan_file(patch: &FilePatch, context: &EditContext, draft: &mut Draft) -> Res
     let (move_to, hunks) = match &patch.operation {
         PatchOperation::Add(content) => return context.overwrite(file, content),
         PatchOperation::Delete => {
-            refuse_link(context, &patch.path)?;
+            context.refuse_link(&patch.path)?;
             file.existing_text(context.files)?;
             file.text = None;
             return Ok(());
@@ -102,7 +102,7 @@ fn plan_file(patch: &FilePatch, context: &EditContext, draft: &mut Draft) -> Res
         PatchOperation::Update { move_to, hunks } => (move_to, hunks),
     };
     if move_to.is_some() {
-        refuse_link(context, &patch.path)?;
+        context.refuse_link(&patch.path)?;
     }
     let text = file.existing_text(context.files)?;
     let hunks = hunks.map(|part| context.restore_secrets(part, text));
@@ -124,13 +124,5 @@ fn plan_file(patch: &FilePatch, context: &EditContext, draft: &mut Draft) -> Res
     target.permissions = permissions.ok();
     target.original = original;
     target.known = false;
-    Ok(())
-}
-
-/// Edits follow links, so to delete or move a link would take away the file behind it.
-fn refuse_link(context: &EditContext, path: &str) -> Result<(), String> {
-    if context.files.place.cwd().join(path).is_symlink() {
-        return Err("it is a link; use rm or mv.".into());
-    }
     Ok(())
 }
