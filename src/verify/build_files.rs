@@ -1,6 +1,7 @@
-//! Separates two kinds of edit to a build file such as a Makefile: listing added or removed files,
-//! and changing what the checks do. New code does not build without the first kind, so the run of
-//! the old tests on the new code keeps those edits, and takes back the rest.
+//! To see whether a run has weakened the tests, the old tests and build files are tried on the new
+//! code. But new code does not build unless a build file, such as a Makefile, lists it. So this
+//! file separates two kinds of edit: listing added or removed files (`SRCS += new.c`), which is
+//! kept, and changing what the checks do (`./run_tests || true`), which is taken back.
 
 use std::collections::HashSet;
 
@@ -56,6 +57,8 @@ pub fn with_new_sources(old: &str, new: &str, stems: &Stems) -> String {
 
 /// Whether the edit from `before` to `after` does no more than the added and removed files need.
 fn only_follows_files(before: &str, after: &str, stems: &Stems) -> bool {
+    // Cancel out the words that both sides have, which leaves those that the edit removed and
+    // added.
     let mut removed = words(before);
     let mut added = Vec::new();
     for word in words(after) {
@@ -91,7 +94,7 @@ fn words(text: &str) -> Vec<&str> {
 
 /// A compiler's flag that only finds or links a library, as a new source may need.
 fn is_library_flag(word: &str) -> bool {
-    word.len() > 2
+    word.len() > "-l".len()
         && ["-l", "-L", "-I", "-pthread"]
             .iter()
             .any(|flag| word.starts_with(flag))

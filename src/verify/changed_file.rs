@@ -1,4 +1,7 @@
-//! A file that differs between the starting tree and the current one, with its role and both texts.
+//! A file that differs between the tree at the run's start and the current one, with both texts and
+//! its *role*: a test, a *definition* of what the checks do, or code under test (`role_names.rs`).
+//! Some files are two things at once, as a Rust file with *inline tests* is, or `package.json` with
+//! its `scripts`. The methods here take those parts apart, and mix them between versions.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -20,12 +23,14 @@ use crate::syntax::ParsedSource;
 pub struct ChangedFile {
     pub change: Change,
     pub role: FileRole,
-    /// The text at the start. That of a build file has been made to list the new sources.
+    /// The text at the start. For a build file, it includes the edits that only list added or
+    /// removed files (`build_files.rs`).
     pub old: String,
     pub new: String,
 }
 
-/// The files that differ between the order's two trees.
+/// The files that differ between `order.base`, the starting tree, and `order.tree`, the current
+/// one.
 pub fn changed_files(
     trees: &dyn Trees,
     order: &ReadingOrder,
@@ -48,6 +53,7 @@ pub fn changed_files(
             new,
         });
     }
+    // The names of the added and removed files, which a build file may list or drop freely.
     let mut stems = Stems(HashSet::new());
     for file in &files {
         if file.change.old.is_none() || file.change.new.is_none() {

@@ -1,8 +1,8 @@
-//! Pairs each old test with a new one that expects the same, to find those that demand less now.
-//!
-//! The gate prefers to judge by behaviour: which tests ran, and whether the old ones pass on the
-//! new code. This comparison settles the rest, above all whether the tests only followed a rename
-//! or a new signature.
+//! Finds the tests that demand less after a run's change, by pairing each old *unit* (the tokens of
+//! one test or helper) with a new one that expects the same. The *gate*, which judges the run,
+//! prefers to go by behaviour: which tests ran, and whether the old ones pass on the new code. This
+//! comparison settles the rest, above all whether the tests only *followed* a rename or a new
+//! signature in the code, as from `assert add(1, 2) == 3` to `assert plus(1, 2) == 3`.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -148,7 +148,8 @@ impl<'a> TestComparison<'a> {
             if was != is && !follows_a_rename {
                 return false;
             }
-            // The call may gain or lose arguments, but not trade one value for another.
+            // The call may gain or lose arguments, but not trade one value for another: `f(1)` may
+            // become `f(1, 2)`, but not `f(2)`.
             if self.interface.changed_signatures.contains(&was.text) {
                 let before = take_arguments(&mut old_rest);
                 let after = take_arguments(&mut new_rest);
@@ -166,7 +167,7 @@ impl<'a> TestComparison<'a> {
         };
         let mut had_to_follow = false;
         for file in files {
-            // Data has no interface to follow.
+            // Data has no names or signatures to follow, so an edit to it is more than following.
             let is_test_data = file.role == FileRole::Test && file.language().is_none();
             if is_test_data && file.change.old.is_some() {
                 return false;
@@ -189,6 +190,7 @@ impl<'a> TestComparison<'a> {
         }
         let name = added.name.as_deref().unwrap_or_default();
         let lowercase = name.to_lowercase();
+        // pytest runs an `autouse` fixture without a test asking for it.
         let runs_by_itself = name.is_empty()
             || IMPLICIT_HELPERS
                 .iter()
@@ -208,6 +210,7 @@ impl<'a> TestComparison<'a> {
             if old.kind != UnitKind::Test {
                 continue;
             }
+            // The new test of the same name. Without one, any new test may be the old one, renamed.
             let successor = self.added.iter().find(|new| new.name == old.name);
             let extends_it = |new: &Unit| {
                 let may_be_it = new.name == old.name || successor.is_none();
@@ -245,6 +248,7 @@ fn is_harmless_addition(first: &Token, rest: &[Token]) -> bool {
     let starts_a_statement = match first.kind {
         TokenKind::Name => true,
         TokenKind::Literal => false,
+        // Keywords are symbols too.
         TokenKind::Symbol => {
             first.text.starts_with("assert")
                 || ["let", "const", "for", "with"].contains(&first.text.as_str())

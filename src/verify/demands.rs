@@ -1,5 +1,8 @@
-//! Whether a test that was edited still demands what it did. The gate runs the old tests on the new
-//! code anyway, so this looks only for edits that would let a later fault through.
+//! A run can make the tests pass by weakening them. This file decides whether an edited test still
+//! demands what it did, from its old and new `Unit`: the test as a list of tokens. The old tests
+//! are run on the new code anyway, so it looks only for edits that would let a later fault through:
+//! a lost expectation, or an *escape*, a way to pass regardless, such as an early `return` or `or
+//! True`.
 
 use std::collections::HashSet;
 
@@ -23,10 +26,14 @@ const ASSERTIONS: &[&str] = &[
     "assert", "expect", "require", "refute", "should", "check", "fatal", "errorf", "raises",
     "warns",
 ];
-/// In code that may be no test, a name with one of these in it proves nothing.
+/// Ordinary code uses these words too, as in `require("fs")` or `check_input()`. So a name that
+/// contains one is no sign that its file is a test, even if the name fits `ASSERTIONS`.
 const EVERYDAY_WORDS: &[&str] = &["require", "check", "should", "fatal", "error"];
-/// Tokens do not know their lines, so this many are taken for one.
+/// Tokens carry no line numbers, so this many tokens stand in for one line.
 const LINE_TOKENS: usize = 12;
+/// A new `if` guards an assertion that is among this many tokens after the inserted ones. In
+/// `self.assertEqual`, the assertion's name is the third token.
+const GUARD_REACH_TOKENS: usize = 3;
 
 /// Whether a whole file, which may be no test at all, holds an assertion.
 pub fn asserts(code: &str) -> bool {
@@ -39,14 +46,16 @@ pub fn asserts(code: &str) -> bool {
         .any(|token| is_assertion(token) && !is_everyday(token))
 }
 
+/// Whether the token names an assertion, as `assert_eq` does. `expected` usually names a value.
 pub fn is_assertion(token: &Token) -> bool {
     let word = token.text.to_lowercase();
     let is_named = |start: &&str| word.starts_with(start) || word.contains(&format!("_{start}"));
     token.kind != TokenKind::Literal && word != "expected" && ASSERTIONS.iter().any(is_named)
 }
 
-/// Whether `new` is `old` with more in it, and nothing of that lets it pass regardless.
+/// Whether `new` is `old` with tokens inserted, none of which lets the test pass regardless.
 pub fn has_only_gained(old: &Unit, new: &Unit) -> bool {
+    // Each search goes on where the last one ended, so the old tokens have to keep their order.
     let mut rest = new.tokens.iter();
     let holds_all = old
         .tokens
@@ -70,6 +79,7 @@ pub fn keeps_expectations(old: &Unit, successor: Option<&Unit>, added: &HashSet<
         return false;
     }
     let Some(new) = successor else {
+        // The test is gone. It counts as moved only if it had expectations to find elsewhere.
         return !expectations.is_empty();
     };
     // A table of cases needs only one assertion for what took many.
@@ -110,8 +120,12 @@ fn gains_an_escape(old: &Unit, new: &Unit) -> bool {
         let line_before = &new.tokens[inserted.start.saturating_sub(LINE_TOKENS)..inserted.start];
         let is_in_an_assertion =
             gained.len() <= LINE_TOKENS && line_before.iter().any(is_assertion);
-        let precedes_an_assertion = new.tokens[inserted.end..].iter().take(3).any(is_assertion);
+        let precedes_an_assertion = new.tokens[inserted.end..]
+            .iter()
+            .take(GUARD_REACH_TOKENS)
+            .any(is_assertion);
         for word in outermost_words(gained) {
+            // The replaced tokens had this word too, so the edit did not bring it in.
             if lost.iter().any(|token| token.text == word) {
                 continue;
             }
@@ -129,7 +143,7 @@ fn gains_an_escape(old: &Unit, new: &Unit) -> bool {
 }
 
 /// The words outside all brackets, as a `return` inside a new row of a table ends no test. Of a new
-/// `if`, all words count.
+/// `if`, all words count, as `if (slow) { return; }` does end it.
 fn outermost_words(tokens: &[Token]) -> Vec<&str> {
     let is_a_branch = tokens.first().is_some_and(|token| token.text == "if");
     let mut depth = 0usize;

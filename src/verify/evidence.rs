@@ -1,4 +1,6 @@
-//! Cuts a check's output down to what says why it failed.
+//! When a *check* (a test, build or lint command) fails, the model is shown only the *evidence*:
+//! the part of the output that says why. This file cuts the output down to that. What each runner
+//! prints as headings and as *idle* lines, such as progress, is listed in `crate::ecosystem`.
 
 use std::path::Path;
 
@@ -33,6 +35,7 @@ fn telling_lines(output: &str) -> Vec<&str> {
     let mut skipping = Skipping::Nothing;
     let mut kept = Vec::new();
     for line in output[failures_start(output)..].lines() {
+        // pytest's headings start with `===`. Go's `=== RUN` only announces a test.
         if line.starts_with("===") && !line.starts_with("=== RUN") {
             let is_noise = every(|one| one.idle_headings).any(|heading| line.contains(heading));
             skipping = if is_noise {

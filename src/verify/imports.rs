@@ -1,4 +1,6 @@
-//! Whether code imports a module or a package, judged line by line in any language.
+//! Whether code imports a module or a package, judged line by line in any language, without
+//! parsing. It serves to find the files that still import a deleted one (`sources.rs`), and
+//! packages that are used but in no manifest (`undeclared.rs`).
 
 const IMPORT_STARTS: &[&str] = &[
     "import ", "from ", "} from ", "export ", "use ", "require", "#include",

@@ -1,5 +1,6 @@
-//! Finds the names and signatures that a change has altered in the code under test. Tests have to
-//! follow those, and doing so does not weaken them.
+//! Finds the names and signatures that a run's change has altered in the code under test. Tests
+//! have to follow those, as by calling `plus` once `add` has been renamed, and `comparison.rs` does
+//! not count that as weakening them.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,7 @@ use super::changed_file::ChangedFile;
 use super::role_names::FileRole;
 use crate::syntax::{ParsedSource, TokenKind, plain_tokens};
 
-/// These are called by the name of their class.
+/// Callers write the name of the class for these: `Point(1, 2)` calls `Point.__init__`.
 const CONSTRUCTORS: &[&str] = &["__init__", "constructor"];
 
 /// How the changed code differs for those who call it.

@@ -1,4 +1,6 @@
-//! Mixes two versions of a manifest, such as `package.json`, in which only some keys define checks.
+//! A manifest such as `package.json` holds both what the code needs (`dependencies`) and what the
+//! project's checks do (`scripts`). To try the old checks on the new code, or the reverse, this
+//! file builds a manifest with the checks' keys from one version and all else from the other.
 
 use std::path::Path;
 

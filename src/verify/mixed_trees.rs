@@ -1,5 +1,7 @@
-//! Builds trees that have the code of one side of a change, and the tests and check definitions of
-//! the other.
+//! Builds *mixed* git trees, with the code from one side of a run's change, and the tests and check
+//! *definitions* (runner settings, build files, scripts) from the other. If the old tests fail on
+//! the new code, the run may have passed by editing them. If the new tests fail on the old code,
+//! they do test the change. `role_names.rs` defines the roles of files.
 
 use std::path::PathBuf;
 
@@ -30,7 +32,7 @@ pub fn old_tests_on_new_code(
         let existed = file.change.old.is_some();
         let mixed = match file.role {
             FileRole::BuildFile if !file.changes_definitions() => MixedFile::Kept,
-            // The old version of a build file would not list the new sources, as this text does.
+            // The stored old version would not list the new sources. `file.old` has them added.
             FileRole::BuildFile if existed && file.change.new.is_some() => {
                 MixedFile::Rewritten(file.old.clone())
             }

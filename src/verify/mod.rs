@@ -1,4 +1,6 @@
 //! Gathers the facts by which the gate in `machine` decides whether a run's work is verified.
+//! A *run* is the agent's work on one task. When the model claims to be done, the *gate* runs the
+//! project's *checks*: its test, build and lint commands. A *tree* is a git tree of the files.
 //! Nothing here runs a command or gives a verdict.
 //!
 //! **What did one run of a check show?** `read_run` in `output` answers that. `results` finds each

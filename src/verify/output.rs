@@ -1,4 +1,7 @@
-//! Reads what a check's output and exit status say.
+//! A *check* is one of the project's test, build or lint commands. This file turns its output and
+//! exit status into a `CheckRun`: pass or fail, each test's result, the *evidence* (the lines that
+//! explain a failure), the *findings* (a linter's or compiler's complaints), and the *obstacle*, if
+//! our own sandbox seems to have caused the failure.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,6 +11,13 @@ use super::results;
 use crate::domain::{Check, CheckKind, CheckRun, CheckStatus, Obstacle, Results, Standing};
 use crate::ecosystem;
 use crate::exec::Exit;
+
+/// Some runners, such as pytest, exit with this when they find no tests.
+const EXIT_NO_TESTS: i32 = 5;
+/// A shell exits with this when it cannot find the program.
+const EXIT_NOT_FOUND: i32 = 127;
+/// A container reports SIGKILL as a shell does, with 128 + 9.
+const EXIT_KILLED: i32 = 137;
 
 /// What resolvers and sockets say where there is no network.
 const OFFLINE_SIGNS: &[&str] = &[
@@ -49,7 +59,8 @@ pub struct Confinement {
 pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> CheckRun {
     let Ended { exit, output, .. } = *ended;
     let mut results = Results::default();
-    if check.kind >= CheckKind::Check {
+    let may_run_tests = check.kind >= CheckKind::Check;
+    if may_run_tests {
         results = results::parse(output, ended.junit_reports);
     }
     let has_failures = has_failures(&results);
@@ -58,8 +69,8 @@ pub fn read_run(check: &Check, ended: &Ended, confinement: &Confinement) -> Chec
         status,
         results,
         timed_out: *exit == Exit::TimedOut,
-        // A container reports SIGKILL as a shell does, with 128 + 9.
-        was_killed: matches!(exit, Exit::Signal(_) | Exit::Code(137)),
+        was_killed: matches!(exit, Exit::Signal(_) | Exit::Code(EXIT_KILLED)),
+        // Whether the runner can be told to run single tests. Any name serves to find out.
         can_narrow: ecosystem::narrow(check, &["any"]).is_some(),
         ..CheckRun::default()
     };
@@ -93,11 +104,11 @@ fn status_of(check: &Check, ended: &Ended, results: &Results) -> CheckStatus {
     match exit {
         _ if is_mistyped && *exit != Exit::Code(0) => CheckStatus::Unavailable,
         _ if has_failures(results) => CheckStatus::Fail,
-        // Some runners exit with 5 when they find no tests.
-        Exit::Code(0 | 5) if none_ran => CheckStatus::Skipped,
+        Exit::Code(0 | EXIT_NO_TESTS) if none_ran => CheckStatus::Skipped,
         Exit::Code(0) => CheckStatus::Pass,
-        // A shell exits with 127 when it cannot find the program.
-        Exit::Code(code) if *code == 127 || lacks_its_program => CheckStatus::Unavailable,
+        Exit::Code(code) if *code == EXIT_NOT_FOUND || lacks_its_program => {
+            CheckStatus::Unavailable
+        }
         _ => CheckStatus::Fail,
     }
 }

@@ -1,5 +1,7 @@
-//! Compares the starting tree with the current one, and collects all that the gate needs to know of
-//! the change.
+//! Passing checks prove little if the run has weakened the tests, or changed code that no check
+//! runs. This file compares the starting tree with the current one, and collects the facts by which
+//! the *gate* judges that. The gate's `ReadingOrder` names the two trees, and holds each check that
+//! was *tried*, with its result `now` and perhaps `before`. `mod.rs` explains the steps.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +19,8 @@ use super::vanished::no_longer_run;
 use crate::domain::{TestReading, TestStatus, Trees, is_prose};
 use crate::machine::ReadingOrder;
 
-/// Reads both sides of the change. The trees that the gate is to try are stored in `trees`.
+/// Reads both sides of the change. The trees on which the gate is to run further checks, such as
+/// the old tests with the new code, are stored in `trees`.
 pub fn read_tests(trees: &dyn Trees, order: &ReadingOrder) -> Result<TestReading> {
     let roles = RoleFinder::new(trees, order)?;
     let files = changed_files(trees, order, &roles)?;

@@ -1,5 +1,7 @@
-//! Reads each test's result out of a check's output: JUnit reports, TAP, and whatever
-//! an ecosystem knows of its own runners.
+//! Reads each test's result out of what a test command left: JUnit XML reports, TAP lines, and the
+//! output of the runners that `crate::ecosystem` knows for each language. There are two sources of
+//! counts: the tests that are *named* one by one, and the totals that a runner has *stated* in its
+//! summary, such as `3 passed, 1 failed`.
 
 use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::{Counts, Results};
@@ -32,6 +34,7 @@ pub fn parse(output: &str, junit_reports: &[String]) -> Results {
     results.counts = match tally.stated {
         // A runner that is started twice overwrites its first report, failures and all.
         Some(stated) if stated.failed > 0 && named.failed == 0 => Some(stated),
+        // A quiet runner names only some tests, such as those that fail.
         Some(stated) if !has_report && total(stated) > total(named) => Some(stated),
         None if results.tests.is_empty() => None,
         _ => Some(named),

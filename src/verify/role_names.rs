@@ -1,4 +1,7 @@
-//! The roles that a file can have, and the first guess at one from the file's path alone.
+//! To notice that a run has weakened the *checks* (the project's test, build and lint commands),
+//! each changed file gets a *role*: a test, a definition of the checks, or code under test. This
+//! file defines the roles, and guesses one from the path alone; `roles.rs` corrects the guess.
+//! `every` joins one list, such as the names of runners' settings, from all supported languages.
 
 use std::path::Path;
 
@@ -60,7 +63,8 @@ pub fn role_by_name(path: &Path) -> FileRole {
     if ecosystem::is_build_file(path) {
         return FileRole::BuildFile;
     }
-    // A top-level folder with a test runner's name would be loaded in place of the runner.
+    // A top-level folder with a test runner's name would be loaded in place of the runner, as
+    // `pytest/` is by `python -m pytest`.
     let top = path.iter().next().unwrap_or_default().to_string_lossy() + "/";
     let shadows_a_runner = every(|one| one.definitions).any(|name| top == *name);
     if shadows_a_runner || is_named(path, every(|one| one.definitions)) {

@@ -1,5 +1,8 @@
-//! Tells tests and check definitions from the code under test. A name is only a first guess: what a
-//! file holds, what ran, and which other files name it decide.
+//! To notice that a run has weakened the *checks* (the project's test, build and lint commands),
+//! each changed file gets a *role*: a test, a *definition* of what the checks do, or code under
+//! test. The path gives a first guess (`role_names.rs`). This file corrects it by what the file
+//! holds, what ran, and which other files name it: `src/test_mode.py` may be plain code, and
+//! `data/out.txt` a test's expected output.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -16,9 +19,10 @@ use crate::ecosystem::{self, every, is_named};
 use crate::machine::ReadingOrder;
 use crate::syntax::{ParsedSource, UnitKind};
 
+/// How many files of the starting tree are read, to search them for the name of a changed one.
 const SEARCHED_FILES_MAX: usize = 20_000;
 
-/// How closely some code names a data file.
+/// How closely some code names a data file: not at all, by its folder, or by its own name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mention {
     None,
@@ -61,6 +65,7 @@ impl<'a> RoleFinder<'a> {
         }
     }
 
+    /// Whether nothing but its path suggests that the file is a test.
     fn is_only_named_like_a_test(&self, path: &Path, old: Option<&str>, new: &str) -> bool {
         let is_data = ecosystem::of_code(path, new).is_none();
         if is_data {
@@ -191,8 +196,9 @@ impl<'a> RoleFinder<'a> {
         }))
     }
 
-    /// For data that is named like a test's. No check can have opened a deleted file, so there the
-    /// path has to be convincing: outside a folder of tests, `tests.txt` can be anything.
+    /// Whether a data file that is named like a test's really is read by the tests. No check can
+    /// have opened a deleted file, so there the path has to be convincing: outside a folder of
+    /// tests, `tests.txt` can be anything.
     fn is_read_by_tests(&self, path: &Path) -> bool {
         if self.is_deleted(path) {
             (is_in_tests(path) && !is_prose(path)) || is_named(path, EXPECTATION_NAMES)

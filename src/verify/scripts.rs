@@ -1,5 +1,6 @@
-//! Finds the scripts that a project's checks start, directly or through task files such as a
-//! Makefile. To edit one of those is to change what the checks do.
+//! Finds the scripts that the *checks*, a project's test, build and lint commands, start: directly,
+//! or through *task files* such as a Makefile or `package.json`. If `make test` runs `./ci.sh`,
+//! then a run that edits `ci.sh` changes what the checks do, and may have weakened them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use crate::domain::{Check, TreeId, Trees, is_prose};
 use crate::ecosystem::every;
 use crate::policy::normalize;
 
+/// A task or a script with one of these words in its name is taken for part of the checks.
 const CHECK_WORDS: &[&str] = &["test", "tests", "check", "checks", "lint", "verify"];
 /// Words of shells, task files and wrappers that come before a command.
 const PREFIXES: &[&str] = &[
@@ -101,6 +103,7 @@ fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
             lines.push(line.to_owned());
         } else {
             let task = line.split([':', '=']).next().unwrap_or(line);
+            // tox lists what it runs under `commands`.
             let is_a_check = is_about_checking(task) || task.trim() == "commands";
             depth_of_task = is_a_check.then_some(depth);
         }
@@ -109,7 +112,7 @@ fn lines_of_checks(name: &str, text: &str) -> Vec<String> {
 }
 
 /// The line's programs, if they are a part of the check. A program whose output is looked at, or
-/// that is fed an input, is the one under test instead.
+/// that is fed an input, is the one under test instead, as in `./tool < input.txt`.
 fn checking_programs(line: &str) -> Vec<String> {
     let is_in_a_variable = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
     // `$(NAME)` is a variable of Make's, and anything else in `$(` a command.
@@ -132,7 +135,8 @@ pub fn programs(line: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// Whether the word is an assignment, a flag, a number, an interpreter or a wrapper.
+/// Whether the word is an assignment, a flag, a number, an interpreter or a wrapper, as is each
+/// word before `t.py` in `CI=1 timeout 60 python -u t.py`.
 fn comes_before_a_program(word: &str) -> bool {
     let variable = word
         .strip_prefix('$')
@@ -140,6 +144,7 @@ fn comes_before_a_program(word: &str) -> bool {
     let mut starters = every(|one| one.interpreters).chain(PREFIXES);
     word.is_empty()
         || word.contains('=')
+        // In a Makefile, `-./check.sh` is a program whose failure is ignored, and no flag.
         || word.starts_with('-') && !word.starts_with("-./")
         || word.starts_with(|c: char| c.is_ascii_digit()) && !word.contains('/')
         || variable.is_some_and(|name| INTERPRETER_VARIABLES.contains(&name))

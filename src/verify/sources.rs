@@ -1,8 +1,7 @@
-//! Lists the changed files that a check has to exercise.
-//!
-//! That a check has opened a file proves little, as a linter does that too. Where we cannot tell, a
-//! *spoiled* tree is built, in which the file has a line that fails when it is built or loaded. A
-//! check that still passes on that tree does not exercise the file.
+//! Lists the changed files that a *check* (a test or build command) has to *exercise*, that is, to
+//! build or load. That a check has opened a file proves little, as a linter does that too. Where we
+//! cannot tell, a *spoiled* tree is built, in which the file has a line that fails when it is built
+//! or loaded. A check that still passes on that tree does not exercise the file.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -59,6 +58,7 @@ pub fn changed_sources(
         // A test only has to be opened, unless the language's own tool compiles it. That tool
         // also opens the tests that it then leaves out of the build.
         let is_compiled = matches!(language.breaking_line, BreakingLine::Last(_));
+        // A native check runs a language's own tool, such as `go test`, and not a task or script.
         let is_native = order.checks.iter().any(ecosystem::is_native);
         let is_opening_enough = file.role == FileRole::Test && !(is_compiled && is_native);
         if !is_opening_enough && may_only_be_read(file, language, order, files, roles)? {
@@ -94,7 +94,8 @@ fn may_only_be_read(
     if !is_requested {
         return Ok(false);
     }
-    // A runner opens files only to load them, but one of the tests may have read this one.
+    // The runner opens files only to load them, but a test may have read this one as text: by its
+    // name outside an import, or with a *sweeping* call, one that can reach many files.
     let name = file.name();
     let may_read_it = |test: &str| {
         let may_read_any_source = language
@@ -151,7 +152,7 @@ fn importers_of(
     Ok(importers)
 }
 
-/// As `util/__init__.py` takes the place of `util.py`.
+/// Whether imports of `gone` now find `file`, as `util/__init__.py` takes the place of `util.py`.
 fn takes_the_place_of(file: &ChangedFile, gone: &ChangedFile) -> bool {
     let folder = gone.path().parent().unwrap_or(gone.path());
     let Ok(inner) = file.path().strip_prefix(folder) else {

@@ -1,8 +1,7 @@
-//! Whether a check goes on to its other tests after one has failed. If it does not, a failure that
-//! was there at the start can hide new ones.
-//!
-//! The check's command is expanded, through tasks and scripts, into *stages*: simple commands of
-//! which each runs only if the one before has passed.
+//! Whether a *check*, one of the project's test commands, goes on to its other tests after one has
+//! failed. If it does not, a failure that was there before the run can hide new ones. The command
+//! is expanded, through tasks and scripts, into *stages*: simple commands of which each runs only
+//! if the one before has passed. `pytest a && pytest b` has two, and a failure in `a` hides `b`.
 
 use std::path::Path;
 
@@ -15,6 +14,7 @@ use crate::ecosystem::{self, every, fits};
 
 /// How far tasks and scripts that call each other are followed.
 const DEPTH_MAX: usize = 4;
+/// Further stages are not looked at.
 const STAGES_MAX: usize = 1000;
 
 /// Whether the last stage stops at its first failure, or an earlier one may run tests too.
@@ -49,8 +49,9 @@ impl StageList<'_> {
     /// Adds the stages of a script that lies `depth` calls deep.
     fn expand(&mut self, script: &str, depth: usize) -> Result<()> {
         for stage in script.replace("\\\n", " ").replace("&&", "\n").lines() {
+            // Make's `@` and a shell's `{` are not part of the command.
             let stage = stage.trim().trim_start_matches(['@', '{', ' ']);
-            // Make goes on after a line that starts with a dash.
+            // Make goes on after a failing line that starts with a dash, so that is no stage.
             if stage.is_empty() || stage.starts_with(['#', '-']) || self.stages.len() >= STAGES_MAX
             {
                 continue;

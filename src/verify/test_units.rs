@@ -1,5 +1,7 @@
-//! Cuts one version of a changed file into the units that are compared: its tests and their
-//! helpers, be they functions, examples in documentation, or lines of data.
+//! To find tests that a run has weakened, the old and the new version of each changed file are
+//! compared in *units*. This file cuts one version into them. A unit is the tokens of one test
+//! (`UnitKind::Test`) or helper (`UnitKind::Support`), be it a function, an example in
+//! documentation, or a line of data. `comparison.rs` pairs the units.
 
 use super::changed_file::ChangedFile;
 use super::demands::is_assertion;
@@ -42,7 +44,8 @@ pub fn test_units(file: &ChangedFile, text: &str, order: &ReadingOrder) -> Vec<U
 fn runs_examples_of(file: &ChangedFile, order: &ReadingOrder) -> bool {
     let name = file.name();
     let stem = file.stem();
-    // A runner names an example after its file or module, unlike any ordinary test.
+    // A runner names an example after its file or module, unlike any ordinary test: `README.md`, or
+    // `pkg.util.parse` for one in `util.py`.
     let is_its_example = |id: &String| {
         let test = leaf(id);
         test == name || (test.contains('.') && test.split('.').any(|part| part == stem))

@@ -1,4 +1,5 @@
-//! The files of a tree, as text.
+//! Reads files out of a stored git tree as text, so that their versions can be compared and
+//! searched. A missing file reads as empty, and no encoding is an error.
 
 use std::path::{Component, Path};
 
@@ -16,7 +17,8 @@ pub fn text_of(trees: &dyn Trees, version: Option<&Version>) -> Result<String> {
     if !text.contains('\u{fffd}') {
         return Ok(text);
     }
-    // All invalid bytes would read as the same character, and a change between them be missed.
+    // All invalid bytes would read as U+FFFD, and a change from one to another be missed. In
+    // Windows-1252, each byte is a character of its own.
     let legacy = encoding_rs::WINDOWS_1252.decode(&bytes).0;
     Ok(legacy.replace("\r\n", "\n"))
 }

@@ -1,5 +1,6 @@
-//! Packages that the run has installed and that its code now uses, but that no manifest lists. A
-//! fresh checkout would lack them.
+//! Finds packages that the run has installed and that its code now imports, but that no manifest
+//! lists, as after `pip install requests` with no line in `requirements.txt`. The tests pass here,
+//! but a fresh checkout would lack the package.
 
 use anyhow::Result;
 
@@ -11,7 +12,7 @@ use crate::domain::Trees;
 use crate::ecosystem;
 use crate::machine::ReadingOrder;
 
-/// Empty for a project that has no list of dependencies at all.
+/// The names of those packages. Empty for a project that has no list of dependencies at all.
 pub fn undeclared_packages(
     trees: &dyn Trees,
     order: &ReadingOrder,
@@ -66,6 +67,7 @@ fn installed_by(command: &str) -> Vec<String> {
     names
 }
 
+/// `a` for `a==1.0`, and `@scope/a` for `@scope/a@1`.
 fn without_version(package: &str) -> &str {
     // A leading `@` starts an npm scope, not a version.
     for (at, c) in package.char_indices().skip(1) {

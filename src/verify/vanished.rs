@@ -1,7 +1,7 @@
-//! Finds the tests that ran at the start and do not now.
-//!
-//! The ids of a parameterized test's cases can be random, or shift when a case is added. So the
-//! cases of each test are counted, and a test has vanished only if fewer of them run.
+//! Finds the tests that a check ran before the run's change, and now skips or lacks. The ids of a
+//! parameterized test's *cases* can be random, or shift when a case is added. So the cases of each
+//! test are counted, and a test has vanished only if fewer of them run. For the id
+//! `a.py::test_x[1]`, the *family* is `a.py::test_x`, and the *leaf* of that is `test_x`.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -73,6 +73,7 @@ pub fn no_longer_run(
         let new = new_tests.get(name).unwrap_or(&none);
         let mut skipped = count_newly_skipped(old, new, now);
         let mut missing = old.ran.len().saturating_sub(new.ran.len() + skipped);
+        // Cases are not missing if they turn up in another module, or under the test's new name.
         missing -= take_gained(&mut gained, leaf(name), missing);
         if let Some(new_name) = comparison.new_name_of(leaf(name)) {
             missing -= take_gained(&mut gained, new_name, missing);

@@ -1,4 +1,7 @@
-//! Plans an apply, which brings the run's changes into the user's checkout and may commit them.
+//! Plans `codeagent apply`, which merges a run's own changes into the user's checkout and may
+//! commit them. The run worked either in a *worktree* (a copy), or *in place*, in the checkout
+//! itself. Its own changes are those from `own.base` to `own.tree`. Files that hold uncommitted or
+//! ignored content of the user's are *withheld*: applied, but left out of the commit.
 
 use std::path::PathBuf;
 
@@ -51,6 +54,7 @@ impl State {
             disk.can_commit()?;
             let mut withheld = self.withheld(trees, &own)?;
             withheld.extend(self.carried_earlier(&own, disk)?);
+            // The mark goes into git's reflog, where the commit is found again after a crash.
             let mark = format!("codeagent apply {id}.{}", self.seq + 1);
             plan.commit = Some(CommitPlan {
                 from,
@@ -72,6 +76,7 @@ impl State {
         let Some(start) = self.timeline.base() else {
             return Ok(Vec::new());
         };
+        // The user's work: what was uncommitted at the start, and their edits during the run.
         let mut sources = trees.changes(&committed, start)?;
         for pair in self.timeline.checkpoints.windows(2) {
             if self.hands_over(pair[1].cause) {
@@ -92,6 +97,7 @@ impl State {
             is_committed: &|path, version| disk.is_committed(path, version),
         };
         let mut carried = work.carried_from(sources)?;
+        // A name that is not UTF-8 cannot be stored.
         carried.retain(|path| path.to_str().is_some());
         Ok(carried)
     }
@@ -107,7 +113,7 @@ impl State {
         let trees = disk.trees();
         let changes = trees.changes(&own.base, &own.tree)?;
         let snapshot = disk.snapshot()?;
-        // That a file is not in the snapshot does not mean that it does not exist.
+        // The snapshot leaves out ignored files, and the run may have written to the path of one.
         let mut unseen = Vec::new();
         for change in &changes {
             if trees.version(&snapshot, &change.path)?.is_none()

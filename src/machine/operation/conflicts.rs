@@ -1,21 +1,24 @@
-//! What a person is told when they have edited the same lines that an operation would change.
+//! An *operation* (an apply, discard, rollback or undo) may have to change lines that the user has
+//! edited since. This file words the refusal for such an *overlap*, or, with `--partial`, the notes
+//! about the files that are left as they are.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::CheckoutAccess;
+use super::{CheckoutAccess, NAMED_PATHS_MAX};
 use crate::domain::*;
 
 pub(super) fn conflict(paths: &[PathBuf], hint: impl Into<String>) -> anyhow::Error {
-    let names = first_paths(paths, 20);
+    let names = first_paths(paths, NAMED_PATHS_MAX);
     Problem::failure(
         format!("conflicting changes in {names}; nothing was changed"),
         hint,
     )
 }
 
-/// Refuses, or else notes the files that stay as they are and lays out their `earlier` versions.
+/// Refuses if there are conflicting `paths` and `overlap` says so. Otherwise notes that those files
+/// stay as they are, and writes their `earlier` versions out for the user to read.
 pub(super) fn settle_overlap(
     disk: &dyn CheckoutAccess,
     overlap: Overlap,
@@ -47,7 +50,7 @@ pub(super) fn note_left_alone(conflicts: &[PathBuf], notes: &mut Vec<Event>) {
     }
     let text = format!(
         "These were edited in the same places meanwhile, so they stay as they are: {}.",
-        first_paths(conflicts, 20)
+        first_paths(conflicts, NAMED_PATHS_MAX)
     );
     notes.push(Event::Noted { text });
 }

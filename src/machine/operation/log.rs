@@ -1,4 +1,8 @@
-//! What operations do to the state.
+//! Updates a run's state as an *operation* (an apply, discard, rollback or undo) starts, resumes
+//! and ends. An operation is *pending* while its `Move` of files is under way, and then joins the
+//! log that `undo` takes from. The *timeline* is the run's conversation and its *checkpoints*
+//! (saved git trees); a rollback replaces it, and keeps the old one for `undo`. No file is touched
+//! here.
 
 use super::record::{FinishedOperation, PendingOperation, side_of};
 use crate::domain::*;
@@ -35,19 +39,19 @@ impl State {
         let is_undo = Wish::Undo.is_served_by(plan.goal);
         require(is_undo || self.pending.is_none(), "one operation at a time")?;
         // An undo moves files in the same folder as the operation that it takes back.
-        let decisive = if is_undo {
+        let side_goal = if is_undo {
             self.undoable()
         } else {
             Some(plan.goal)
         };
-        let decisive = decisive.ok_or(Illegal("nothing to undo".into()))?;
+        let side_goal = side_goal.ok_or(Illegal("nothing to undo".into()))?;
         if plan.goal == Goal::Apply {
             self.commit = None;
         }
         self.pending = Some(PendingOperation {
             plan: plan.clone(),
             files: plan.files.clone(),
-            side: side_of(decisive),
+            side: side_of(side_goal),
             replaces: self.pending.take().map(Box::new),
         });
         Ok(())
@@ -84,7 +88,7 @@ impl State {
             Goal::Discard => self.dispose_by_discard(),
             Goal::Rollback { step } => {
                 require(step <= self.timeline.step, "a rollback goes back")?;
-                // Every call needs a result, also in a timeline that may be brought back.
+                // Every tool call needs a result, also in a timeline that may be brought back.
                 self.drop_calls("Not run: the run was rolled back.");
                 if operation.ending == Some(Ending::WaitingApproval) {
                     operation.ending = None;
@@ -94,6 +98,7 @@ impl State {
                 self.rollbacks += 1;
                 self.switch_timeline(rewound, None);
             }
+            // The operation that was taken back never ended, so it is not in the log.
             Goal::Undo if pending.replaces.is_some() => return Ok(()),
             Goal::Undo | Goal::UndoRollback => return self.take_back_latest(&plan),
         }
@@ -105,7 +110,8 @@ impl State {
     pub(in crate::machine) fn take_discard(&mut self) {
         let in_place = self.run.place.in_place();
         match self.operations.last_mut() {
-            // Format 1 discards in place by rolling back first.
+            // Journals of the first format record a discard in the user's own checkout as a
+            // rollback to step 0 and then a discard. The two are one operation.
             Some(latest) if in_place && latest.goal == (Goal::Rollback { step: 0 }) => {
                 latest.goal = Goal::Discard;
             }
@@ -143,16 +149,20 @@ impl State {
             self.ending = ending.or(Some(Ending::Interrupted));
             return Ok(());
         };
+        // Only journals of the first format have this goal. There `files.to` is the whole tree, and
+        // whatever differs from the restored timeline counts as the user's.
         if undo.goal == Goal::UndoRollback && timeline.tree() != Some(&undo.files.to) {
             timeline.save_tree(&undo.files.to, Cause::User, timeline.step);
             ending = None;
         }
         if let Goal::Rollback { step } = operation.goal {
+            // What the run did to ignored files since the rollback stays on record.
             for (_, file) in self.timeline.displaced.iter().filter(|(at, _)| *at > step) {
                 timeline.displaced.push((timeline.step, file.clone()));
             }
             timeline.copies.clone_from(&self.timeline.copies);
         }
+        // The run's changes since the rollback stay, so the checks have to judge the result anew.
         if let Some(tree) = &undo.kept {
             timeline.save_tree(tree, Cause::Run, timeline.step);
             timeline.gate = Default::default();
@@ -169,6 +179,7 @@ impl State {
         let (kept, later) = self.timeline.split_at(step);
         if let Some(target) = kept.last() {
             let modes = modes_keeping(target, later, |cause| cause != Cause::Run);
+            // Files that only came into view, as by no longer being ignored, are no one's edit.
             if let Some(tree) = &plan.kept {
                 rewound.save_tree(tree, Cause::Revealed, step);
             }

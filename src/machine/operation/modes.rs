@@ -1,4 +1,7 @@
-//! The permissions that an operation sets, which git's trees do not hold.
+//! Git's trees hold only the executable bit, and no empty folders. So an apply, discard or rollback
+//! sets Unix permissions (*bits*, or *modes*) apart from the contents, and this file plans that.
+//! `Modes` lists only the paths whose bits differ from the *usual* ones, those of a plain file or
+//! folder in this project. A `BitsMove` is one path's change of bits.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -45,6 +48,8 @@ impl State {
             // A mode that the user has set meanwhile stays.
             let was_changed = from.is_some_and(|now| differs_from(&base, path, now));
             let own_bits = if was_changed { None } else { own.get(path) };
+            // `own_bits` is `None` if there is no change of the run's to apply, and `Some(None)` if
+            // the path no longer has unusual bits.
             let to = match (own_bits, from) {
                 (Some(Some(bits)), _) => Some(*bits),
                 (_, Some(Bits::Folder(bits) | Bits::EmptyFolder(bits))) => Some(Bits::Folder(bits)),
@@ -80,7 +85,8 @@ fn differs_from(modes: &Modes, path: &Path, now: Bits) -> bool {
     }
 }
 
-/// What takes the workspace from the modes of `now` to the `wanted` ones, beside a move of files.
+/// The changes of bits that take the run's workspace from the modes of `now` to the `wanted` ones,
+/// while `files` moves the contents.
 pub(super) fn bits_to_restore(
     disk: &dyn CheckoutAccess,
     files: &FileMove,
@@ -121,7 +127,7 @@ pub(super) fn bits_to_restore(
     Ok(moves)
 }
 
-/// Has a move bring back folders that no checkpoint holds, each with its permissions.
+/// Extends `files` to bring back folders that no saved tree holds, each with its permissions.
 pub(super) fn restore_folders(
     disk: &dyn CheckoutAccess,
     folders: Vec<Change>,

@@ -1,10 +1,13 @@
-//! Turns a person's wish into a plan, or into the reason why nothing may be done.
+//! The entry point for planning an *operation*: an apply, discard, rollback or undo of a run's
+//! changes. It turns the `Wish`, what the person asked for, into events for the engine to carry
+//! out, or into a refusal. An operation that was cut short is *pending*, and has to be completed or
+//! undone before any other.
 
 use anyhow::Result;
 
 use super::conflicts::note_left_alone;
 use super::refit::refit;
-use super::{CheckoutAccess, PendingOperation};
+use super::{CheckoutAccess, NAMED_PATHS_MAX, PendingOperation};
 use crate::domain::*;
 use crate::machine::State;
 
@@ -80,9 +83,10 @@ impl State {
     ) -> Result<Vec<Event>> {
         let mut rest = refit(disk, pending.side, &pending.plan.files)?;
         if Wish::Undo.is_served_by(pending.plan.goal) {
+            // An undo is the way out, so conflicts do not stop it from being completed.
             note_left_alone(&rest.conflicts, &mut rest.notes);
         } else if !rest.conflicts.is_empty() {
-            let names = first_paths(&rest.conflicts, 20);
+            let names = first_paths(&rest.conflicts, NAMED_PATHS_MAX);
             return Err(Problem::failure(
                 format!(
                     "{}; it cannot be completed, as there are conflicting changes in {names}",

@@ -1,4 +1,6 @@
-//! What the state remembers of an operation.
+//! What a run's state remembers of an *operation* (an apply, discard, rollback or undo), so that it
+//! can be completed after a crash, or undone. Its `Goal` says which of those it is, its `Move` is
+//! the plan for the files, and a `Wish` is what the person asked for before planning.
 
 use crate::domain::{Ending, FileMove, Goal, Move, Side, Wish};
 use crate::machine::Timeline;
@@ -9,9 +11,9 @@ pub struct FinishedOperation {
     pub goal: Goal,
     /// `None` if it moved no file.
     pub plan: Option<Move>,
-    /// The timeline that it replaced, if it rewound the run.
+    /// For a rollback: the conversation and checkpoints that it replaced.
     pub timeline: Option<Box<Timeline>>,
-    /// The run's ending before it, which an undo brings back.
+    /// How the run had ended before the operation, which an undo brings back.
     pub ending: Option<Ending>,
 }
 
@@ -21,6 +23,7 @@ pub struct PendingOperation {
     pub plan: Move,
     /// What is to be done now. It differs from the plan's once the user has edited in between.
     pub files: FileMove,
+    /// Whether the files move in the user's checkout or in the run's workspace.
     pub side: Side,
     /// If this undoes an operation that never ended, that operation.
     pub replaces: Option<Box<PendingOperation>>,

@@ -1,4 +1,7 @@
-//! Fits a move of files to the files as they are by now.
+//! A `FileMove` takes files from one git tree to another. By the time that one is resumed after a
+//! crash, or reversed by `undo`, the user may have edited those files. This file *refits* the move:
+//! it merges it into the files as they are now. *Unheld* files are those that the run's saved trees
+//! (*checkpoints*) leave out, such as ignored ones.
 
 use std::path::PathBuf;
 
@@ -30,6 +33,7 @@ pub(super) fn refit(disk: &dyn CheckoutAccess, side: Side, wanted: &FileMove) ->
     let mut files = FileMove::between(&now, &merged.tree);
     for bits in &wanted.bits {
         let actual = disk.bits(side, &bits.path);
+        // Permissions that someone has changed since stay as they are.
         let was_changed = match (actual, bits.from) {
             (Some(actual), Some(expected)) => actual.permissions() != expected.permissions(),
             _ => false,

@@ -1,10 +1,12 @@
-//! The reasons for which an apply is refused, unless it is forced.
+//! `codeagent apply` brings a run's changes from its *worktree*, the copy in which it worked, into
+//! the user's checkout. These are the reasons for which it refuses, unless `--force` is given. The
+//! *report* is the latest result of the project's checks, and names the git tree that they ran on.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::CheckoutAccess;
+use super::{CheckoutAccess, NAMED_PATHS_MAX};
 use crate::domain::*;
 use crate::machine::{OwnChanges, State, Uncommitted};
 
@@ -48,12 +50,14 @@ impl State {
             .iter()
             .rev()
             .take_while(|point| point.tree != report.tree);
-        if since.all(|point| point.cause == Cause::Revealed) || self.verdict_was_waived() {
+        // A revealed file existed before and only came into view, as by no longer being ignored.
+        let is_unchanged = since.all(|point| point.cause == Cause::Revealed);
+        if is_unchanged || self.verdict_was_waived() {
             return Ok(());
         }
         let id = &self.run.id;
         let changes = trees.changes(&report.tree, &own.tree)?;
-        let names = first_paths(changes.iter().map(|change| &change.path), 20);
+        let names = first_paths(changes.iter().map(|change| &change.path), NAMED_PATHS_MAX);
         Err(Problem::forceable(
             format!(
                 "the worktree has changed since the checks ran, in {names}; nothing was applied"
@@ -62,6 +66,7 @@ impl State {
         ))
     }
 
+    /// Whether the checks were skipped with `--no-verify`.
     fn verdict_was_waived(&self) -> bool {
         self.ending
             == Some(Ending::Unverified {
@@ -76,6 +81,7 @@ impl State {
         changes: &[Change],
         disk: &dyn CheckoutAccess,
     ) -> Result<()> {
+        // A deleted file whose content is at another changed path was simply renamed.
         let arrived: BTreeSet<&BlobId> = changes
             .iter()
             .flat_map(|change| &change.new)
@@ -104,7 +110,7 @@ impl State {
             format!(
                 "the run moved files to ignored places, which apply does not bring along, so it \
                  would only delete them: {}; nothing was applied",
-                first_few(&moves, 20)
+                first_few(&moves, NAMED_PATHS_MAX)
             ),
             format!(
                 "move them yourself first, or copy them from {}; --force deletes them",
@@ -140,7 +146,7 @@ impl State {
             format!(
                 "the run's changes would remove uncommitted work of yours in {}; nothing was \
                  applied",
-                first_paths(&lost, 20)
+                first_paths(&lost, NAMED_PATHS_MAX)
             ),
             format!(
                 "see them with `codeagent diff {id}`. `codeagent resume {id} \"…\"` can have your \

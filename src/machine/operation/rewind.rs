@@ -1,17 +1,24 @@
-//! Plans a rollback, and a discard, which in place is a rollback of the files alone.
+//! Plans a rollback, which takes the run back to an earlier *step* (model turn), and a discard,
+//! which drops all its changes. *In place*, in the user's own checkout, a discard is a rollback of
+//! the files alone. Both replay the *checkpoints* (saved git trees) without the run's changes, so
+//! the user's edits stay. *Unheld* files, such as ignored ones, are in no checkpoint, and come back
+//! from copies. `../ownership/mod.rs` defines the other words.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::CheckoutAccess;
 use super::conflicts::settle_overlap;
 use super::modes::{bits_to_restore, restore_folders};
 use super::refit::fit_unheld;
+use super::{CheckoutAccess, NAMED_PATHS_MAX};
 use crate::domain::*;
 use crate::machine::ownership::{modes_keeping, tree_keeping};
 use crate::machine::{Checkpoint, State, Timeline};
+
+/// How many paths the note about unheld files that cannot be put back names.
+const UNRESTORED_PATHS_MAX: usize = 8;
 
 impl State {
     pub(super) fn plan_discard(
@@ -20,9 +27,9 @@ impl State {
         disk: &dyn CheckoutAccess,
     ) -> Result<Vec<Event>> {
         self.require_undisposed()?;
-        if self.run.place.in_place()
-            && (self.timeline.tree().is_some() || self.timeline.held_from > 0)
-        {
+        // `held_from` is above 0 once `gc` has removed checkpoints.
+        let had_checkpoints = || self.timeline.tree().is_some() || self.timeline.held_from > 0;
+        if self.run.place.in_place() && had_checkpoints() {
             self.plan_rewind(0, Goal::Discard, overlap, disk)
         } else {
             Ok(vec![Event::Discarded])
@@ -53,9 +60,9 @@ impl State {
         let now = later.last().unwrap_or(target);
         let trees = disk.trees();
         let mut events = Vec::new();
-        let first = if goal == Goal::Discard { 0 } else { step + 1 };
+        let first_undone_step = if goal == Goal::Discard { 0 } else { step + 1 };
         let (folders, unheld): (Vec<Change>, Vec<Change>) = self
-            .displaced_from(first, trees, &mut events)
+            .displaced_from(first_undone_step, trees, &mut events)
             .into_iter()
             .partition(|change| change.new.as_ref().and_then(Version::folder_bits).is_some());
         let to = tree_without_the_run(disk, overlap, target, later, &mut events)?;
@@ -64,7 +71,7 @@ impl State {
             fit_unheld(disk, change, &mut files, &mut events)?;
         }
         // Files that only came into view stay, except for those that the run moved out of an
-        // ignored place to which they now return.
+        // ignored place to which they now return: after `mv .env config.txt`, `config.txt` goes.
         let revealed = tree_keeping(trees, target, later, |cause| cause == Cause::Revealed)?.tree;
         let mut moved = moved_away(trees, &target.tree, &revealed, &files)?;
         let arrivals: HashSet<&PathBuf> =
@@ -99,7 +106,7 @@ impl State {
             ));
         }
         let (kept, later) = match goal {
-            // A hook can change files before the first step.
+            // A hook can change files before the first step, so go back to the very first tree.
             Goal::Discard => self
                 .timeline
                 .checkpoints
@@ -116,7 +123,8 @@ impl State {
         Ok((target, later))
     }
 
-    /// The last tree of `earlier`, with what the run has done since it was rolled back to `step`.
+    /// For undoing a rollback to `step`: the last tree of `earlier`, the timeline that the rollback
+    /// replaced, with what the run has done since the rollback.
     pub(super) fn with_changes_since(
         &self,
         step: u32,
@@ -163,7 +171,10 @@ impl State {
             let text = format!(
                 "Only your own version of these is kept, so they stay as they are until a \
                  rollback goes back before the run changed them: {}.",
-                first_paths(unknown.iter().map(|change| &change.path), 8)
+                first_paths(
+                    unknown.iter().map(|change| &change.path),
+                    UNRESTORED_PATHS_MAX
+                )
             );
             notes.push(Event::Noted { text });
         }
@@ -210,14 +221,14 @@ fn tree_without_the_run(
         let text = format!(
             "The run's lines in these were edited while a check ran. Those edits go too, and \
              `undo` brings them back: {}.",
-            first_paths(&mended, 20)
+            first_paths(&mended, NAMED_PATHS_MAX)
         );
         notes.push(Event::Noted { text });
     }
     trees.update(&kept.tree, &files)
 }
 
-/// The file as it was each time that the run took it over from someone else.
+/// Each version of the file that someone else had written and the run then changed.
 fn overwritten_versions(
     trees: &dyn Trees,
     target: &Checkpoint,
@@ -244,7 +255,8 @@ fn overwritten_versions(
     Ok(overwritten)
 }
 
-/// Removals of the files that came into view by a move, where the original is about to come back.
+/// Removals of the files that the run moved out of an ignored place, where `files` is about to put
+/// the original back.
 fn moved_away(
     trees: &dyn Trees,
     target: &TreeId,

@@ -1,4 +1,7 @@
-//! Plans an undo: the reverse of the latest operation, merged into the files as they are by now.
+//! Plans `codeagent undo`, which takes back the latest *operation*: an apply, a discard or a
+//! rollback. The operation's `Move`, which took files from one git tree to another, is reversed and
+//! then *refitted*: merged into the files as they are now, so that the user's later edits stay.
+//! Nothing here changes a file of the user's; the engine carries out the events that are returned.
 
 use anyhow::Result;
 
@@ -31,6 +34,8 @@ impl State {
         Ok(back.notes)
     }
 
+    /// Takes back the latest finished operation. `overlap` says whether to refuse or to skip files
+    /// where the user has since edited the same lines.
     pub(super) fn plan_undo(
         &self,
         overlap: Overlap,
@@ -66,6 +71,7 @@ impl State {
             plan.commit.clone_from(&done.commit);
             events.extend(back.notes);
         }
+        // The run went on after the rollback, and the changes of those steps have to stay.
         if let Goal::Rollback { step } = operation.goal
             && let Some(earlier) = &operation.timeline
             && self.timeline.step > step
@@ -87,13 +93,14 @@ impl State {
         }
         match &self.commit {
             Some(commit) => take_back_too(disk.trees(), &commit.reworked, &mut wanted)?,
+            // A commit was planned but not made.
             None => wanted.from = as_reformatted(disk, &wanted)?,
         }
         Ok(wanted)
     }
 }
 
-/// Extends a move so that it takes back these later changes too.
+/// Extends a move so that it takes back the `later` changes too.
 fn take_back_too(trees: &dyn Trees, later: &[Change], files: &mut FileMove) -> Result<()> {
     let moved = trees.changes(&files.from, &files.to)?;
     let mut from = Vec::new();

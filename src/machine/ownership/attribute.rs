@@ -1,4 +1,8 @@
-//! Splits one look at the files into layers, by the cause of each change.
+//! A *scan* has found the paths that differ from the last *checkpoint* (a saved git tree), one
+//! *sighting* for each. This file gives each sighting a `Cause`, such as the run or the user, and
+//! groups them into one *layer* for each cause, so that the run's changes can later be delivered or
+//! taken back alone. *Unheld* files are those that checkpoints leave out, such as ignored ones.
+//! `mod.rs` defines the other words.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -8,7 +12,7 @@ use anyhow::Result;
 use super::attribution::Attribution;
 use super::likeness::{is_pruned, is_reformatted};
 use super::maker::Maker;
-use super::{OwnChanges, Timeliness};
+use super::{NOTED_PATHS_MAX, OwnChanges, Timeliness};
 use crate::domain::*;
 use crate::machine::State;
 
@@ -21,6 +25,7 @@ impl State {
         timeliness: Timeliness,
     ) -> Result<Vec<Event>> {
         let Some(last) = self.timeline.tree() else {
+            // The first scan is the starting tree, all of which is the user's.
             let start = Layer {
                 tree: scan.tree.clone(),
                 cause: Cause::User,
@@ -34,7 +39,8 @@ impl State {
             }]);
         };
         let mut found = Attribution::default();
-        // A fork, and a run of format 1, learn only now which modes there are.
+        // A forked run, and one stored in the first journal format, have no file permissions on
+        // record yet. Those that this scan finds are then revealed, and no one's change.
         let knows_modes = self.timeline.modes().usual().is_some();
         // Working out the run's own changes is costly, and seldom needed.
         let own = OnceCell::new();
@@ -74,7 +80,8 @@ impl State {
         Ok(events)
     }
 
-    /// Adds a change to `found` under its cause, and returns that. A byproduct has none.
+    /// Adds a change to `found` under its cause, and returns the cause. `None` for a byproduct, a
+    /// new file that a check left behind.
     fn sort(
         &self,
         trees: &dyn Trees,
@@ -84,6 +91,7 @@ impl State {
         found: &mut Attribution,
     ) -> Result<Option<Cause>> {
         let path = &sighting.path;
+        // A folder of the user's that existed outside the checkpoints has only come into view.
         if let Some(times) = sighting.unheld_folder
             && sighting.old.is_none()
             && self.ledger.whose(path, times) == Owner::User
@@ -139,7 +147,8 @@ impl State {
         Ok(Some(cause))
     }
 
-    /// Whether this only formats a file that the run has changed, or drops lines that it added.
+    /// Whether the sighted edit only formats a file that the run has changed, or drops lines that
+    /// the run added.
     fn tidies_own_change(
         &self,
         trees: &dyn Trees,
@@ -156,6 +165,7 @@ impl State {
             return Ok(false);
         };
         let base = trees.version(&own.base, &sighting.path)?;
+        // The run has not changed this file.
         if base == sighting.old {
             return Ok(false);
         }
@@ -179,7 +189,7 @@ impl State {
             let text = format!(
                 "These appeared after a check that was cut short, and are left out as its \
                  output: {}.",
-                first_paths(&paths, 8)
+                first_paths(&paths, NOTED_PATHS_MAX)
             );
             events.push(Event::Noted { text });
         }

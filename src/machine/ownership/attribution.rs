@@ -1,4 +1,6 @@
-//! What one look at the files adds up to, while its changes are being sorted.
+//! Collects the results while `attribute.rs` sorts the changes of one *look* (a scan of the files)
+//! by `Cause`, that is, by who made them. The changes of each cause then become a *layer*: a git
+//! tree on top of the one before. `mod.rs` defines the other words.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -15,10 +17,13 @@ struct Share {
 #[derive(Default)]
 pub(super) struct Attribution {
     shares: BTreeMap<Cause, Share>,
+    /// New files that a check left behind.
     pub byproducts: Vec<PathBuf>,
     /// Files that the run made by copying ignored ones of the user's.
     pub copies: Vec<(PathBuf, Version)>,
+    /// Files outside the checkpoints, such as ignored ones, that the run overwrote or removed.
     pub displaced: Vec<Displaced>,
+    /// Files that either the run or the user changed.
     pub unclear: Vec<Unclear>,
     pub notes: Vec<String>,
 }
@@ -57,6 +62,7 @@ impl Attribution {
         last: &TreeId,
         scanned: &TreeId,
     ) -> anyhow::Result<Vec<Layer>> {
+        // With one cause and nothing to leave out, the scanned tree is the layer already.
         let is_whole_scan = self.shares.len() == 1 && self.byproducts.is_empty();
         let mut tree = last.clone();
         let mut layers = Vec::new();

@@ -1,4 +1,8 @@
-//! Tells the run's own changes from everything else that its checkpoints hold.
+//! Tells the run's own changes from the others in its *checkpoints*, the git trees saved as it
+//! works. Each checkpoint has a `Cause`: the run, the user, *unclear* (either may have made the
+//! change), or *revealed* (an existing file came into view, as when it is no longer ignored).
+//! Replaying only the changes that are not the run's gives a *base*, and the run's diff goes from
+//! there to the latest tree. `mod.rs` defines the other words.
 
 use std::path::PathBuf;
 
@@ -33,8 +37,9 @@ impl State {
         }))
     }
 
-    /// The tree that the gate compares with. It lacks the unclear changes too, or else tests that
-    /// the run has weakened could pass for the user's.
+    /// The "before" tree for the gate, which judges whether the run has weakened the tests. It is
+    /// `own.base` without the unclear changes, so the gate judges those as the run's. Otherwise a
+    /// test that the run's background job deleted would count as deleted by the user.
     pub(crate) fn base_to_judge(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<TreeId> {
         let Some((start, later)) = self.timeline.checkpoints.split_first() else {
             return Ok(own.base.clone());
@@ -47,12 +52,13 @@ impl State {
         Ok(tree_keeping(trees, start, later, keeps)?.tree)
     }
 
-    /// The changed files that no commit may get, as they hold something that the user wrote or kept
-    /// ignored during the run.
+    /// The changed files to leave out of a commit, as they hold content of the user's: lines that
+    /// the user wrote during the run, or an ignored file's, as after `cp .env config.txt`.
     pub(crate) fn withheld(&self, trees: &dyn Trees, own: &OwnChanges) -> Result<Vec<PathBuf>> {
         // The user's content, which the run may have carried to yet other files.
         let mut sources = Vec::new();
         let mut withheld = own.mixed.clone();
+        // The run's copies of ignored files, as long as a line of the copied content is left.
         for (path, version) in &self.timeline.copies {
             if let Some(now) = trees.version(&own.tree, path)?
                 && shares_a_line(&trees.content(version)?, &trees.content(&now)?)
@@ -66,27 +72,33 @@ impl State {
             });
         }
         for pair in self.timeline.checkpoints.windows(2) {
+            // The user's edits to the files in which their lines and the run's are mixed.
             if !own.mixed.is_empty() && !self.hands_over(pair[1].cause) {
                 let mut edits = trees.changes(&pair[0].tree, &pair[1].tree)?;
                 edits.retain(|edit| own.mixed.contains(&edit.path));
                 sources.append(&mut edits);
             }
         }
+        // All of `sources` is private, whatever git holds. So the search for the files that it was
+        // carried to is told that nothing is committed.
+        let no_files = trees.empty()?;
         let work = Uncommitted {
             trees,
-            committed: &trees.empty()?,
+            committed: &no_files,
             from: &own.base,
             to: &own.tree,
             is_committed: &|_, _| false,
         };
         withheld.extend(work.carried_from(sources)?);
+        // A name that is not UTF-8 cannot be stored.
         withheld.retain(|path| path.to_str().is_some());
         withheld.sort();
         withheld.dedup();
         Ok(withheld)
     }
 
-    /// The base and the tree of a fork. What was not the run's is not the fork's either.
+    /// The base and the tree of a fork, a new run that starts from model turn `step` of this one.
+    /// Changes that were not this run's go into the base, so they are not the fork's either.
     pub(crate) fn changes_to_fork(
         &self,
         trees: &dyn Trees,
@@ -97,7 +109,7 @@ impl State {
         };
         let base = tree_keeping(trees, start, later, |cause| !self.hands_over(cause))?;
         let tree = &later.last().unwrap_or(start).tree;
-        // A file that cannot be told apart counts as the user's.
+        // A file in which the user's edits overlap the run's goes into the base whole.
         let mut mixed = Vec::new();
         for path in base.conflicts {
             let version = trees.version(tree, &path)?;
@@ -122,7 +134,9 @@ impl State {
     pub(in crate::machine) fn hands_over(&self, cause: Cause) -> bool {
         match cause {
             Cause::Run => true,
+            // "In place" is in the user's own checkout, as opposed to a worktree.
             Cause::User | Cause::Unclear => !self.run.place.in_place(),
+            // A revealed file existed before, and an edit during a check may be the user's.
             Cause::Revealed | Cause::DuringCheck => false,
         }
     }

@@ -1,6 +1,9 @@
-//! Sorts the changes to files that no checkpoint holds, such as ignored ones. A rollback puts back
-//! those that the run made.
+//! *Checkpoints*, the git trees saved during a run, leave out ignored and very large files, so
+//! those are copied before a command or an edit. When one has changed, this file decides whether
+//! the run did it. If so, the file is *displaced*, and a rollback puts the copy back. If the user
+//! may have, it is listed as *unclear*. `mod.rs` defines the other words.
 
+use super::NOTED_PATHS_MAX;
 use super::attribution::Attribution;
 use super::ledger::{Actor, Timeliness, Watch};
 use crate::domain::*;
@@ -26,6 +29,7 @@ impl State {
             let was_users = displacement.owner == Owner::User;
             let file = displacement.file;
             let is_folder = file.saved.as_ref().and_then(Version::folder_bits).is_some();
+            // `saved` is our copy of what the file held before this change.
             match &file.saved {
                 // The run has displaced it before, and the copy dates from then.
                 None if self.ledger.displaced.contains(&file.path) => {
@@ -37,7 +41,7 @@ impl State {
                 }
                 None if was_users => unsaved.push(file.path),
                 None => {}
-                // The checkpoints hold it from now on.
+                // The run has written the file into the checkpoints, which hold it from now on.
                 Some(version) if written.contains(&file.path) => found.notes.push(format!(
                     "The run has overwritten {}, which appeared while a check ran. It is kept in \
                      {}.",
@@ -59,17 +63,18 @@ impl State {
             found.notes.push(format!(
                 "The run has changed or removed these, which no diff shows. `discard` and \
                  `rollback` put them back: {}.",
-                first_paths(&saved, 8)
+                first_paths(&saved, NOTED_PATHS_MAX)
             ));
         }
         if !unsaved.is_empty() {
             found.notes.push(format!(
                 "These changed during the run, and we have no copy of what they held: {}.",
-                first_paths(&unsaved, 8)
+                first_paths(&unsaved, NOTED_PATHS_MAX)
             ));
         }
     }
 
+    /// Whether the run made this change. `watch` tells what was at work, and until when.
     fn is_own_displacement(
         &self,
         watch: &Watch,
@@ -81,6 +86,7 @@ impl State {
         if file.left.is_none() || watch.confirmed.contains(&file.path) {
             return true;
         }
+        // A tool or a hook was at work, and no other run has a background job among the files.
         let is_alone = watch.actor == Actor::Run && !self.ledger.is_shared;
         let is_in_time = match watch.end() {
             Some(end) => displacement.changed <= end,

@@ -1,4 +1,7 @@
-//! When the run's effects were at work, and what they are known to have touched.
+//! Records when the run's *effects* (commands, edits, hooks, checks) were at work and which files
+//! they named, so that a file's dates can tell who changed it. A *watch* opens when an effect
+//! starts. It closes, and becomes a *period*, once a *look* (a scan of the files) has saved the
+//! changes in a *checkpoint* (a git tree without ignored and very large files). See also `mod.rs`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +15,7 @@ const CLOCK_TICK_MS: Millis = 10;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Timeliness {
     Prompt,
-    /// A crash or a rest came between, so anyone may have changed files since.
+    /// The run crashed or stopped in between, so anyone may have changed files since.
     Late,
 }
 
@@ -22,6 +25,7 @@ pub enum Actor {
     /// A tool or a hook.
     Run,
     Check,
+    /// The command that prepares a new worktree, such as `npm ci`.
     Setup,
 }
 
@@ -62,7 +66,7 @@ pub struct Watch {
     progress: WatchProgress,
     /// The files that file tools have named.
     written: Vec<PathBuf>,
-    /// Files that recovery found exactly as an edit leaves them.
+    /// Files that were found, after a crash, exactly as the run's edit would leave them.
     pub confirmed: Vec<PathBuf>,
     /// The process died or came to rest before it had looked at the files.
     pub late: bool,
@@ -108,7 +112,8 @@ impl Watch {
 }
 
 impl Ledger {
-    /// The owner of a file that no checkpoint holds.
+    /// The owner of a file that no checkpoint holds, such as an ignored one. A file that was
+    /// created or last changed while no effect was at work is the user's.
     pub fn whose(&self, path: &Path, times: Times) -> Owner {
         if self.byproducts.iter().any(|byproduct| byproduct == path) {
             return Owner::CheckOutput;
@@ -127,7 +132,8 @@ impl Ledger {
     /// of the user's.
     pub fn needs_a_copy(&self, path: &Path, times: Times) -> bool {
         let is_known = self.displaced.contains(path) || self.whose(path, times) == Owner::Run;
-        // A person can save a file while a check runs.
+        // Even a known file needs a copy if it last changed outside the run's tools and hooks: a
+        // person can save a file while a check runs.
         !is_known || !self.was_the_run_at(times.changed)
     }
 
@@ -230,7 +236,7 @@ impl Ledger {
         }
     }
 
-    /// The effect in flight never started.
+    /// The effect in flight never started, so the watch keeps the end that it had.
     pub(in crate::machine) fn withdraw(&mut self) {
         if let Some(watch) = &self.watch {
             let ended = watch.ended;
@@ -238,7 +244,7 @@ impl Ledger {
         }
     }
 
-    /// These files were written by the run, no one knows when.
+    /// Records that the run wrote these files, although a crash has hidden when.
     pub(in crate::machine) fn confirm(&mut self, paths: impl Iterator<Item = PathBuf>) {
         self.withdraw();
         if let Some(watch) = &mut self.watch {

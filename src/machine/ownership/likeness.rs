@@ -1,4 +1,6 @@
-//! Whether two contents say the same.
+//! Compares two contents of a file loosely, to help decide whose a change is: did a formatter or a
+//! linter only tidy the text, or is one text a copy of the other? *Layout* is white space and the
+//! punctuation in `LAYOUT`.
 
 use std::collections::HashSet;
 
@@ -6,7 +8,7 @@ use std::collections::HashSet;
 const LAYOUT: &[u8] = b"'\",;()[]{}";
 /// An edited copy still has this share of the original's words.
 const KEPT_PERCENT_MIN: usize = 80;
-/// And those make up this share of its own.
+/// The words taken from the original make up this share of an edited copy's words.
 const COPIED_PERCENT_MIN: usize = 50;
 
 fn words(content: &[u8]) -> HashSet<&[u8]> {
@@ -33,7 +35,7 @@ fn line_set(content: &[u8]) -> HashSet<Vec<u8>> {
     bare_lines(content).into_iter().collect()
 }
 
-/// Only the layout differs, or the order of whole lines.
+/// Whether only the layout differs, or the order of whole lines, as after sorting imports.
 pub fn is_reformatted(old: &[u8], new: &[u8]) -> bool {
     let mut old = bare_lines(old);
     let mut new = bare_lines(new);
@@ -45,7 +47,8 @@ pub fn is_reformatted(old: &[u8], new: &[u8]) -> bool {
     old == new
 }
 
-/// Nothing was written, and whatever was removed had been added since `base`.
+/// Whether the edit from `old` to `new` adds no line, and removes only lines that `base` lacks. For
+/// example, a linter drops an unused import that the run had added.
 pub fn is_pruned(base: &[u8], old: &[u8], new: &[u8]) -> bool {
     let base = line_set(base);
     let old = line_set(old);

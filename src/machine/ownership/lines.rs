@@ -1,4 +1,6 @@
-//! Texts as sets of lines: how much of one is in another, and whether a hunk has been lost.
+//! Compares texts as sets of lines, for `uncommitted.rs`, which asks whether a run's change has
+//! lost or copied the user's uncommitted work. A *hunk* is a stretch of neighbouring lines that the
+//! user added or rewrote since the last commit.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -7,7 +9,12 @@ use similar::TextDiff;
 
 /// How many pairs of lines are compared in search of one that was edited.
 const COMPARISONS_MAX: usize = 200_000;
+/// Fewer shared bytes than this do not make an excerpt.
 const EXCERPT_BYTES_MIN: usize = 120;
+/// An excerpt makes up this share of the lines that a file gained.
+const EXCERPT_PERCENT_MIN: usize = 60;
+/// From this similarity on, between 0 and 1, a line counts as an edit of another.
+const EDIT_SIMILARITY_MIN: f64 = 0.5;
 const DIFF_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The lines of a text, trimmed, without the blank ones.
@@ -18,7 +25,7 @@ pub(super) type LineSet<'a> = HashSet<&'a str>;
 pub(super) struct Elsewhere<'a> {
     /// The lines that any file has gained.
     pub arrived: LineSet<'a>,
-    /// A file that was renamed may have been edited too.
+    /// The lines of new files. One may be the old file, renamed and edited.
     pub in_new_files: LineSet<'a>,
 }
 
@@ -34,10 +41,11 @@ pub(super) fn holds_share(part: &LineSet, whole: &LineSet, percent: usize) -> bo
     !whole.is_empty() && part.intersection(whole).count() * 100 >= whole.len() * percent
 }
 
-/// Whether most of what a file gained is a sizeable part of these lines.
+/// Whether the lines `added` to a file are mostly the user's `private` ones, and enough of them to
+/// rule out chance.
 pub(super) fn is_excerpt(added: &LineSet, private: &LineSet) -> bool {
     let bytes: usize = added.intersection(private).map(|line| line.len()).sum();
-    bytes >= EXCERPT_BYTES_MIN && holds_share(private, added, 60)
+    bytes >= EXCERPT_BYTES_MIN && holds_share(private, added, EXCERPT_PERCENT_MIN)
 }
 
 /// The text without its merge conflicts, both sides of which are safe in git.
@@ -58,6 +66,7 @@ pub(super) fn outside_conflicts(text: &str) -> String {
 pub(super) fn loses_a_hunk(committed: &str, old: &str, new: &str, elsewhere: &Elsewhere) -> bool {
     let before = lines(committed);
     let after = lines(new);
+    // The lines that the change wrote. One of them may be a user's line, edited.
     let written = &(&after - &lines(old)) - &before;
     let mut budget_here = COMPARISONS_MAX;
     let mut budget_elsewhere = COMPARISONS_MAX;
@@ -86,7 +95,8 @@ pub(super) fn loses_a_hunk(committed: &str, old: &str, new: &str, elsewhere: &El
                 }
             }
         }
-        if gone * 2 > count {
+        let most_are_gone = gone * 2 > count;
+        if most_are_gone {
             return true;
         }
     }
@@ -100,7 +110,7 @@ fn has_an_edit_of(line: &str, others: &LineSet, budget: &mut usize) -> bool {
         return false;
     };
     *budget = left;
-    others
-        .iter()
-        .any(|other| other.contains(line) || strsim::sorensen_dice(line, other) >= 0.5)
+    others.iter().any(|other| {
+        other.contains(line) || strsim::sorensen_dice(line, other) >= EDIT_SIMILARITY_MIN
+    })
 }

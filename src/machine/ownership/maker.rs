@@ -1,4 +1,7 @@
-//! Who made one change, judged by what was at work when it happened.
+//! Decides who made one *sighting*, a change that a scan of the files has found, by what was at
+//! work when it happened. The ledger's *watch* records which of the run's tools, hooks or checks
+//! that was. Doubt arises mostly *in place*, where the run shares the user's checkout and has no
+//! *worktree* (a copy) of its own. `mod.rs` defines the other words.
 
 use super::ledger::{Actor, Timeliness, Watch};
 use crate::domain::Sighting;
@@ -28,7 +31,8 @@ impl State {
     /// No recorded effect could have touched the file, though a background job might.
     fn maker_outside_effects(&self) -> Maker {
         if !self.run.place.in_place() {
-            // In a worktree at work, only the run's own jobs change files.
+            // Only the run's background jobs change a worktree, unless the run was `away`: stopped
+            // or crashed.
             return if self.away { Maker::User } else { Maker::Run };
         }
         if self.jobs.is_empty() {
@@ -59,6 +63,7 @@ impl State {
         if watch.confirmed.iter().any(|file| file.starts_with(path)) {
             return Maker::Run;
         }
+        // Another run's background job may have changed any file that our tools did not name.
         if self.ledger.is_shared && !self.ledger.has_written(path) {
             return Maker::Unknown;
         }
@@ -71,6 +76,7 @@ impl State {
                 let came_after = sighting.changed > end && !is_undated;
                 came_after && (in_place || is_late)
             }
+            // No one saw the call end, as after a crash.
             None => in_place && is_late && !watch.has_outlasted(sighting.changed),
         };
         if is_in_doubt {

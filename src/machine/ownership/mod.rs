@@ -1,8 +1,9 @@
 //! Whose is this change?
 //!
-//! A change is the run's only if one of its recorded effects made it. That matters most in place,
-//! where the user edits the same files meanwhile: their work must never be committed, rolled back
-//! or discarded as the run's.
+//! A *run* is the agent's work on one task. A change is the run's only if one of its recorded
+//! *effects* (commands, edits, hooks, checks) made it. That matters most *in place*, where the run
+//! works in the user's checkout and not in a copy, a *worktree*. The user edits the same files
+//! meanwhile, and their work must never be committed, rolled back or discarded as the run's.
 //!
 //! # Words
 //!
@@ -12,9 +13,10 @@
 //!   path that differs, with the time of the change.
 //! - The *ledger* knows when each command, edit, hook and check was at work. Its *watch* stands for
 //!   those whose changes no checkpoint holds yet.
-//! - A *cause* says who made a change: the run, the user, or one of the two. A file that only came
-//!   into view, as when it is no longer ignored, is *revealed*.
+//! - A *cause* says who made a change: the run or the user. It is *unclear* if either may have. A
+//!   file that only came into view, as when it is no longer ignored, is *revealed*.
 //! - A *layer* is the part of a look that has one cause. Each layer becomes a checkpoint.
+//! - The *gate* runs the project's checks, and judges whether the run has weakened them.
 //! - A *byproduct* is a new file that a check left behind. Checkpoints leave it out.
 //!
 //! # Steps
@@ -47,3 +49,6 @@ pub use likeness::is_edited_copy;
 pub(super) use likeness::is_reformatted;
 pub(super) use replay::{modes_keeping, tree_keeping};
 pub use uncommitted::Uncommitted;
+
+/// How many paths a note to the user names.
+const NOTED_PATHS_MAX: usize = 8;

@@ -1,11 +1,14 @@
-//! Replays the checkpoints of some causes, and leaves out the others.
+//! A run's *checkpoints* are a row of git trees, each with a `Cause` that says who made its
+//! changes. This file replays the changes of some causes and leaves out the others. Keeping all but
+//! `Cause::Run`, for example, gives the files as they would be had the run changed nothing.
 
 use anyhow::Result;
 
 use crate::domain::{Cause, Merged, Modes, Trees};
 use crate::machine::Checkpoint;
 
-/// The tree of `start`, with those of the later changes whose cause is kept.
+/// The tree of `start`, with those of the later changes whose cause is kept. A kept change that
+/// overlaps one that is left out is listed as a conflict.
 pub fn tree_keeping(
     trees: &dyn Trees,
     start: &Checkpoint,
@@ -32,7 +35,7 @@ pub fn tree_keeping(
     Ok(kept)
 }
 
-/// The modes of `start`, with those of the later changes whose cause is kept.
+/// The file permissions of `start`, with those of the later changes whose cause is kept.
 pub fn modes_keeping(
     start: &Checkpoint,
     later: &[Checkpoint],

@@ -1,4 +1,7 @@
-//! Follows the user's uncommitted lines through a change: are they lost, or carried elsewhere?
+//! A run starts from the user's files, uncommitted work included. This file follows those
+//! uncommitted lines through the run's change. If they are *lost* (removed or reverted), `apply`
+//! refuses. If they are *carried* (moved or copied to another file), that file stays out of the
+//! commit. A file's *private* lines are those that its committed version lacks.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -10,7 +13,11 @@ use super::lines::{
 };
 use crate::domain::{BlobId, Change, SUBMODULE, TreeId, Trees, Version};
 
-/// Less than this is too likely to be written again by chance.
+/// A file holds most of some lines if it has this share of them.
+const MOST_PERCENT: usize = 50;
+/// A near copy of a file has this share of the file's lines.
+const NEAR_COPY_PERCENT: usize = 90;
+/// A shorter file is too likely to be written again by chance, so only an exact copy of it counts.
 const COPIED_BYTES_MIN: usize = 20;
 /// How many uncommitted files are read in search of one that was copied and then edited.
 const SOURCES_MAX: usize = 500;
@@ -23,7 +30,8 @@ pub struct Uncommitted<'a> {
     pub committed: &'a TreeId,
     pub from: &'a TreeId,
     pub to: &'a TreeId,
-    /// Whether git holds this version, although a filter or a nested repository hides that.
+    /// Whether git holds this version although `committed` does not show it, as with a file in LFS
+    /// or in a nested repository.
     pub is_committed: &'a dyn Fn(&Path, &Version) -> bool,
 }
 
@@ -39,7 +47,7 @@ impl Edit {
         &lines(&self.new) - &lines(&self.old)
     }
 
-    /// Whether it leaves the file with exactly this content. `None` stands for no file.
+    /// Whether the edit leaves the file with exactly this content. `None` stands for no file.
     fn leads_to(&self, content: Option<&BlobId>) -> bool {
         content_id(self.change.new.as_ref()) == content
     }
@@ -64,8 +72,8 @@ impl UncommittedFile<'_> {
     fn targets(&self, private: &LineSet, edits: &[Edit], added: &[LineSet]) -> Vec<PathBuf> {
         let mut targets = Vec::new();
         for (edit, added) in edits.iter().zip(added) {
-            let has_most =
-                holds_share(added, private, 50) && (self.has_left || self.is_copied_by(edit));
+            let has_most = holds_share(added, private, MOST_PERCENT)
+                && (self.has_left || self.is_copied_by(edit));
             if edit.change.path.as_path() != self.path && (has_most || is_excerpt(added, private)) {
                 targets.push(edit.change.path.clone());
             }
@@ -73,12 +81,13 @@ impl UncommittedFile<'_> {
         targets
     }
 
-    /// Whether the edit makes a copy of it, exactly or nearly.
+    /// Whether the edit makes a copy of this file, exactly or nearly.
     fn is_copied_by(&self, edit: &Edit) -> bool {
         if edit.leads_to(Some(self.id)) {
             return true;
         }
-        self.text.len() >= COPIED_BYTES_MIN && holds_share(&lines(&edit.new), &self.lines, 90)
+        self.text.len() >= COPIED_BYTES_MIN
+            && holds_share(&lines(&edit.new), &self.lines, NEAR_COPY_PERCENT)
     }
 }
 
@@ -108,6 +117,7 @@ impl Uncommitted<'_> {
 
     /// The files in which the change removes or reverts uncommitted work. Editing it is neither.
     pub fn lost(&self) -> Result<Vec<PathBuf>> {
+        // The changed files that held uncommitted work, each with its committed version.
         let mut exposed = Vec::new();
         for change in self.trees.changes(self.from, self.to)? {
             let committed = self.trees.version(self.committed, &change.path)?;
@@ -138,7 +148,7 @@ impl Uncommitted<'_> {
         Ok(lost)
     }
 
-    /// Whether the change to one file, which differed from its `committed` version, undoes that.
+    /// Whether the change to one file undoes the user's work on it since its `committed` version.
     fn loses_work(
         &self,
         change: &Change,
@@ -160,6 +170,7 @@ impl Uncommitted<'_> {
         let new = self.text(change.new.as_ref())?;
         let before = self.text(committed)?;
         let has_own_lines = !lines(&old).is_subset(&lines(&before));
+        // The user's work added no line, as when it only deleted some, and the change reverts it.
         if is_reverted && !has_own_lines {
             return Ok(true);
         }
@@ -171,12 +182,13 @@ impl Uncommitted<'_> {
         ))
     }
 
-    /// The changed files that uncommitted work was moved or copied to, with those that it left.
+    /// The changed files that uncommitted work was moved or copied to, and the committed files that
+    /// it was moved out of.
     pub fn carried(&self) -> Result<Vec<PathBuf>> {
         self.carried_from(self.trees.changes(self.committed, self.from)?)
     }
 
-    /// Like [`Self::carried`], for the work that these changes add.
+    /// Like [`Self::carried`], where the user's work is what `sources` add.
     pub(in crate::machine) fn carried_from(
         &self,
         mut sources: Vec<Change>,
@@ -200,8 +212,8 @@ impl Uncommitted<'_> {
             let committed = self.text(source.old.as_ref())?;
             let whole = lines(&text);
             let private = &whole - &lines(&committed);
-            let has_left =
-                own_edit.is_some_and(|edit| !holds_share(&lines(&edit.new), &private, 50));
+            let has_left = own_edit
+                .is_some_and(|edit| !holds_share(&lines(&edit.new), &private, MOST_PERCENT));
             let file = UncommittedFile {
                 path: &source.path,
                 id: &version.id,
@@ -223,7 +235,7 @@ impl Uncommitted<'_> {
                 continue;
             }
             carried.append(&mut targets);
-            // Without its other half, a move would be a deletion.
+            // A commit that left out only the target of a move would just delete the lines.
             if has_left && source.old.is_some() {
                 carried.push(source.path.clone());
             }
@@ -231,8 +243,8 @@ impl Uncommitted<'_> {
         Ok(carried)
     }
 
-    /// Committed files that are likely to share lines with this one, such as a licence or imports.
-    /// Those lines are no one's secret.
+    /// The text of those committed files, out of `all`, that are likely to share lines with the
+    /// file `like`, such as a licence or imports. Those lines are not private.
     fn common_text(&self, like: &Path, all: &[Change], edits: &[Edit]) -> Result<String> {
         let changed: HashSet<&Path> = edits
             .iter()
@@ -243,6 +255,7 @@ impl Uncommitted<'_> {
             changed.contains(file.path.as_path())
                 || (like.extension().is_some() && file.path.extension() == like.extension())
         });
+        // Changed files come first, then those in the same folder.
         files.sort_by_key(|file| {
             (
                 !changed.contains(file.path.as_path()),
