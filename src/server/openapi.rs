@@ -102,6 +102,21 @@ fn json_content(schema: Schema) -> Value {
     json!({"application/json": {"schema": schema}})
 }
 
+/// An enum with documented variants comes out as `oneOf` constants. Generators of clients make far
+/// better types of a plain `enum`.
+fn list_choices(schema: &mut Value) {
+    let Some(variants) = schema.get("oneOf").and_then(Value::as_array) else {
+        return;
+    };
+    let choices: Vec<Value> = variants
+        .iter()
+        .map(|variant| variant["const"].clone())
+        .collect();
+    if choices.iter().all(Value::is_string) {
+        *schema = json!({"description": schema["description"], "type": "string", "enum": choices});
+    }
+}
+
 pub fn document(routes: Vec<Route>) -> Value {
     let mut generator = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
@@ -111,8 +126,10 @@ pub fn document(routes: Vec<Route>) -> Value {
     for route in routes {
         paths[&route.path][route.method] = route.operation(&mut generator, &refusal);
     }
-    json!({
-        "openapi": "3.1.0",
+    for schema in generator.definitions_mut().values_mut() {
+        list_choices(schema);
+    }
+    json!({ "openapi": "3.1.0",
         "info": {"title": "codeagent", "version": env!("CARGO_PKG_VERSION")},
         "security": [{"token": []}],
         "paths": paths,
