@@ -20,7 +20,7 @@
 #![warn(missing_docs, unnameable_types)]
 #![cfg_attr(
     not(all(feature = "terminal", feature = "server", feature = "docker")),
-    expect(
+    allow(
         dead_code,
         unused_imports,
         reason = "some code serves only a feature that is off"
@@ -47,6 +47,7 @@ mod mcp;
 mod net;
 mod policy;
 mod provider;
+mod proxy;
 #[cfg(feature = "server")]
 mod server;
 mod store;
@@ -72,10 +73,13 @@ pub use provider::{Allowance, Completion, Delta, LimitGauge, Provider, Request};
 /// Call this first in `main`, before any thread starts. Commands run under a second copy of the
 /// program, and in that copy this call never returns.
 pub fn init() {
-    let first_argument = std::env::args_os().nth(1);
-    if first_argument.is_some_and(|argument| argument == exec::KEEPER_ARGUMENT) {
+    let first_argument = std::env::args_os().nth(1).unwrap_or_default();
+    if first_argument == exec::KEEPER_ARGUMENT {
         let has_failed = exec::serve() != std::process::ExitCode::SUCCESS;
         std::process::exit(i32::from(has_failed));
+    }
+    if first_argument == exec::LISTEN_ARGUMENT {
+        std::process::exit(i32::from(exec::pass_listeners().is_err()));
     }
     exec::platform::hide_memory();
 }

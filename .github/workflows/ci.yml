@@ -30,6 +30,19 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo build --locked
+      - name: Try the sandbox
+        run: .github/try-sandbox "$PWD/target/debug/codeagent" "$RUNNER_TEMP/sandbox"
+      - if: ${{ !cancelled() }}
+        run: cargo test --locked --lib
+
   release:
     if: github.ref_type == 'tag'
     needs: check

@@ -4,10 +4,12 @@ use anyhow::{Result, bail};
 use console::style;
 use serde_json::json;
 
+use super::apparmor;
 use super::context::Context;
 use super::failure::FAILED_EXIT;
-use crate::domain::{first_few, with_hint};
+use crate::domain::{SandboxKind, first_few, with_hint};
 use crate::engine::Task;
+use crate::exec::platform::{CapMeans, Caps};
 use crate::exec::{self, Exit, SandboxTier, platform};
 use crate::wording::text::{one_line, safe};
 use crate::workspace::Origin;
@@ -22,11 +24,12 @@ enum Diagnosis {
 type Examination = fn(&Context) -> Result<Diagnosis>;
 
 pub fn run(context: &Context) -> Result<u8> {
-    let examinations: [(&str, Examination); 7] = [
+    let examinations: [(&str, Examination); 8] = [
         ("settings", settings),
         ("state", state),
         ("model", model),
         ("sandbox", sandbox),
+        ("caps", caps),
         ("docker", docker),
         ("git", git),
         ("checks", checks),
@@ -86,9 +89,50 @@ fn sandbox(context: &Context) -> Result<Diagnosis> {
         SandboxTier::Full => Diagnosis::Fine("writes, network and credentials are fenced".into()),
         tier => {
             let turned_off = "it is turned off, so unknown commands ask";
-            Diagnosis::Warning(tier.warning().unwrap_or(turned_off.into()))
+            let mut detail = tier.warning().unwrap_or(turned_off.into());
+            if tier != SandboxTier::Off
+                && let Some(remedy) = apparmor::remedy()
+            {
+                detail.push('\n');
+                detail.push_str(&remedy);
+            }
+            Diagnosis::Warning(detail)
         }
     })
+}
+
+fn caps(context: &Context) -> Result<Diagnosis> {
+    let sandbox = context.config()?.settings().sandbox;
+    match sandbox.kind {
+        SandboxKind::Os => {}
+        SandboxKind::Docker => {
+            let detail = "Docker is asked to cap memory and processes";
+            return Ok(Diagnosis::Fine(detail.into()));
+        }
+        SandboxKind::Off => return Ok(Diagnosis::Warning("none, without a sandbox".into())),
+    }
+    let task = Task::new("", &context.dir);
+    let tier = match context.agent.sandboxed(&task, "true", &[]) {
+        Ok((tier, _)) => tier,
+        Err(_) => SandboxTier::Off,
+    };
+    let held = Caps::available(&sandbox, &tier);
+    let memory = match held.memory {
+        Some(CapMeans::Cgroup) => format!("{} MB of memory", held.memory_mb),
+        Some(CapMeans::Rlimit) => format!("{} MB of data for each process", held.memory_mb),
+        None => "no cap on memory".to_owned(),
+    };
+    let processes = match held.processes {
+        Some(_) => format!("{} processes and threads", held.process_count),
+        None => "no cap on processes".to_owned(),
+    };
+    let detail = format!("{memory}; {processes}");
+    if held.memory.is_some() && held.processes.is_some() {
+        return Ok(Diagnosis::Fine(detail));
+    }
+    Ok(Diagnosis::Warning(format!(
+        "{detail} (this user can create no cgroup for that here)"
+    )))
 }
 
 fn docker(_: &Context) -> Result<Diagnosis> {

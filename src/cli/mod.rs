@@ -3,6 +3,7 @@
 //! `arguments` declares the commands, and `dispatch` leads to the function for each. Such a
 //! function returns the exit code.
 
+mod apparmor;
 mod arguments;
 mod batch;
 mod changes;

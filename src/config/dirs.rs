@@ -102,6 +102,11 @@ impl Dirs {
         self.run(run).join("checkpoints")
     }
 
+    /// Holds what the run's commands have in place of the user's temporary folders and caches.
+    pub fn own_folders(&self, run: &RunId) -> PathBuf {
+        self.run(run).join("own")
+    }
+
     /// Holds the whole output of the run's commands.
     pub fn logs(&self, run: &RunId) -> PathBuf {
         self.run(run).join("output")

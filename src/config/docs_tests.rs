@@ -11,7 +11,7 @@ use super::setting::{Contents, Declared, Keys};
 use crate::domain::McpServer;
 
 const MANUAL: &str = include_str!("../../docs/settings.md");
-/// These are declared without a default. The one in the manual is applied in `exec/docker.rs`.
+/// These are declared without a default. The manual's is applied in `exec/docker/spec.rs`.
 const DEFAULTED_BY_DOCKER: &[&str] = &["sandbox.image", "sandbox.memory_mb", "sandbox.processes"];
 
 /// The cells of each row of the table whose first column has this heading.

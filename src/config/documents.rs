@@ -9,7 +9,7 @@ use crate::domain::Role;
 use crate::tools::{kind_of, listed_name};
 
 /// Where agents keep skills and roles, below a repository or a home folder.
-const AGENT_FOLDERS: &[&str] = &[".codeagent", ".agents", ".claude", ".codex"];
+pub const AGENT_FOLDERS: &[&str] = &[".codeagent", ".agents", ".claude", ".codex"];
 const BUILT_IN_ROLES: &[&str] = &[
     include_str!("roles/explorer.md"),
     include_str!("roles/reviewer.md"),

@@ -5,6 +5,8 @@
 //! has a row in `docs/settings.md`, and a test compares them.
 
 use std::collections::BTreeMap;
+use std::net::Ipv6Addr;
+use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +38,7 @@ declare! {
         pub limits: Limits => section::<Limits>(),
         pub permissions: PermissionsSection => section::<PermissionsSection>(),
         pub sandbox: Sandbox => section::<Sandbox>(),
+        pub network: NetworkSection => section::<NetworkSection>(),
         pub verify: VerifySection => section::<VerifySection>(),
         pub lsp: LspSection => section::<LspSection>(),
         pub web: WebSection => section::<WebSection>(),
@@ -68,6 +71,16 @@ declare! {
         pub ask: Vec<String> => untrusted(Always).merged_by(Append),
         #[serde(deserialize_with = "rules")]
         pub deny: Vec<String> => untrusted(Always).merged_by(Append),
+    }
+}
+
+declare! {
+    /// `[network]`
+    #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct NetworkSection {
+        #[serde(deserialize_with = "hosts")]
+        pub allow: Vec<String> => NEEDS_TRUST.merged_by(Append),
     }
 }
 
@@ -135,6 +148,7 @@ describe! {
 describe! {
     Sandbox {
         kind => NEEDS_TRUST,
+        readable => NEEDS_TRUST.merged_by(Append),
         writable => NEEDS_TRUST.merged_by(Append),
         hidden => NEEDS_TRUST.merged_by(Append),
         ports => NEEDS_TRUST.merged_by(Append),
@@ -153,6 +167,34 @@ describe! {
         headers => NEEDS_TRUST.secret(),
         timeout => NEEDS_TRUST,
     }
+}
+
+/// A URL or a stray `*` would match no host, silently.
+fn hosts<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let mut hosts = Vec::<String>::deserialize(deserializer)?;
+    for host in &mut hosts {
+        if !is_host_entry(host) {
+            let message = format!("`{host}` is not of the form host, host:port or *.domain");
+            return Err(serde::de::Error::custom(message));
+        }
+        host.make_ascii_lowercase();
+    }
+    Ok(hosts)
+}
+
+fn is_host_entry(entry: &str) -> bool {
+    let host = match entry.rsplit_once(':') {
+        Some((host, port)) if port.parse::<NonZeroU16>().is_ok() => host,
+        _ => entry,
+    };
+    if let Some(rest) = host.strip_prefix('[') {
+        let address = rest.strip_suffix(']');
+        return address.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
+    }
+    let fits = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    let name = host.strip_prefix("*.").unwrap_or(host);
+    name.split('.')
+        .all(|label| !label.is_empty() && label.chars().all(fits))
 }
 
 /// A mistyped deny rule would protect nothing, silently.
@@ -175,7 +217,10 @@ fn mistyped_tool(written: &str) -> Option<&'static str> {
         return Some(SHELL);
     }
     // `delete` is no tool, but rules can name what a command deletes by it.
-    let meant = nearest(&lower_case, tools::rule_names().chain(["delete"]))?;
+    let meant = nearest(
+        &lower_case,
+        tools::rule_names().chain(["delete", "network"]),
+    )?;
     let is_near = strsim::levenshtein(&lower_case, meant) <= 2 || meant.starts_with(&lower_case);
     if is_near && meant != written {
         Some(meant)

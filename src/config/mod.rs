@@ -31,7 +31,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 pub use dirs::{Dirs, REPO_SETTINGS};
-pub use documents::{Skill, roles, skills};
+pub use documents::{AGENT_FOLDERS, Skill, roles, skills};
 pub use entries::LocalServerKind;
 pub use file::SettingsFile;
 pub use instructions::{instructions_in, standing_instructions};
@@ -58,6 +58,8 @@ pub struct Config {
     pub trusted: bool,
     /// The root of the repository.
     pub root: PathBuf,
+    /// Changes with the repository's settings file, and with trust in it.
+    stamp: Digest,
     variables: Variables,
 }
 
@@ -65,6 +67,7 @@ impl Config {
     /// Reads and merges the settings for the repository at `root`.
     pub fn load(dirs: &Dirs, root: &Path, variables: &Variables) -> Result<Self> {
         let trusted = is_trusted(dirs, root);
+        let repository_file = reading::read_or_empty(&root.join(REPO_SETTINGS));
         let layers::MergedSettings {
             file,
             sources,
@@ -76,6 +79,7 @@ impl Config {
             withheld,
             trusted,
             root: root.to_owned(),
+            stamp: Digest::of(format!("{trusted} {repository_file}")),
             variables: variables.clone(),
         })
     }
@@ -83,9 +87,11 @@ impl Config {
     /// The settings that a new run starts with, without its models: the engine chooses those.
     pub fn settings(&self) -> Settings {
         let file = &self.file;
+        let readable = file.sandbox.readable.iter();
         let writable = file.sandbox.writable.iter();
         let hidden = file.sandbox.hidden.iter();
         let sandbox = Sandbox {
+            readable: readable.map(|path| self.absolute(path)).collect(),
             writable: writable.map(|path| self.absolute(path)).collect(),
             hidden: hidden.map(|path| resolve(&self.absolute(path))).collect(),
             ..file.sandbox.clone()
@@ -95,6 +101,10 @@ impl Config {
             limits: file.limits.clone(),
             permissions: self.permissions(&sandbox.hidden),
             sandbox,
+            network: Network {
+                allow: file.network.allow.clone(),
+                approved: Vec::new(),
+            },
             verify: self.verify(),
             extensions: Extensions {
                 hooks: self.hooks(),
@@ -103,7 +113,24 @@ impl Config {
                 private_hosts: file.web.private_hosts.clone(),
                 trusted: self.trusted,
             },
+            rights_stamp: Some(self.stamp.clone()),
             ..Settings::default()
+        }
+    }
+
+    /// The part of the settings that a run takes up afresh when it is resumed.
+    pub fn rights(&self) -> Rights {
+        let settings = self.settings();
+        Rights {
+            allow: settings.permissions.allow,
+            ask: settings.permissions.ask,
+            deny: settings.permissions.deny,
+            hosts: settings.network.allow,
+            readable: settings.sandbox.readable,
+            writable: settings.sandbox.writable,
+            hidden: settings.sandbox.hidden,
+            trusted: self.trusted,
+            stamp: settings.rights_stamp,
         }
     }
 

@@ -546,3 +546,48 @@ fn oversized_files_are_not_read() {
     setup.write("AGENTS.md", &huge);
     assert!(setup.instructions("").concat().len() < huge.len());
 }
+
+#[test]
+fn hosts_and_readable_paths_need_trust_and_add_up() {
+    let setup = SettingsFixture::new(
+        "network.allow = ['Mine.test']\nsandbox.readable = ['~/data']",
+        "network.allow = ['*.theirs.test']\nsandbox.readable = ['/theirs']",
+    );
+    let data = setup.dirs.home.join("data");
+    let before = setup.load().rights();
+    assert_eq!(before.hosts, ["mine.test"]);
+    assert_eq!(before.readable, vec![data.clone()]);
+    setup.trust();
+    let after = setup.load().rights();
+    assert_eq!(after.hosts, ["mine.test", "*.theirs.test"]);
+    assert_eq!(after.readable, [data, PathBuf::from("/theirs")]);
+    assert_ne!(after.stamp, before.stamp);
+}
+
+#[test]
+fn a_host_entry_is_a_name_with_at_most_a_port() {
+    let parses = |text: String| toml::from_str::<SettingsFile>(&text).is_ok();
+    for entry in [
+        "a.test",
+        "a.test:8443",
+        "*.a.test",
+        "10.0.0.1:80",
+        "[::1]",
+        "[::1]:80",
+    ] {
+        assert!(parses(format!("network.allow = ['{entry}']")), "{entry}");
+    }
+    for entry in [
+        "",
+        "*",
+        "a.*.test",
+        "https://a.test",
+        "a.test/x",
+        "a.test:0",
+        "me@a.test",
+        "::1",
+    ] {
+        assert!(!parses(format!("network.allow = ['{entry}']")), "{entry}");
+    }
+    assert!(!parses("network.approved = ['a.test']".into()));
+}

@@ -14,7 +14,8 @@ pub use clip::{clip, clip_ends};
 pub use compact::{Situation, compact};
 pub use gauge::TokenGauge;
 pub use notices::{
-    after_failure, describe_report, instructions, mode_notice, old_failures, plan_notice, send_back,
+    after_failure, describe_report, detour_notice, instructions, mode_notice, old_failures,
+    plan_notice, send_back,
 };
 pub use prompt::{FirstLook, system_prompt};
 pub use redact::{PLACEHOLDER, Redactor};

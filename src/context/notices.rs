@@ -32,6 +32,14 @@ pub fn plan_notice(then: Mode) -> String {
     format!("Propose a plan. If the user accepts it, the mode will be {then}")
 }
 
+/// The result of a call that no one is there to approve.
+pub fn detour_notice(reason: &str) -> String {
+    format!(
+        "Not run: it needs approval ({reason}), and no one is there. Find another way, or repeat \
+         this exact call to wait for a person."
+    )
+}
+
 /// What to tell the model about a failed request. `None` unless the failure is the model's own
 /// doing.
 pub fn after_failure(error: &ModelError) -> Option<String> {

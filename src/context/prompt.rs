@@ -33,7 +33,7 @@ pub fn system_prompt(look: &FirstLook, checks: &[Check], run: &RunSpec) -> Strin
     if !look.attended {
         text.push_str(
             "No one is there to answer questions: decide, and state what you assumed. \
-             Installs and the network wait for approval, so do without them if you can.\n",
+             You can install packages from the user's registries.\n",
         );
     }
     if let Some(duty) = duty(checks, run) {

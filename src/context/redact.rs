@@ -59,12 +59,21 @@ impl Redactor {
 
     /// Hides this secret from now on.
     pub fn learn(&self, secret: &str) {
-        if secret.len() >= KNOWN_CHARS_MIN {
-            self.known
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(secret.to_owned());
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if secret.len() >= KNOWN_CHARS_MIN && !known.iter().any(|old| old == secret) {
+            known.push(secret.to_owned());
         }
+    }
+
+    /// The secrets that it has been told.
+    pub fn known(&self) -> Vec<String> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        known.clone()
+    }
+
+    /// What stands for this secret.
+    pub fn placeholder_for(secret: &str) -> String {
+        placeholder(secret)
     }
 
     /// The text with a placeholder for each secret.

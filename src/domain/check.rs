@@ -178,8 +178,8 @@ impl std::fmt::Display for Obstacle {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Network => out.write_str(
-                "Our sandbox has no network. `verify.setup` can download what the check needs, \
-                 and `--sandbox off` lets it through.",
+                "Our sandbox has no network but for downloads. `network.allow` adds hosts, \
+                 `verify.setup` can fetch what the check needs, and `--sandbox off` lets it through.",
             ),
             Self::Writing => out.write_str(
                 "Our sandbox lets a check write only in the project. \

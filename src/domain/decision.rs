@@ -45,6 +45,9 @@ pub struct Decision {
     /// Whether the call is a package manager's command to install something.
     #[serde(default, skip_serializing_if = "is_default")]
     pub installs: bool,
+    /// The hosts that the call asks for. Once it starts, they are open for the rest of the run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hosts: Vec<String>,
 }
 
 /// Something that the sandbox opens for one call.

@@ -56,6 +56,11 @@ pub enum Event {
         /// All of them, not only those that changed.
         settings: Box<Settings>,
     },
+    /// The settings files allow or forbid other things than before.
+    RightsChanged {
+        /// What they say now.
+        rights: Box<Rights>,
+    },
     /// A person has chosen another permission mode.
     ModeChanged {
         /// The new mode.
@@ -93,6 +98,9 @@ pub enum Event {
         /// The pictures that they attached.
         #[serde(default, skip_serializing_if = "is_default")]
         images: Vec<Image>,
+        /// The paths outside the checkout that they named, which the run may read from now on.
+        #[serde(default, skip_serializing_if = "is_default")]
+        paths: Vec<PathBuf>,
     },
     /// Something that the model should know and need not answer, such as a change of mode.
     Told {
@@ -195,6 +203,15 @@ pub enum Event {
         #[serde(flatten)]
         answer: Answer,
     },
+    /// No one was there to approve a call, so the model is told and may find another way. Neither
+    /// that call nor the later ones of its reply have run.
+    DetourOffered {
+        /// The call's id.
+        call: String,
+    },
+    /// The model found no other way. Its last reply and what it was told leave the conversation,
+    /// and the calls are open again.
+    DetourDropped,
     /// A call is about to run.
     ToolStarted {
         /// The call's id.
@@ -223,6 +240,11 @@ pub enum Event {
         /// What goes back to the model.
         #[serde(flatten)]
         result: ToolResult,
+    },
+    /// Commands have tried to reach hosts.
+    HostsVisited {
+        /// Each host, and what the proxy did.
+        visits: Vec<HostVisit>,
     },
     /// The workspace's files were saved.
     Checkpointed {

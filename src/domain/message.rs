@@ -52,6 +52,8 @@ pub enum NoticeTopic {
     General,
     /// Why the gate did not accept the model's work.
     SentBack,
+    /// Why the model's last reply was discarded.
+    BadReply,
 }
 
 impl Message {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Model;
+use super::{Digest, Model, Network, OwnRights};
 
 /// A kind of sub-agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,12 +43,31 @@ pub struct Settings {
     pub permissions: Permissions,
     /// What commands can reach.
     pub sandbox: Sandbox,
+    /// The hosts that commands may reach.
+    pub network: Network,
     /// How the gate judges the change.
     pub verify: Verify,
     /// Limits on single commands, requests and results.
     pub limits: Limits,
     /// Hooks and servers.
     pub extensions: Extensions,
+    /// What a person has allowed this run alone.
+    pub own_rights: OwnRights,
+    /// The stamp of the [`Rights`](super::Rights) that hold. A run without one, such as an
+    /// evaluation's, does not follow the settings files.
+    pub rights_stamp: Option<Digest>,
+}
+
+impl Settings {
+    /// Lets the run read paths that a person has named.
+    pub(crate) fn open_paths(&mut self, paths: &[PathBuf]) {
+        for path in paths {
+            if !self.own_rights.paths.contains(path) {
+                self.own_rights.paths.push(path.clone());
+                self.sandbox.readable.push(path.clone());
+            }
+        }
+    }
 }
 
 /// What the user has plugged into a run.
@@ -267,6 +286,8 @@ pub enum OnAsk {
 pub struct Sandbox {
     /// What confines them.
     pub kind: SandboxKind,
+    /// More files and folders that commands may read.
+    pub readable: Vec<PathBuf>,
     /// More folders that commands may write to.
     pub writable: Vec<PathBuf>,
     /// More files and folders that commands cannot read.
@@ -277,9 +298,9 @@ pub struct Sandbox {
     pub pass_env: Vec<String>,
     /// For Docker: the image, in place of the default.
     pub image: Option<String>,
-    /// For Docker: the limit on memory, in place of the default.
+    /// The limit on memory, in place of the default.
     pub memory_mb: Option<u32>,
-    /// For Docker: the limit on processes, in place of the default.
+    /// The limit on processes, in place of the default.
     pub processes: Option<u32>,
 }
 

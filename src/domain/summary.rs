@@ -93,6 +93,12 @@ pub struct Summary {
     /// The commands with which the run installed packages in its worktree.
     #[serde(default)]
     pub installs: Vec<String>,
+    /// The hosts that its commands reached through the proxy.
+    #[serde(default)]
+    pub hosts_contacted: Vec<String>,
+    /// The hosts to which the proxy refused a request.
+    #[serde(default)]
+    pub hosts_refused: Vec<String>,
 }
 
 /// A call that waits for a person's approval.
@@ -203,6 +209,8 @@ impl Summary {
             unclear: Vec::new(),
             not_covered: Vec::new(),
             installs: Vec::new(),
+            hosts_contacted: Vec::new(),
+            hosts_refused: Vec::new(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Image, Millis, PlanItem, RunId, Usage, is_default};
+use super::{Digest, HostVisit, Image, Millis, PlanItem, RunId, Usage, is_default};
 
 /// What is about to happen, with all that recovery needs to learn whether it did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,12 +119,16 @@ pub enum Memo {
     JobStarted(u64, String),
     /// The background job with this number has ended.
     JobEnded(u64),
+    /// The job with this number runs on a terminal, and so may outlive a crash.
+    OnTerminal(u64),
     /// What a sub-agent has spent.
     Spent(Spent),
     /// When a command ended that had outlived the process driving the run.
     EndedAt(Millis),
-    /// A sub-agent ran a command that may have installed packages.
+    /// The command downloaded something, or a sub-agent ran one that may have installed packages.
     Installed(Install),
+    /// The hosts that a sub-agent's commands have tried.
+    Visited(Vec<HostVisit>),
 }
 
 /// What counts toward a budget.

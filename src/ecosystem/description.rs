@@ -4,7 +4,10 @@ use std::path::Path;
 
 use super::folder::ProjectFolder;
 use super::found::FoundCheck;
+use super::registry::{RegistryQuery, StatedLogin};
+use super::sieve::{StatedSetting, ToolSettings};
 use super::tally::Tally;
+use super::user_setup::UserSetup;
 use super::variables::{Inherited, ProjectCopy, VariableList};
 use crate::domain::{Check, Use};
 
@@ -127,6 +130,8 @@ pub struct Ecosystem {
     pub path_variables: Names,
     /// The variables that make its tools use a copy of the project, not the checkout.
     pub copy_variables: fn(&ProjectCopy) -> VariableList,
+    /// Those of `copy_variables` that would keep an install from its work, and so are not set for one.
+    pub hindering_variables: Names,
     /// Those of `copy_variables` that are set in a container too.
     pub container_variables: Names,
     /// For each cache, the variable that moves it and its usual place below the home folder.
@@ -135,6 +140,40 @@ pub struct Ecosystem {
     /// parents, which hold the tools' own settings and programs.
     pub fixed_caches: Names,
     pub tool_home: Option<ToolHome>,
+
+    // What a sandbox shows of the user's tools. `UserSetup::paths` says how a place is written.
+    /// Places of toolchains and libraries that `PATH` may not lead to. None holds a login.
+    pub(super) toolchain_places: Names,
+    /// Places of more caches, for where writes land in a private layer. Any file in them that can
+    /// hold a secret has to be in `settings_files`.
+    pub(super) layered_caches: Names,
+    /// Places of folders in those that record the user's own builds.
+    pub(super) private_caches: Names,
+
+    // The user's settings. `sieve.rs` says how a key is written, in a file or as a variable.
+    /// Files of which commands see the harmless part.
+    pub(super) settings_files: &'static [ToolSettings],
+    /// Files that commands do not see, and that are read only for `logins`.
+    pub(super) login_files: &'static [ToolSettings],
+    /// Keys whose values are replaced, each with what takes their place.
+    pub(super) placeholders: &'static [(&'static str, &'static str)],
+    /// Keys that hold the URLs of registries.
+    pub(super) registry_keys: Names,
+    /// Keys that name a file of authorities to trust.
+    pub(super) certificate_keys: Names,
+    /// Keys that move a cache.
+    pub(super) cache_keys: Names,
+    /// New values for variables with secrets that `placeholders` and `registry_keys` do not cover.
+    pub(super) harmless_variables: fn(&UserSetup) -> VariableList,
+
+    // Downloads through the proxy.
+    pub(super) registry_queries: &'static [RegistryQuery],
+    /// The logins in the user's variables and its files, apart from those in URLs.
+    pub(super) logins: fn(&[StatedSetting]) -> Vec<StatedLogin>,
+    /// Variables that tell its tools which file of authorities to trust.
+    pub(super) authority_variables: Names,
+    /// What its tools need besides `HTTPS_PROXY` and the like, given the proxy's port.
+    pub(super) proxy_variables: fn(u16) -> VariableList,
 }
 
 /// A line that makes a check fail if the check builds or loads the file, and that a formatter lets
@@ -231,8 +270,23 @@ pub const BLANK: Ecosystem = Ecosystem {
     own_programs: &[],
     path_variables: &[],
     copy_variables: |_| Vec::new(),
+    hindering_variables: &[],
     container_variables: &[],
     movable_caches: &[],
     fixed_caches: &[],
     tool_home: None,
+    toolchain_places: &[],
+    layered_caches: &[],
+    private_caches: &[],
+    settings_files: &[],
+    login_files: &[],
+    placeholders: &[],
+    registry_keys: &[],
+    certificate_keys: &[],
+    cache_keys: &[],
+    harmless_variables: |_| Vec::new(),
+    registry_queries: &[],
+    logins: |_| Vec::new(),
+    authority_variables: &[],
+    proxy_variables: |_| Vec::new(),
 };

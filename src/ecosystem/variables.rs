@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+/// The hosts that are reached without the proxy.
+pub const LOOPBACK_NAMES: &str = "localhost,127.0.0.1,::1";
+
 /// Names and values of variables to set.
 pub type VariableList = Vec<(String, String)>;
 
@@ -11,6 +14,11 @@ pub type Inherited<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// One item of a [`VariableList`].
 pub fn variable(name: &str, value: impl ToString) -> (String, String) {
     (name.to_owned(), value.to_string())
+}
+
+/// The URL of the proxy, as a command sees it.
+pub fn proxy_address(port: u16) -> String {
+    format!("http://127.0.0.1:{port}")
 }
 
 /// A copy of the project, such as a worktree, in which commands are to run.

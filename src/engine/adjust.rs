@@ -15,6 +15,10 @@ impl Run {
     /// quota that may be back early.
     pub(crate) fn adjust(&mut self, options: &Options, dir: &Path) -> Result<()> {
         self.relocate(dir)?;
+        // Any other run does so whenever it is driven again.
+        if self.state.is_conversation() {
+            self.follow_rights()?;
+        }
         let mut settings = self.state.run.settings.clone();
         let subdir = &self.state.run.place.subdir;
         options.apply(&mut settings, subdir, &self.agent.tool_names())?;
@@ -46,6 +50,15 @@ impl Run {
         }
         models.doubts_quota = true;
         self.record_all(events)
+    }
+
+    /// Takes up the rules, hosts, paths and trust that the settings files give now.
+    pub(super) fn follow_rights(&mut self) -> Result<()> {
+        let rights = self.agent.config_of(&self.state.run)?.rights();
+        match self.state.follow_rights(rights) {
+            Some(event) => self.record(event),
+            None => Ok(()),
+        }
     }
 
     /// Follows a repository that has moved to the one around `dir`.

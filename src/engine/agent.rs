@@ -13,7 +13,7 @@ use crate::exec::Interrupt;
 use crate::machine::State;
 use crate::provider::Provider;
 use crate::store::{Claim, Notice, Store};
-use crate::workspace::{Origin, Site};
+use crate::workspace::{Origin, Site, UserPaths};
 
 type NewProvider = Arc<dyn Fn() -> Box<dyn Provider> + Send + Sync>;
 
@@ -188,7 +188,14 @@ impl Agent {
             RunKind::Child { parent, .. } => parent,
             RunKind::Task | RunKind::Queued | RunKind::Conversation => &run.id,
         };
+        let mut user = UserPaths::new(&run.place, &self.dirs.home, &self.variables.0);
+        if run.settings.extensions.trusted {
+            for name in crate::config::AGENT_FOLDERS {
+                user.skill_folders.push(Path::new(name).join("skills"));
+            }
+        }
         Site {
+            user,
             run: Some(owner.clone()),
             store: self.dirs.checkpoints(owner),
             place: run.place.clone(),

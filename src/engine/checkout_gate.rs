@@ -171,8 +171,8 @@ impl CheckoutGate<'_> {
                 }
             };
             trials.take(&event);
-            for text in commands.take_notes() {
-                self.show(shared, Event::Noted { text });
+            for aside in commands.take_events() {
+                self.show(shared, aside);
             }
             self.show(shared, event);
         }

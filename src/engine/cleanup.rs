@@ -38,6 +38,7 @@ impl Agent {
                 self.dirs.trees(id),
                 self.dirs.checkpoints(id),
                 self.dirs.logs(id),
+                self.dirs.own_folders(id),
             ];
             if !folders.iter().any(|folder| folder.exists()) {
                 continue;
@@ -80,6 +81,15 @@ impl Run {
         // Its keeper may still be at work, and its files may be half moved.
         if state.phase.is_working() || state.unfinished().is_some() {
             return Ok(Remains::Work);
+        }
+        // A run that waits for a person or a quota will go on with its downloads and temporary files.
+        if !matches!(
+            state.phase,
+            Phase::WaitingApproval | Phase::WaitingQuota | Phase::Interrupted
+        ) {
+            for id in self.family() {
+                workspace::remove_tree(&self.agent.dirs.own_folders(id))?;
+            }
         }
         let is_old = self.agent.now() - state.updated_at > UNDO_KEPT_MS;
         if state.disposal.is_some() || place.in_place() && is_old {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::named_paths::named_paths;
 use super::task::check_text;
 use super::{Frontend, Run, Silent, driver};
 use crate::domain::*;
@@ -24,6 +25,10 @@ impl Run {
         self.complete_rollback()?;
         self.require_open()?;
         self.follow_head()?;
+        // A new run has just read the files, and a sub-agent has its parent's rights.
+        if self.unsaved.is_empty() && !self.state.is_child() && !self.state.is_conversation() {
+            self.follow_rights()?;
+        }
         let clock = self.agent.clock.clone();
         Ok(self.transact(frontend, |journal, parts| {
             driver::resume(journal, parts)?;
@@ -72,11 +77,15 @@ impl Run {
         check_text(text)?;
         self.complete_rollback()?;
         self.require_open()?;
+        let place = &self.state.run.place;
+        let cwd = place.origin.join(&place.subdir);
+        let paths = named_paths(text, &self.agent.dirs, &place.origin, &cwd);
         self.transact(&mut Silent, |journal, _| {
             journal.deliver()?;
             journal.record(Event::MessageSent {
                 text: text.to_owned(),
                 images,
+                paths,
             })
         })?;
         Ok(())

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::agent::real_folder;
+use super::named_paths::named_paths;
 use super::task::check_text;
 use super::{Agent, Run, Task};
 use crate::domain::*;
@@ -29,7 +30,11 @@ impl Agent {
         check_text(&task.text)?;
         let config = self.config(&task.dir)?;
         let store = self.store()?;
-        let (settings, mut notes) = self.settings_for(&task, &config, Some(&store))?;
+        let (mut settings, mut notes) = self.settings_for(&task, &config, Some(&store))?;
+        if task.evaluation.is_none() {
+            let cwd = crate::workspace::resolve(&task.dir);
+            settings.open_paths(&named_paths(&task.text, &self.dirs, &config.root, &cwd));
+        }
         let (id, claim) = match &task.id {
             Some(id) => (id.clone(), self.claim(id)?),
             None => self.new_id()?,
@@ -119,10 +124,7 @@ impl Agent {
         let origin = Origin::open(root)?;
         let workdir = match placement {
             Placement::InPlace => root.to_owned(),
-            Placement::Worktree => {
-                let name = root.file_name().unwrap_or("work".as_ref());
-                self.dirs.trees(id).join(name)
-            }
+            Placement::Worktree => crate::workspace::worktree_path(&self.dirs.trees(id), root),
         };
         let branch = if placement == Placement::Worktree && origin.is_repository() {
             Some(format!("codeagent/{id}"))

@@ -57,7 +57,16 @@ fn step(journal: &mut Journal, world: &mut dyn World, effect: Effect) -> Result<
                 return Ok(());
             }
             world.halted()?;
-            rest(journal, world, Ending::WaitingApproval)
+            let (state, frontend) = journal.split();
+            let detour = if frontend.attended() {
+                None
+            } else {
+                state.detour()
+            };
+            match detour {
+                Some(event) => journal.record(event),
+                None => rest(journal, world, Ending::WaitingApproval),
+            }
         }
         effect => perform(journal, world, effect),
     }

@@ -27,7 +27,8 @@ pub trait Frontend {
     }
 
     /// Decides on a tool call that needs approval. `None` leaves the run waiting, until
-    /// [`Run::answer`](crate::Run::answer) or `codeagent approve`.
+    /// [`Run::answer`](crate::Run::answer) or `codeagent approve`. Unless the front end is
+    /// [attended](Frontend::attended), the model is first told once, and may find another way.
     fn approve(&mut self, _question: &Question) -> Option<Answer> {
         None
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::agent::real_folder;
+use super::named_paths::named_paths;
 use super::secrets::Secrets;
 use super::task::check_text;
 use super::{Agent, Run};
@@ -65,14 +66,17 @@ impl Agent {
     pub(crate) fn post_message(
         &self,
         store: &Store,
-        (id, root): (&RunId, &Path),
+        run: &RunSpec,
         text: &str,
         images: Vec<Image>,
     ) -> Result<()> {
         check_text(text)?;
+        let id = &run.id;
+        let root = &run.place.origin;
         let mut event = Event::MessageSent {
             text: text.to_owned(),
             images,
+            paths: named_paths(text, &self.dirs, root, &root.join(&run.place.subdir)),
         };
         Secrets::new(self, &self.config_at(root)?, &self.dirs.run(id)).take_out_of(&mut event)?;
         store.post(id, &event)

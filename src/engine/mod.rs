@@ -20,6 +20,7 @@ mod find;
 mod fork;
 mod journal;
 mod look;
+mod named_paths;
 mod operate;
 mod options;
 mod parts;

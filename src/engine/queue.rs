@@ -40,8 +40,8 @@ impl Agent {
             return self.want(store, id);
         }
         // Its driver takes the message in. If that one ends first, the mail wakes the run.
-        let origin = self.view(store, id)?.run.place.origin.clone();
-        self.post_message(store, (id, &origin), text, Vec::new())?;
+        let run = &self.view(store, id)?.run;
+        self.post_message(store, run, text, Vec::new())?;
         self.wake_server();
         Ok(())
     }

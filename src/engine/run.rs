@@ -32,6 +32,9 @@ impl Drop for Run {
     /// Removes the spare copies of ignored files. They are no longer needed once every change is in
     /// a checkpoint, which keeps what the change displaced.
     fn drop(&mut self) {
+        if !self.state.phase.is_working() {
+            self.parts.dismiss_earlier_keeper();
+        }
         if self.state.run.place.in_place()
             && !self.state.phase.is_working()
             && !self.state.has_unsettled_changes()

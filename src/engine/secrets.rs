@@ -144,6 +144,7 @@ impl Secrets {
                     self.hide_in(&mut decision.reason);
                 }
             }
+            Event::HostsVisited { visits } => self.clean_visits(visits),
             Event::TestsRead { reading } => {
                 for (_, name) in &mut reading.changed_expectations {
                     self.hide_in(name);
@@ -152,6 +153,7 @@ impl Secrets {
             // These hold no text, or only text whose secrets were taken out earlier.
             Event::Forked { .. }
             | Event::Relocated { .. }
+            | Event::RightsChanged { .. }
             | Event::ModeChanged { .. }
             | Event::PlanRequested { .. }
             | Event::Started
@@ -165,6 +167,8 @@ impl Secrets {
             | Event::ModelSwitched { .. }
             | Event::Waited
             | Event::AskAnswered { .. }
+            | Event::DetourOffered { .. }
+            | Event::DetourDropped
             | Event::ToolStarted { .. }
             | Event::ToolReset { .. }
             | Event::Checkpointed { .. }
@@ -209,15 +213,30 @@ impl Secrets {
 
     fn clean_decision(&self, decision: &mut Decision) {
         self.hide_in(&mut decision.reason);
+        for host in &mut decision.hosts {
+            self.hide_in(host);
+        }
         decision
             .narrow_rules
             .retain(|rule| self.redactor.secrets_in(rule).is_empty());
     }
 
+    fn clean_visits(&self, visits: &mut [HostVisit]) {
+        for visit in visits {
+            self.hide_in(&mut visit.host);
+        }
+    }
+
     fn clean_result(&self, result: &mut ToolResult) {
         self.hide_in(&mut result.output);
         for memo in &mut result.memos {
-            if let Memo::JobStarted(_, text) | Memo::Instructions(_, text) = memo {
+            if let Memo::JobStarted(_, text)
+            | Memo::Instructions(_, text)
+            | Memo::Installed(Install {
+                command: Some(text),
+                ..
+            }) = memo
+            {
                 self.hide_in(text);
             }
         }

@@ -95,6 +95,7 @@ impl Agent {
             let request = AccessRequest::Shell {
                 command: command.clone(),
                 network: false,
+                hosts: Vec::new(),
             };
             decisions.push(judge.decide(
                 &settings.permissions,

@@ -8,7 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -17,14 +17,19 @@ use super::error::sandbox_failure;
 use super::fence::SandboxTier;
 use super::interrupt::Interrupt;
 use super::job::{CommandOutcome, Job, JobAction};
+use super::keeper::call_waiting_keeper;
 use super::notes::{Record, read_record};
 use super::protocol::{
     JOB_VARIABLE, KEEPER_ARGUMENT, KeeperRequest, KeeperResponse, KeeperSetup, send,
 };
 use super::{docker, platform};
 use crate::domain::{Halt, SandboxKind};
+use crate::proxy::ProxySetup;
 
 const LOCK_POLL_EVERY: Duration = Duration::from_millis(5);
+const ADOPTION_WAIT: Duration = Duration::from_secs(10);
+/// Removing containers takes the longest.
+const DISMISSAL_WAIT: Duration = Duration::from_secs(30);
 
 /// A connection to a running keeper. Dropping it ends the keeper and all that it started.
 pub struct Keeper {
@@ -53,15 +58,32 @@ impl std::fmt::Display for KeeperGone {
 
 impl std::error::Error for KeeperGone {}
 
+/// Why a job took no input.
+#[derive(Debug)]
+struct TypingRefused(String);
+
+impl std::fmt::Display for TypingRefused {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for TypingRefused {}
+
 impl Keeper {
     /// `program` is our own binary.
-    pub fn start(program: &Path, setup: &KeeperSetup, environment: &Environment) -> Result<Self> {
+    pub fn start(
+        program: &Path,
+        setup: &KeeperSetup,
+        environment: &Environment,
+        proxy: &ProxySetup,
+    ) -> Result<Self> {
         fs::create_dir_all(&setup.folder)?;
         fs::create_dir_all(&setup.logs)?;
-        let started = match Self::spawn(program, setup, environment, None)? {
+        let started = match Self::spawn(program, setup, environment, proxy, None)? {
             // A process cannot leave a namespace that turned out useless, so start afresh.
             KeeperStart::Refused(why) if setup.sandbox.kind == SandboxKind::Os => {
-                Self::spawn(program, setup, environment, Some(why.as_str()))?
+                Self::spawn(program, setup, environment, proxy, Some(why.as_str()))?
             }
             started => started,
         };
@@ -76,6 +98,7 @@ impl Keeper {
         program: &Path,
         setup: &KeeperSetup,
         environment: &Environment,
+        proxy: &ProxySetup,
         without_namespaces: Option<&str>,
     ) -> Result<KeeperStart> {
         let (ours, theirs) = UnixStream::pair()?;
@@ -97,6 +120,13 @@ impl Keeper {
             setup: setup.clone(),
             tier: SandboxTier::Off,
         };
+        if setup.sandbox.kind != SandboxKind::Off {
+            // A keeper that cannot start says why, and may have gone by now.
+            _ = send(
+                keeper.socket.get_ref(),
+                &KeeperRequest::Downloads(proxy.clone()),
+            );
+        }
         match keeper.receive()? {
             KeeperResponse::Ready(tier) => {
                 keeper.tier = tier;
@@ -112,6 +142,11 @@ impl Keeper {
         error.is::<KeeperGone>()
     }
 
+    /// Whether `error` only says why a job took no input.
+    pub fn refused_typing(error: &anyhow::Error) -> bool {
+        error.is::<TypingRefused>()
+    }
+
     /// An interrupt stops the job, and its outcome says so.
     pub fn run(
         &mut self,
@@ -125,7 +160,7 @@ impl Keeper {
         }
     }
 
-    /// Waits for, or stops, a job that was left running. `None` if there is no such job.
+    /// Waits for, types into or stops a job that was left running. `None` if there is no such job.
     pub fn background(
         &mut self,
         id: u64,
@@ -192,7 +227,10 @@ impl Keeper {
                     interrupt.check()?;
                     return Err(sandbox_failure(why));
                 }
-                KeeperResponse::Missing | KeeperResponse::Ready(_) => return Ok(None),
+                KeeperResponse::NotTyped(why) => return Err(TypingRefused(why).into()),
+                KeeperResponse::Missing
+                | KeeperResponse::Ready(_)
+                | KeeperResponse::Adopted { .. } => return Ok(None),
             }
         }
     }
@@ -203,23 +241,26 @@ impl Keeper {
         Ok(serde_json::from_str(&line).map_err(|_| KeeperGone)?)
     }
 
-    /// Waits until an earlier keeper has seen its command to the end. An interrupt stops that
-    /// command. Whatever outlived a killed keeper is removed.
+    /// Waits until an earlier keeper has seen its command to the end. If it has kept a terminal,
+    /// that keeper is returned. An interrupt stops the command and the keeper. Whatever outlived a
+    /// killed keeper is removed.
     pub fn outlive(
         setup: &KeeperSetup,
         interrupt: &Interrupt,
         waiting: &mut dyn FnMut(),
-    ) -> Result<()> {
+    ) -> Result<Option<Self>> {
         let path = setup.lock_file();
         let Ok(lock) = File::options().read(true).write(true).open(path) else {
-            return Ok(());
+            return Ok(None);
         };
         while lock.try_lock().is_err() {
-            waiting();
-            if interrupt.sleep(LOCK_POLL_EVERY).is_err() {
+            if interrupt.check().is_err() {
                 Interrupt::send(&setup.stop_pipe(), Halt::Interrupt);
-                std::thread::sleep(LOCK_POLL_EVERY);
+            } else if let Some(keeper) = Self::adopt(setup) {
+                return Ok(Some(keeper));
             }
+            waiting();
+            std::thread::sleep(LOCK_POLL_EVERY);
         }
         // A keeper empties its lock file as its last act.
         let was_killed = lock.metadata()?.len() > 0;
@@ -231,7 +272,43 @@ impl Keeper {
             }
             lock.set_len(0)?;
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// `None` if no keeper waits. One of another version or sandbox is dropped, which ends it.
+    fn adopt(setup: &KeeperSetup) -> Option<Self> {
+        let socket = call_waiting_keeper(setup).ok()?;
+        socket.set_read_timeout(Some(ADOPTION_WAIT)).ok()?;
+        let mut keeper = Self {
+            socket: BufReader::new(socket),
+            process: None,
+            setup: setup.clone(),
+            tier: SandboxTier::Off,
+        };
+        let KeeperResponse::Adopted { tier, sandbox } = keeper.receive().ok()? else {
+            return None;
+        };
+        if *sandbox != setup.sandbox {
+            return None;
+        }
+        keeper.socket.get_ref().set_read_timeout(None).ok()?;
+        keeper.tier = tier;
+        Some(keeper)
+    }
+
+    /// Ends the keeper that an earlier agent left, if there is one, with all its jobs. The caller
+    /// must own the run, and have no keeper of its own.
+    pub fn dismiss(setup: &KeeperSetup) {
+        if !Interrupt::send(&setup.stop_pipe(), Halt::Interrupt) {
+            return;
+        }
+        let Ok(lock) = File::options().write(true).open(setup.lock_file()) else {
+            return;
+        };
+        let started = Instant::now();
+        while lock.try_lock().is_err() && started.elapsed() < DISMISSAL_WAIT {
+            std::thread::sleep(LOCK_POLL_EVERY);
+        }
     }
 
     /// What an earlier keeper noted of a durable job.
@@ -242,6 +319,7 @@ impl Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
+        _ = send(self.socket.get_ref(), &KeeperRequest::HangUp);
         // The keeper hangs up once everything that it started has ended.
         _ = self.socket.get_ref().shutdown(Shutdown::Write);
         _ = io::copy(&mut self.socket, &mut io::sink());

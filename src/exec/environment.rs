@@ -81,6 +81,16 @@ fn is_url_with_password(value: &str) -> bool {
 }
 
 impl Environment {
+    pub fn set(&mut self, name: &str, value: String) {
+        self.shared.push((name.into(), value.into()));
+    }
+
+    /// The names of the variables that every command gets.
+    pub fn names(&self) -> Vec<String> {
+        let names = self.shared.iter().map(|(name, _)| name.to_string_lossy());
+        names.map(String::from).collect()
+    }
+
     /// `pass` names the credentials that commands get all the same. `never` recognises the
     /// providers' keys, which no setting passes on.
     pub fn new(

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::fence::Fence;
+use crate::domain::{HostVisit, Network, VisitOutcome};
+use crate::ecosystem::every;
 use crate::workspace::Handover;
 
 /// The most of one command's output that is kept on disk.
@@ -20,6 +22,10 @@ pub struct Job {
     pub timeout_ms: u64,
     /// `None` runs the job without a sandbox, as for the user's own hooks and servers.
     pub fence: Option<Fence>,
+    /// The hosts that the proxy serves, besides the user's registries.
+    pub hosts: Network,
+    /// It is a package manager's command.
+    pub installs: bool,
     /// How much of each end of the output comes back.
     pub output_bytes: usize,
     /// At the timeout, the job is left running instead of being killed.
@@ -31,6 +37,20 @@ pub struct Job {
     pub handover: Option<Box<Handover>>,
     /// A file to read as standard input.
     pub input: Option<PathBuf>,
+    /// The job runs in the background on a terminal, which takes typed input and outlives a crash
+    /// of the agent. The first outcome comes once the output has gone quiet, or at the timeout.
+    pub terminal: bool,
+    /// The known secrets, which are kept out of the job's log and notes.
+    pub secrets: Vec<String>,
+}
+
+impl Job {
+    /// Makes it a package manager's command.
+    pub fn mark_as_install(&mut self) {
+        self.installs = true;
+        let hinders = |name: &str| every(|one| one.hindering_variables).any(|one| *one == name);
+        self.env.retain(|(name, _)| !hinders(name));
+    }
 }
 
 /// How a job ended.
@@ -57,14 +77,31 @@ pub struct CommandOutcome {
     pub duration_ms: u64,
     /// Processes of the job are still running.
     pub lingers: bool,
+    /// What the proxy has been asked for since the last outcome.
+    #[serde(default)]
+    pub visits: Vec<HostVisit>,
+}
+
+impl CommandOutcome {
+    pub fn has_downloaded(&self) -> bool {
+        let mut visits = self.visits.iter();
+        visits.any(|visit| visit.outcome == VisitOutcome::Contacted)
+    }
 }
 
 /// What to do with a job that runs in the background.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum JobAction {
     /// A timeout of zero only reads the new output.
     Wait {
         timeout_ms: u64,
     },
+    /// Types into the job's terminal, and waits until the output has gone quiet.
+    Type {
+        keys: String,
+        timeout_ms: u64,
+    },
+    /// Only tells whether the keeper has the job. The output stays unread.
+    Probe,
     Stop,
 }

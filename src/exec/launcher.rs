@@ -27,7 +27,8 @@ pub trait Launcher {
     fn forget(&mut self, job: u64);
 }
 
-/// A job's standard input, output and error.
+/// A job's standard input, output and error. For a job with `terminal`, the launcher makes the
+/// terminal: `input` then gives what is typed, and `output` takes all that the terminal shows.
 pub struct JobStreams {
     pub input: Option<File>,
     pub output: OwnedFd,

@@ -5,6 +5,7 @@ use std::io::PipeWriter;
 
 use anyhow::{Result, bail};
 
+use super::container_downloads::ContainerDownloads;
 use super::launcher::Launcher;
 use super::protocol::KeeperSetup;
 use crate::domain::RunId;
@@ -19,6 +20,10 @@ pub fn remove_leftovers(_: &RunId) -> Result<()> {
     bail!(MISSING)
 }
 
-pub fn container_launcher(_: &KeeperSetup, _: PipeWriter) -> Result<Box<dyn Launcher>> {
+pub fn container_launcher(
+    _: &KeeperSetup,
+    _: PipeWriter,
+    _: Option<ContainerDownloads>,
+) -> Result<Box<dyn Launcher>> {
     bail!(MISSING)
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::fence::SandboxTier;
 use super::job::{CommandOutcome, Job, JobAction};
 use crate::domain::{RunId, Sandbox};
+use crate::proxy::ProxySetup;
 
 /// The first argument that makes our binary a keeper.
 pub const KEEPER_ARGUMENT: &str = "__keeper";
@@ -24,11 +25,18 @@ pub struct KeeperSetup {
     /// The folder of whole outputs, by job number.
     pub logs: PathBuf,
     pub sandbox: Sandbox,
+    /// The ports on this machine's loopback that `network.allow` lists.
+    pub listed_ports: Vec<u16>,
 }
 
 impl KeeperSetup {
     pub fn log(&self, job: u64) -> PathBuf {
         self.logs.join(format!("{job}.log"))
+    }
+
+    /// The certificate by which commands trust the proxy.
+    pub fn authority_file(&self) -> PathBuf {
+        self.folder.join("proxy.crt")
     }
 
     /// The value of [`JOB_VARIABLE`] in the job's processes.
@@ -53,8 +61,10 @@ impl KeeperSetup {
 }
 
 /// A message from the agent to the keeper.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum KeeperRequest {
+    /// The first message to a keeper with a sandbox. It holds credentials, so it is no argument.
+    Downloads(ProxySetup),
     Run(Job),
     /// Starts a server whose standard input and output are two named pipes.
     Serve {
@@ -69,6 +79,8 @@ pub enum KeeperRequest {
     },
     /// Ends the request in flight.
     Stop,
+    /// The agent is done, and everything ends. A connection that closes without this means a crash.
+    HangUp,
 }
 
 /// A message from the keeper to the agent.
@@ -76,11 +88,18 @@ pub enum KeeperRequest {
 pub enum KeeperResponse {
     /// The first message of a keeper that has started well.
     Ready(SandboxTier),
+    /// The first message to an agent that takes a waiting keeper over.
+    Adopted {
+        tier: SandboxTier,
+        sandbox: Box<Sandbox>,
+    },
     /// The latest line of output, or of an image's download.
     Progress(String),
     Done(CommandOutcome),
     /// The sandbox failed; nothing ran.
     Refused(String),
+    /// Nothing was typed, for this reason.
+    NotTyped(String),
     /// There is no outcome to give: a server has started, or there is no such background job.
     Missing,
 }

@@ -22,20 +22,16 @@ impl State {
             (Stage::New, Event::ToolDecided { tool, decision, .. }) => {
                 self.take_decision(index, tool, decision.clone())
             }
-            (Stage::Asking(decision), Event::AskAnswered { answer, .. }) => match answer {
-                Answer::Approve { rules } => {
-                    self.run.settings.permissions.allow.extend_from_slice(rules);
-                    Stage::Allowed(decision)
-                }
-                Answer::Deny { note: Some(note) } => self.deny(&format!("the user says: {note}")),
-                Answer::Deny { note: None } => self.deny("the user did not approve it"),
-            },
+            (Stage::Asking(decision), Event::AskAnswered { answer, .. }) => {
+                self.take_answer(index, decision, answer)
+            }
             (Stage::Allowed(decision), Event::ToolStarted { intent, .. }) => {
                 require(
                     index == 0 || decision.reach == Reach::Reads,
                     "changes run in order",
                 )?;
                 self.calls[index].orphaned = false;
+                self.open_hosts(&decision.hosts);
                 self.expect_changes(intent, &decision.reach);
                 self.note_inputs(index, intent, &decision);
                 Stage::Started(decision, intent.clone())
@@ -77,10 +73,44 @@ impl State {
                 decision.reach = Reach::Nothing;
             }
         }
+        let is_approved = self.calls[index].approved.take().is_some_and(|approved| {
+            decision.grants.is_subset(&approved.grants)
+                && decision
+                    .hosts
+                    .iter()
+                    .all(|host| approved.hosts.contains(host))
+        });
         match decision.decision {
             Verdict::Allow => Stage::Allowed(decision),
+            Verdict::Ask if is_approved => Stage::Allowed(decision),
             Verdict::Ask => Stage::Asking(decision),
             Verdict::Deny => self.deny(&format!("{}: {}", decision.rule, decision.reason)),
+        }
+    }
+
+    fn take_answer(&mut self, index: usize, decision: Decision, answer: &Answer) -> Stage {
+        self.detours.raise(&self.calls[index].call);
+        self.detours.count = 0;
+        match answer {
+            Answer::Approve { rules } => {
+                let settings = &mut self.run.settings;
+                settings.permissions.allow.extend_from_slice(rules);
+                settings.own_rights.rules.extend_from_slice(rules);
+                Stage::Allowed(decision)
+            }
+            Answer::Deny { note: Some(note) } => self.deny(&format!("the user says: {note}")),
+            Answer::Deny { note: None } => self.deny("the user did not approve it"),
+        }
+    }
+
+    /// One approval of a host holds for the rest of the run.
+    fn open_hosts(&mut self, hosts: &[String]) {
+        for host in hosts {
+            let approved = &mut self.run.settings.network.approved;
+            if !approved.contains(host) {
+                approved.push(host.clone());
+                self.memory.forget_all_but_passed_baselines();
+            }
         }
     }
 
@@ -88,7 +118,9 @@ impl State {
     /// results rested on.
     fn note_inputs(&mut self, index: usize, intent: &Intent, decision: &Decision) {
         let call = &self.calls[index].call;
-        let may_install = decision.installs || decision.grants.contains(&Grant::Network);
+        let may_install = decision.installs
+            || decision.grants.contains(&Grant::Network)
+            || !decision.hosts.is_empty();
         if *intent == Intent::Checks {
             if let Some(command) = text_argument(call, "add")
                 && !self.timeline.added_checks.contains(&command)
@@ -182,6 +214,7 @@ impl State {
                 }
             }
             Memo::JobStarted(id, command) => _ = self.jobs.insert(*id, command.clone()),
+            Memo::OnTerminal(id) => _ = self.terminals.insert(*id),
             Memo::JobEnded(id) => _ = self.jobs.remove(id),
             Memo::Spent(child) => {
                 self.spent.pay(child.usage, child.cost_usd);
@@ -189,6 +222,7 @@ impl State {
                 self.spent.tool_calls = self.spent.tool_calls.saturating_add(child.tool_calls);
             }
             Memo::Installed(install) => self.take_install(install.clone()),
+            Memo::Visited(visits) => self.visited.add(visits),
             Memo::EndedAt(at) => self.ledger.pause(*at),
         }
     }

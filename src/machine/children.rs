@@ -103,6 +103,10 @@ impl State {
         for install in &self.installs {
             result.memos.push(Memo::Installed(install.clone()));
         }
+        let visits = self.visited.all();
+        if !visits.is_empty() {
+            result.memos.push(Memo::Visited(visits));
+        }
         Ok(result)
     }
 

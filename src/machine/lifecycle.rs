@@ -39,7 +39,7 @@ impl State {
             "the run's changes were applied or discarded",
         )?;
         if !self.is_conversation() || self.ending.is_none() {
-            self.jobs.clear();
+            self.jobs.retain(|id, _| self.terminals.contains(id));
         }
         // A person may have mended what made a check fail. In a conversation they say so with
         // /verify.
@@ -62,10 +62,11 @@ impl State {
         Ok(())
     }
 
-    /// The process that drove the run is gone, and its background jobs with it.
+    /// The process that drove the run is gone, and its background jobs with it, apart from those
+    /// on a terminal.
     pub(super) fn lose_process(&mut self) {
         self.let_go();
-        self.jobs.clear();
+        self.jobs.retain(|id, _| self.terminals.contains(id));
     }
 
     pub(super) fn take_ending(&mut self, ending: &Ending) -> Result<(), Illegal> {
@@ -80,6 +81,7 @@ impl State {
             self.failure = None;
         }
         self.let_go();
+        self.leave_question_to_a_person();
         // Background processes end with the run, but a conversation's outlast its turns.
         if !self.is_conversation() {
             self.jobs.clear();
@@ -128,6 +130,7 @@ impl State {
             check.trusted = false;
         }
         self.lose_process();
+        self.jobs.clear();
         self.void_open_calls();
         self.hooks.forget(&[Round::BeforeCall, Round::Finish]);
         self.use_model(0);
@@ -148,7 +151,14 @@ impl State {
 
     /// No decision from another machine holds, and no call from there can be recovered.
     fn void_open_calls(&mut self) {
+        self.reconsider(|stage| matches!(stage, Stage::Asking(_) | Stage::Allowed(_)));
+        if let Some(way_back) = &mut self.detours.way_back {
+            for open in &mut way_back.calls {
+                open.approved = None;
+            }
+        }
         for open in &mut self.calls {
+            open.approved = None;
             open.stage = match std::mem::replace(&mut open.stage, Stage::New) {
                 Stage::Started(..) => Stage::Done(ToolResult::error(
                     "The run moved to another machine during this call; its outcome is unknown.",

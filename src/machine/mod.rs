@@ -14,6 +14,8 @@ mod batch_budget;
 mod calls;
 mod checkpoints;
 mod children;
+mod detour_log;
+mod detours;
 mod effect;
 mod failure;
 mod gate;
@@ -30,6 +32,7 @@ mod phases;
 mod queries;
 mod recovery;
 mod requests;
+mod rights;
 mod state;
 mod steering;
 mod streaks;
@@ -39,6 +42,7 @@ mod transitions;
 mod usual_bits;
 mod verifying;
 mod view;
+mod visits;
 
 #[cfg(test)]
 mod tests;

@@ -47,6 +47,9 @@ impl State {
     }
 
     fn think(&self) -> Effect {
+        if self.is_at_dead_end() {
+            return Effect::Record(Event::DetourDropped);
+        }
         if let Some(reason) = self.tripped_guard() {
             return self.end(Ending::Stopped { reason });
         }

@@ -14,6 +14,8 @@ pub(super) struct OpenCall {
     pub orphaned: bool,
     /// A person has said something else since it started, so it does not start again.
     pub unwanted: bool,
+    /// While it is judged again under other rules: what a person has approved of it.
+    pub approved: Option<Decision>,
 }
 
 /// The stages of a call, in order. A call can skip some.
@@ -39,6 +41,7 @@ impl OpenCall {
             stage: Stage::New,
             orphaned: false,
             unwanted: false,
+            approved: None,
         }
     }
 

@@ -154,6 +154,9 @@ impl State {
         self.gauge.learn(self.timeline.view_bytes, usage.input);
         self.spent.steps += 1;
         self.spent.pay(usage, cost_usd);
+        if !reply.calls.is_empty() {
+            self.detours.way_back = None;
+        }
         self.calls = reply.calls.iter().map(OpenCall::new).collect();
         self.timeline.push(Message::Assistant(reply.clone()));
     }
@@ -167,7 +170,10 @@ impl State {
         // After some failures the same request would fail the same way, so the model is told once.
         let is_new_class = earlier.is_none_or(|earlier| earlier.error.class != error.class);
         if is_new_class && let Some(text) = context::after_failure(error) {
-            self.queued.push(Message::notice(text));
+            self.queued.push(Message::Notice {
+                text,
+                topic: NoticeTopic::BadReply,
+            });
         }
         let refused_tokens = self.request_tokens();
         if error.class == ErrorClass::TooLarge

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::batch_budget::BatchBudget;
+use super::detour_log::DetourLog;
 use super::failure::RequestFailure;
 use super::gate::{SetupStage, TrialMemory};
 use super::hook_progress::HookProgress;
 use super::open_call::OpenCall;
 use super::operation::{FinishedOperation, PendingOperation};
 use super::streaks::Streaks;
+use super::visits::VisitedHosts;
 use super::{Ledger, Timeline};
 use crate::context::TokenGauge;
 use crate::domain::*;
@@ -36,6 +38,8 @@ pub struct State {
     pub(crate) spent: Spent,
     /// Commands that go on in the background, by job number.
     pub(crate) jobs: BTreeMap<u64, String>,
+    /// The jobs that were started on a terminal.
+    pub(crate) terminals: std::collections::BTreeSet<u64>,
     /// Estimates a request's tokens from its bytes.
     pub(crate) gauge: TokenGauge,
     /// The hash of each file as the model last saw it whole.
@@ -84,6 +88,8 @@ pub struct State {
     pub(super) just_looked: bool,
     pub(super) failure: Option<RequestFailure>,
     pub(super) streaks: Streaks,
+    pub(super) detours: DetourLog,
+    pub(super) visited: VisitedHosts,
     /// Why, and on which tree, the gate has sent the model back since a person last spoke.
     pub(super) sent_back: Vec<(Doubt, TreeId)>,
     /// The operations that can be undone, the latest last.
@@ -119,6 +125,7 @@ impl State {
             tip: None,
             commit: None,
             jobs: BTreeMap::new(),
+            terminals: Default::default(),
             listed: None,
             diff: Vec::new(),
             not_on_branch: Vec::new(),
@@ -139,6 +146,8 @@ impl State {
             just_looked: false,
             failure: None,
             streaks: Streaks::default(),
+            detours: DetourLog::default(),
+            visited: VisitedHosts::default(),
             sent_back: Vec::new(),
             operations: Vec::new(),
             pending: None,

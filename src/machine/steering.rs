@@ -1,5 +1,7 @@
 //! What a person's messages and changes of settings do to a run.
 
+use std::path::PathBuf;
+
 use super::State;
 use super::open_call::Stage;
 use crate::domain::*;
@@ -40,7 +42,11 @@ impl State {
         }
     }
 
-    pub(super) fn take_message(&mut self, text: &str, images: &[Image]) {
+    pub(super) fn take_message(&mut self, text: &str, images: &[Image], paths: &[PathBuf]) {
+        self.run.settings.open_paths(paths);
+        if !paths.is_empty() {
+            self.memory.forget_all_but_passed_baselines();
+        }
         for text in self.asides.drain(..) {
             self.queued.push(Message::notice(text));
         }
@@ -51,6 +57,7 @@ impl State {
         self.sent_back.clear();
         self.streaks = Default::default();
         self.hooks.objections = 0;
+        self.detours.count = 0;
         if !self.is_conversation() {
             return;
         }
@@ -61,9 +68,11 @@ impl State {
         }
     }
 
-    /// Has the calls at these stages judged again.
-    fn reconsider(&mut self, is_void: impl Fn(&Stage) -> bool) {
-        for open in &mut self.calls {
+    /// Has the calls at these stages judged again, also those that a detour may come back to.
+    pub(super) fn reconsider(&mut self, is_void: impl Fn(&Stage) -> bool) {
+        let way_back = self.detours.way_back.iter_mut();
+        let set_aside = way_back.flat_map(|way_back| &mut way_back.calls);
+        for open in self.calls.iter_mut().chain(set_aside) {
             if is_void(&open.stage) {
                 open.stage = Stage::New;
             }

@@ -26,6 +26,8 @@ impl State {
             notes: self.notes.clone(),
             disposal: self.disposal,
             unclear: self.unclear.clone(),
+            hosts_contacted: self.visited.contacted(),
+            hosts_refused: self.visited.refused(),
             ..Summary::new(&self.run, self.created_at)
         };
         if !self.run.place.in_place() {

@@ -1,5 +1,7 @@
 //! Events go in through `State::apply`, and `State::next` has to name the right effect.
 
+mod parking;
+
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
@@ -202,6 +204,7 @@ fn a_message_after_an_interrupt_ends_the_sub_agent_instead_of_restarting_it() {
         Event::MessageSent {
             text: "Stop.".into(),
             images: Vec::new(),
+            paths: Vec::new(),
         },
     );
     let ended = recovery(&state);

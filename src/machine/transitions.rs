@@ -17,6 +17,7 @@ fn follows_idle_time(event: &Event) -> bool {
             | Event::Started
             | Event::Recovered
             | Event::SettingsChanged { .. }
+            | Event::RightsChanged { .. }
             | Event::MessageSent { .. }
             | Event::Imported { .. }
             | Event::Relocated { .. }
@@ -77,14 +78,16 @@ impl State {
         }
         self.seq = entry.seq;
         self.updated_at = entry.at;
-        if !matches!(event, Event::Noted { .. } | Event::CheckoutShared) {
+        let is_remark = matches!(event, Event::Noted { .. } | Event::HostsVisited { .. });
+        if !is_remark && *event != Event::CheckoutShared {
             self.just_looked =
                 matches!(event, Event::Checkpointed { .. }) && self.checkpoint_due().is_none();
         }
-        let may_follow_an_end = matches!(
-            event,
-            Event::HookStarted { .. } | Event::HookFinished { .. } | Event::Noted { .. }
-        );
+        let may_follow_an_end = is_remark
+            || matches!(
+                event,
+                Event::HookStarted { .. } | Event::HookFinished { .. }
+            );
         if !may_follow_an_end {
             self.hooks.end_is_news = false;
         }
@@ -100,6 +103,8 @@ impl State {
             Phase::Preparing
         } else if !self.calls.is_empty() {
             Phase::Acting
+        } else if self.is_at_dead_end() {
+            Phase::Thinking
         } else if self.timeline.claim().is_some() || self.timeline.verify_requested {
             Phase::Verifying
         } else {
@@ -117,6 +122,7 @@ impl State {
             Event::Imported { place, settings } => self.take_import(place, settings),
             Event::Relocated { place } => self.run.place = place.clone(),
             Event::SettingsChanged { settings } => self.take_settings(settings),
+            Event::RightsChanged { rights } => self.take_rights(rights),
             Event::ModeChanged { mode } => self.take_mode(*mode),
             Event::PlanRequested { then } => {
                 self.take_mode(Mode::ReadOnly);
@@ -141,7 +147,11 @@ impl State {
                 self.prompt = Some(prompt.clone().into());
                 self.checks.clone_from(checks);
             }
-            Event::MessageSent { text, images } => self.take_message(text, images),
+            Event::MessageSent {
+                text,
+                images,
+                paths,
+            } => self.take_message(text, images, paths),
             Event::Told { text } => self.tell(text.clone()),
             Event::VerifyRequested => {
                 require(self.calls.is_empty(), "the gate waits for open calls")?;
@@ -200,6 +210,9 @@ impl State {
             | Event::ToolReset { call }
             | Event::ToolRan { call, .. }
             | Event::ToolFinished { call, .. } => self.advance_call(call, event)?,
+            Event::DetourOffered { call } => self.take_detour(call)?,
+            Event::DetourDropped => self.drop_detour()?,
+            Event::HostsVisited { visits } => self.visited.add(visits),
             Event::Checkpointed {
                 tree,
                 layers,

@@ -54,6 +54,8 @@ async fn open_pipes(((input, output), log): McpProcess) -> Result<McpConnection>
         Ok(connection) => return Ok(connection),
         Err(error) => error,
     };
+    // What the server said reaches its log through the keeper.
+    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
     let logged = read_text(&log).unwrap_or_default();
     match logged.trim() {
         "" => Err(error),

@@ -1,16 +1,19 @@
 //! Judges a shell script, one simple command at a time.
 
+use std::path::Path;
+
 use glob::Pattern;
 
 use super::arguments::is_flag;
+use super::downloads::plain_download;
 use super::findings::RuleFindings;
 use super::git_options::strip_git_options;
 use super::paths::PathAccess;
 use super::rule_id::RuleId;
-use super::rules::{Only, Operands, RULES, Rule};
+use super::rules::{Class, Only, Operands, RULES, Rule, Unless};
 use super::shell;
 use super::simple_command::{ShellScope, SimpleCommand, Word, program_name, text_of, texts_of};
-use super::special_cases::{has_side_effects, only_loopback, runs_a_download};
+use super::special_cases::{has_side_effects, only_loopback, package_command, runs_a_download};
 use super::user_rules::{self, SHELL};
 use super::wrappers::{self, Inside};
 use crate::domain::{Reach, Verdict};
@@ -118,6 +121,8 @@ impl RuleFindings<'_> {
             Inside::Nothing => {}
             Inside::Command { inner, downloads } => {
                 if downloads {
+                    self.changes = true;
+                    self.opaque = true;
                     self.add_for_tool(
                         RuleId::FetchAndRun.rule(),
                         &[SHELL],
@@ -160,7 +165,13 @@ impl RuleFindings<'_> {
         let words = &command.words[1..];
         let arguments = texts_of(words);
         let text = [&[program], arguments.as_slice()].concat().join(" ");
-        let found = self.rule_for(program, command);
+        let mut found = self.rule_for(program, command);
+        if found.is_some_and(|(rule, _)| rule.class == Some(Class::Network)) {
+            self.tighten_for_urls(&arguments);
+            if !may_run_other_code && self.judge_download(program, words, &text) {
+                found = Some((RuleId::Download.rule(), 0));
+            }
+        }
         if let Some((rule, taken)) = found {
             let is_disguised = may_run_other_code
                 || (lies_elsewhere(&command.words[0]) && !rule.runs_project_code)
@@ -178,6 +189,9 @@ impl RuleFindings<'_> {
             self.changes |= !rule.read_only;
             self.opaque |= rule.runs_project_code;
             self.judge_operands(rule.operands, command, &words[taken..]);
+            if let Some(inner) = package_command(program, words, taken) {
+                self.strict_rules_only(inner, Verdict::Ask);
+            }
         } else if has_strict_subcommands(program) && words.first().is_some_and(|word| word.dynamic)
         {
             self.add_unparsable(&text);
@@ -185,6 +199,7 @@ impl RuleFindings<'_> {
             self.judge_unknown_program(program, command);
         }
         self.judge_output_flags(program, command);
+        self.judge_clean_install(program, &arguments, command);
         if found.is_some_and(|(rule, _)| rule.read_only) {
             return;
         }
@@ -192,6 +207,34 @@ impl RuleFindings<'_> {
             self.judge_git(&arguments);
         }
         self.judge_working_folder(program, command, &arguments);
+    }
+
+    /// Judges a plain download by its hosts alone. Returns false for any other command, and where
+    /// no proxy could hold it to them. `text` is the command as the user's rules match it.
+    fn judge_download(&mut self, program: &str, words: &[Word], text: &str) -> bool {
+        let Some(hosts) = plain_download(program, words) else {
+            return false;
+        };
+        if self.wants_whole_network || !self.table.disk.contained() {
+            return false;
+        }
+        for host in &hosts {
+            self.judge_host(host, Some(text));
+        }
+        true
+    }
+
+    /// Whether git would work on the worktree's own repository, which shares no ref, stash or file
+    /// with the user's. Without a git folder there, git would look for one further up.
+    fn is_in_own_repository(&self, command: &SimpleCommand) -> bool {
+        let table = self.table;
+        let workdir = &table.place.workdir;
+        let is_inside = |path: &Path| table.disk.resolve(path).starts_with(workdir);
+        let git_folder = workdir.join(".git");
+        !table.place.in_place()
+            && command.scope.cwd.as_deref().is_some_and(is_inside)
+            && table.disk.is_folder(&git_folder)
+            && is_inside(&git_folder)
     }
 
     /// The first rule that covers the command, and how many arguments it names as subcommands.
@@ -209,6 +252,9 @@ impl RuleFindings<'_> {
             if let Some(taken) = rule.covers(program, &arguments)
                 && self.applies(rule, command, &words[taken..])
             {
+                if rule.unless == Some(Unless::OwnCopy) && self.is_in_own_repository(command) {
+                    return Some((RuleId::OwnCopy.rule(), taken));
+                }
                 return Some((rule, taken));
             }
         }

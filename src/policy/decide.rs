@@ -2,7 +2,6 @@
 
 use super::findings::RuleFindings;
 use super::request::AccessRequest;
-use super::rule_id::RuleId;
 use super::table::Table;
 use crate::domain::{Decision, Reach};
 
@@ -11,10 +10,15 @@ impl Table<'_> {
     pub fn decide(&self, tool: &str, request: &AccessRequest) -> Decision {
         let mut findings = RuleFindings::new(self, tool);
         let reach = match request {
-            AccessRequest::Shell { command, network } => {
+            AccessRequest::Shell {
+                command,
+                network,
+                hosts,
+            } => {
                 if *network {
-                    findings.add(RuleId::NetworkRequested, command);
+                    findings.add_whole_network();
                 }
+                findings.judge_named_hosts(hosts);
                 findings.judge_script(command)
             }
             AccessRequest::Read(path) => {

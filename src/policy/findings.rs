@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::rule_id::RuleId;
-use super::rules::{Class, Rule};
+use super::rules::{Class, Rule, Unless};
 use super::table::Table;
 use super::user_rules::{self, UserRule};
 use crate::domain::{Decision, Grant, Mode, OnAsk, Reach, Verdict};
 
-const SUBJECT_CHARS_MAX: usize = 120;
+pub const SUBJECT_CHARS_MAX: usize = 120;
 
 /// The findings about one call so far. Other files of this module add the `judge_*` methods that
 /// fill it.
@@ -18,10 +18,16 @@ pub struct RuleFindings<'a> {
     found: Vec<RuleFinding>,
     /// The rules' own `grants`, which hold only if no part is opaque.
     extra_grants: Vec<Grant>,
+    /// The hosts that the proxy has to let the call reach, and does not yet.
+    hosts: BTreeSet<String>,
+    /// The call asks for the whole network, so no part of it is narrowed to its hosts.
+    pub wants_whole_network: bool,
     /// Some part may change something.
     pub changes: bool,
     /// Some part runs code that the table cannot see into.
     pub opaque: bool,
+    /// A file of a dependency that some part writes to.
+    pub patched: Option<String>,
 }
 
 /// What one rule says about one part of a call.
@@ -30,8 +36,36 @@ struct RuleFinding {
     rule: String,
     reason: String,
     class: Option<Class>,
+    /// The proxy serves it, so its class opens nothing.
+    is_proxied: bool,
     /// The allow rule that would lift it, if the user's rules can.
     narrow_rule: Option<String>,
+}
+
+impl RuleFinding {
+    fn of_rule(rule: &Rule, subject: &str, narrow_rule: Option<String>) -> Self {
+        let subject = &subject[..subject.floor_char_boundary(SUBJECT_CHARS_MAX)];
+        Self {
+            verdict: rule.decision,
+            rule: rule.name.clone(),
+            reason: rule.reason.replace("{}", subject),
+            class: rule.class,
+            is_proxied: false,
+            narrow_rule,
+        }
+    }
+
+    /// What one of the user's own rules says.
+    fn of_user(verdict: Verdict, rule: &UserRule, class: Option<Class>) -> Self {
+        Self {
+            verdict,
+            rule: rule.to_string(),
+            reason: format!("your settings list it under permissions.{verdict}"),
+            class,
+            is_proxied: false,
+            narrow_rule: None,
+        }
+    }
 }
 
 impl<'a> RuleFindings<'a> {
@@ -41,14 +75,18 @@ impl<'a> RuleFindings<'a> {
             tool,
             found: Vec::new(),
             extra_grants: Vec::new(),
+            hosts: BTreeSet::new(),
+            wants_whole_network: false,
             changes: false,
             opaque: false,
+            patched: None,
         }
     }
 
     /// Records a built-in rule that none of the user's allow rules can lift.
     pub fn add(&mut self, id: RuleId, subject: &str) {
-        self.push(id.rule(), subject, None);
+        self.found
+            .push(RuleFinding::of_rule(id.rule(), subject, None));
     }
 
     /// Records a built-in rule, as the user's rules for these tools amend it.
@@ -70,12 +108,38 @@ impl<'a> RuleFindings<'a> {
         let needs_naming = rule.class.is_some_and(Class::needs_naming);
         let allowing = user_rules::matching(&self.table.permissions.allow, tools, subject)
             .find(|allow| !needs_naming || allow.is_specific());
-        match allowing {
+        let mut finding = match allowing {
             Some(allow) if rule.decision == Verdict::Ask => {
-                self.push_users(Verdict::Allow, &allow, rule.class);
+                RuleFinding::of_user(Verdict::Allow, &allow, rule.class)
             }
-            _ => self.push(rule, subject, Some(narrow)),
+            _ => RuleFinding::of_rule(rule, subject, Some(narrow)),
+        };
+        if rule.unless == Some(Unless::Contained) && self.table.disk.contained() {
+            finding.is_proxied = true;
+            if !in_ask_mode {
+                finding.verdict = Verdict::Allow;
+            }
         }
+        self.found.push(finding);
+    }
+
+    /// Records that the call asks for the whole network.
+    pub fn add_whole_network(&mut self) {
+        self.wants_whole_network = true;
+        self.add(RuleId::NetworkRequested, "");
+    }
+
+    /// Records a host that the proxy does not allow yet. It asks, unless a rule is `allowing` it.
+    pub fn add_host(&mut self, host: &str, allowing: Option<&UserRule>) {
+        let rule = RuleId::NewHost.rule();
+        let narrow = user_rules::exactly(user_rules::NETWORK, host);
+        let mut finding = match allowing {
+            Some(allow) => RuleFinding::of_user(Verdict::Allow, allow, rule.class),
+            None => RuleFinding::of_rule(rule, host, Some(narrow)),
+        };
+        finding.is_proxied = true;
+        self.found.push(finding);
+        self.hosts.insert(host.to_owned());
     }
 
     /// Applies the user's ask and deny rules.
@@ -86,32 +150,9 @@ impl<'a> RuleFindings<'a> {
             (Verdict::Ask, &permissions.ask),
         ] {
             if let Some(rule) = user_rules::matching(rules, tools, subject).next() {
-                self.push_users(verdict, &rule, None);
+                self.found.push(RuleFinding::of_user(verdict, &rule, None));
             }
         }
-    }
-
-    /// Records one of the user's own rules.
-    fn push_users(&mut self, verdict: Verdict, rule: &UserRule, class: Option<Class>) {
-        let reason = format!("your settings list it under permissions.{verdict}");
-        self.found.push(RuleFinding {
-            verdict,
-            rule: rule.to_string(),
-            reason,
-            class,
-            narrow_rule: None,
-        });
-    }
-
-    fn push(&mut self, rule: &Rule, subject: &str, narrow_rule: Option<String>) {
-        let subject = &subject[..subject.floor_char_boundary(SUBJECT_CHARS_MAX)];
-        self.found.push(RuleFinding {
-            verdict: rule.decision,
-            rule: rule.name.clone(),
-            reason: rule.reason.replace("{}", subject),
-            class: rule.class,
-            narrow_rule,
-        });
     }
 
     /// Sums the findings up in the decision about the whole call.
@@ -125,6 +166,11 @@ impl<'a> RuleFindings<'a> {
         if self.opaque && self.table.place.in_place() && self.found.iter().any(opens_git) {
             self.add(RuleId::GitBesideUnknown, "");
         }
+        // The gate takes what an install leaves among the dependencies for the packages' own.
+        let installs = self.found.iter().any(|f| f.class == Some(Class::Install));
+        if installs && let Some(path) = self.patched.take() {
+            self.add(RuleId::InstallAndPatch, &path);
+        }
         let grants = self.grants();
         self.answer_asks_from_settings();
         if self.found.is_empty() {
@@ -137,7 +183,8 @@ impl<'a> RuleFindings<'a> {
             reason: self.explain(strictest),
             grants,
             reach,
-            installs: self.found.iter().any(|f| f.class == Some(Class::Install)),
+            installs,
+            hosts: self.hosts.iter().cloned().collect(),
             narrow_rules: self.narrow_rules().into_iter().collect(),
         }
     }
@@ -146,7 +193,9 @@ impl<'a> RuleFindings<'a> {
     fn grants(&self) -> BTreeSet<Grant> {
         let mut grants: BTreeSet<Grant> = BTreeSet::new();
         for finding in &self.found {
-            if let Some(class) = finding.class {
+            if let Some(class) = finding.class
+                && !finding.is_proxied
+            {
                 grants.extend(class.grants());
             }
         }

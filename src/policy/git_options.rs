@@ -27,6 +27,7 @@ const GIT_HARMLESS: &[&str] = &[
 pub fn strip_git_options(command: &mut SimpleCommand) -> bool {
     let is_an_option = |word: &Word| is_flag(&word.text) && word.text != "--version";
     let mut risky = false;
+    let mut names_a_git_folder = false;
     while command.words.get(1).is_some_and(is_an_option) {
         let flag = command.words.remove(1).text;
         let (name, value) = match flag.split_once('=') {
@@ -37,7 +38,12 @@ pub fn strip_git_options(command: &mut SimpleCommand) -> bool {
             None => (flag.as_str(), None),
         };
         match (name, value) {
-            ("-C" | "--work-tree" | "--git-dir", Some(dir)) => command.scope.change_dir(&dir),
+            ("-C" | "--work-tree" | "--git-dir", Some(dir)) => {
+                // Only the last folder is judged, and the repository would be elsewhere.
+                risky |= names_a_git_folder;
+                names_a_git_folder |= name == "--git-dir";
+                command.scope.change_dir(&dir);
+            }
             ("-c", Some(setting)) => {
                 expand_alias(command, &setting.text);
                 let lowercase = setting.text.to_lowercase();

@@ -8,13 +8,17 @@
 //! - `shell` flattens a script into simple commands, and `wrappers` finds commands inside others.
 //! - `command` judges each program, `operands` and `find` work out which files it touches, and
 //!   `paths` and `unsaved` judge those files.
+//! - `hosts` judges the hosts that a call names, or that `downloads` finds in its command.
 
 mod arguments;
 mod command;
 mod decide;
+mod downloads;
 mod find;
 mod findings;
 mod git_options;
+mod host_names;
+mod hosts;
 mod operands;
 mod path_names;
 mod paths;
@@ -33,10 +37,11 @@ mod wrappers;
 #[cfg(test)]
 mod tests;
 
+pub use hosts::allowed_hosts;
 pub use path_names::normalize;
 pub use request::AccessRequest;
 pub(crate) use rule_id::ToolRule;
 pub use rules::{approvable_names, built_in};
 pub use secrets::{CREDENTIAL_PATHS, is_secret_name};
-pub use table::{Disk, Table, intended};
-pub use user_rules::{PathTools, SHELL, UserRule, hides};
+pub use table::{Disk, Located, Table, intended};
+pub use user_rules::{PathTools, SHELL, UserRule, hidden_patterns, hides};

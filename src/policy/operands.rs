@@ -165,7 +165,11 @@ impl RuleFindings<'_> {
                 .iter()
                 .any(|scratch| path.starts_with(scratch));
         }
-        if !self.table.disk.contained() || (access == PathAccess::Delete && !in_scratch) {
+        // From a worktree, a contained command can delete only what is the run's.
+        let table = self.table;
+        let reaches_the_user = table.place.in_place() || !table.writable.is_empty();
+        let may_destroy = access == PathAccess::Delete && !in_scratch && reaches_the_user;
+        if may_destroy || !table.disk.contained() {
             self.add(RuleId::UnknownTarget, &word.text);
         }
     }

@@ -9,7 +9,7 @@ use super::findings::RuleFindings;
 use super::path_names::{has_component, is_windows_path, normalize};
 use super::rule_id::RuleId;
 use super::secrets::{CREDENTIAL_PATHS, is_secret_name};
-use super::table::intended;
+use super::table::{Located, intended};
 
 const HARMLESS_DEVICES: &[&str] = &[
     "/dev/null",
@@ -33,13 +33,12 @@ impl RuleFindings<'_> {
     pub fn judge_tool_read(&mut self, path: &Path) {
         let table = self.table;
         let named = intended(table.place, table.home, path);
-        let real = table.disk.resolve(&named);
-        let opened = table.readable.iter().any(|folder| real.starts_with(folder));
-        let inside = real.starts_with(&table.place.workdir) || self.is_scratch(path, &real);
-        if is_windows_path(&path.to_string_lossy()) || !inside && !opened {
-            return self.add(RuleId::OutsideWorkspace, &path.to_string_lossy());
-        }
-        self.judge_read(&named, &real);
+        let written = path.to_string_lossy();
+        let real = match table.disk.locate(&named) {
+            Some(located) if !is_windows_path(&written) => located.real,
+            _ => return self.add(RuleId::OutsideWorkspace, &written),
+        };
+        self.judge_content(&named, &real);
         self.add_for_tool(
             RuleId::ReadWorkspace.rule(),
             &self.table.path_tools.reading,
@@ -51,8 +50,13 @@ impl RuleFindings<'_> {
     /// it lies inside.
     pub fn judge_tool_write(&mut self, path: &Path) -> PathBuf {
         let named = intended(self.table.place, self.table.home, path);
-        let real = self.table.disk.resolve(&named);
+        let located = self.table.disk.locate(&named);
+        let Located { real, is_writable } =
+            located.unwrap_or_else(|| Located::read_only(self.table.disk.resolve(&named)));
         if self.judge_write(path, &named, &real) {
+            if !is_writable {
+                self.add(RuleId::WriteOutside, &self.shown(&real));
+            }
             self.add_for_tool(
                 RuleId::WriteWorkspace.rule(),
                 &self.table.path_tools.writing,
@@ -86,6 +90,9 @@ impl RuleFindings<'_> {
             return self.judge_read(&named, &real);
         }
         self.changes = true;
+        if access == PathAccess::Write && table.disk.is_dependency(&real) {
+            self.patched = Some(self.shown(&real));
+        }
         let from_scratch = !cwd.starts_with(&table.place.workdir) && self.is_scratch(cwd, cwd);
         let written = if from_scratch { &named } else { written };
         if !self.judge_write(written, &named, &real) {
@@ -99,6 +106,20 @@ impl RuleFindings<'_> {
     }
 
     fn judge_read(&mut self, named: &Path, real: &Path) {
+        let is_readable = self
+            .table
+            .readable
+            .iter()
+            .any(|folder| real.starts_with(folder));
+        if self.is_own(real) && !is_readable {
+            self.add(RuleId::OwnState, &self.shown(real));
+        } else {
+            self.judge_content(named, real);
+        }
+    }
+
+    /// Judges the reading of a file that is within reach: it may be a secret, or under a user's rule.
+    fn judge_content(&mut self, named: &Path, real: &Path) {
         let table = self.table;
         let is_secret = |path: &Path| {
             let in_home = path.strip_prefix(table.home).ok();
@@ -108,9 +129,7 @@ impl RuleFindings<'_> {
                 || path == Path::new("/etc/shadow")
         };
         let shown = self.shown(real);
-        if self.is_own(real) && !table.readable.iter().any(|folder| real.starts_with(folder)) {
-            self.add(RuleId::OwnState, &shown);
-        } else if is_secret(named) || is_secret(real) {
+        if is_secret(named) || is_secret(real) {
             self.add_for_tool(
                 RuleId::ReadSecret.rule(),
                 &self.table.path_tools.reading,
@@ -167,9 +186,14 @@ impl RuleFindings<'_> {
     fn is_own(&self, real: &Path) -> bool {
         let own = self.table.own;
         let workdir = &self.table.place.workdir;
-        // A worktree lies inside our state folder; in place, it may be the other way round.
         own.iter().any(|own| {
-            real.starts_with(own) && !(real.starts_with(workdir) && workdir.starts_with(own))
+            // A worktree and the run's temporary folder lie inside our state folder. In place, it
+            // may be the other way round.
+            let is_the_runs =
+                |folder: &PathBuf| real.starts_with(folder) && folder.starts_with(own);
+            real.starts_with(own)
+                && !is_the_runs(workdir)
+                && !self.table.scratch.iter().any(is_the_runs)
         })
     }
 

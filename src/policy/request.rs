@@ -10,7 +10,10 @@ use crate::domain::Reach;
 pub enum AccessRequest {
     Shell {
         command: String,
+        /// It asks for the whole network.
         network: bool,
+        /// The hosts that it asks to download from, as the model wrote them.
+        hosts: Vec<String>,
     },
     Read(PathBuf),
     Write(Vec<PathBuf>),

@@ -8,8 +8,10 @@ use super::rules::{RULES, Rule};
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum RuleId {
     AskMode,
+    BadHost,
     Delete,
     DeleteUnsaved,
+    Download,
     DownloadToShell,
     FetchAndRun,
     GitBesideUnknown,
@@ -17,10 +19,13 @@ pub(crate) enum RuleId {
     GitInternals,
     GitList,
     Host,
+    InstallAndPatch,
     Network,
     NetworkRequested,
+    NewHost,
     OriginalCheckout,
     OutsideWorkspace,
+    OwnCopy,
     OwnState,
     ReadOnlyMode,
     ReadSecret,
@@ -55,6 +60,10 @@ pub(crate) enum ToolRule {
     Web,
     /// The table cannot see what the tool does.
     ExternalTool,
+    /// The call may run any code, which the sandbox contains.
+    Sandboxed,
+    /// The call may run any code, and no sandbox contains it.
+    Unknown,
 }
 
 impl ToolRule {

@@ -39,6 +39,7 @@ pub struct Rule {
     without: Vec<String>,
     #[serde(default)]
     pub only: Option<Only>,
+    pub unless: Option<Unless>,
     #[serde(default)]
     pub operands: Operands,
     #[serde(default)]
@@ -62,6 +63,16 @@ pub enum Only {
     Loopback,
     /// Some operand names a file, as opposed to a branch.
     Paths,
+}
+
+/// When a rule that asks lets a call through.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unless {
+    /// A full sandbox contains the call, and its proxy serves the downloads.
+    Contained,
+    /// The call touches only the run's worktree.
+    OwnCopy,
 }
 
 /// What a command does with the files that it names.
@@ -128,11 +139,16 @@ pub fn approvable_names() -> impl Iterator<Item = &'static str> {
 /// Each rule's name, verdict, class and reason.
 pub fn built_in() -> impl Iterator<Item = (&'static str, Verdict, Option<&'static str>, String)> {
     RULES.iter().map(|rule| {
+        let exception = match rule.unless {
+            Some(Unless::Contained) => " (unasked in a full sandbox)",
+            Some(Unless::OwnCopy) => " (unasked in the run's own copy)",
+            None => "",
+        };
         (
             rule.name.as_str(),
             rule.decision,
             rule.class.map(Into::into),
-            rule.reason.replace("{}", "…"),
+            rule.reason.replace("{}", "…") + exception,
         )
     })
 }

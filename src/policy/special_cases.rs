@@ -4,7 +4,7 @@ use super::arguments::is_flag;
 use super::simple_command::{SimpleCommand, Word, program_name};
 
 const DOWNLOADERS: &[&str] = &["curl", "wget", "http", "xh", "fetch"];
-const LOCAL_HOSTS: &[&str] = &["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];
+pub const LOCAL_HOSTS: &[&str] = &["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];
 
 /// Whether an interpreter takes its program, not just its data, from a download.
 pub fn runs_a_download(interpreter: &SimpleCommand) -> bool {
@@ -23,6 +23,25 @@ fn is_fed_its_program(arguments: &[Word]) -> bool {
     operand.dynamic
         || ["-", "/dev/stdin"].contains(&operand.text.as_str())
         || arguments[..at].iter().any(|flag| flag.text == "-s")
+}
+
+/// The command that `uvx` and its like download and run. `taken` of the arguments are subcommands.
+pub fn package_command<'a>(
+    program: &str,
+    arguments: &'a [Word],
+    taken: usize,
+) -> Option<&'a [Word]> {
+    let (subcommands, rest) = arguments.split_at(taken);
+    let last = subcommands.last().map(|word| word.text.as_str());
+    let runs_a_package = matches!(
+        (program, last),
+        ("uvx" | "pnpx", None) | ("pnpm" | "yarn", Some("dlx")) | ("pipx" | "uv", Some("run"))
+    );
+    if !runs_a_package {
+        return None;
+    }
+    let start = rest.iter().position(|word| !is_flag(&word.text))?;
+    Some(&rest[start..])
 }
 
 /// Whether the arguments name an address, and none but this machine's own.

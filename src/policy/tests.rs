@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 
+use super::rules::Unless;
 use super::*;
 use crate::domain::{
-    Decision, Grant, Mode, OnAsk, Permissions, Place, Staging, Verdict, Verdict::*,
+    Decision, Grant, Mode, Network, OnAsk, Permissions, Place, Staging, Verdict, Verdict::*,
 };
 
 const WORK: &str = "/state/worktrees/k3f9x2/project";
@@ -32,6 +33,9 @@ struct PolicyFixture {
     in_place: bool,
     too_large_to_copy: bool,
     staging: Staging,
+    network: Network,
+    writable: Vec<PathBuf>,
+    has_no_git_folder: bool,
 }
 
 impl Disk for PolicyFixture {
@@ -45,6 +49,16 @@ impl Disk for PolicyFixture {
         })
     }
 
+    fn locate(&self, named: &Path) -> Option<Located> {
+        let real = self.resolve(named);
+        let is_shown = real.starts_with(WORK) || real.starts_with("/tmp");
+        if is_shown {
+            Some(Located::writable(real))
+        } else {
+            None
+        }
+    }
+
     fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
         let pattern = glob::Pattern::new(&pattern.to_string_lossy()).unwrap_or_default();
         FILES
@@ -55,6 +69,9 @@ impl Disk for PolicyFixture {
     }
 
     fn is_folder(&self, path: &Path) -> bool {
+        if path == Path::new(WORK).join(".git") {
+            return !self.has_no_git_folder;
+        }
         ["", "src", "data"]
             .iter()
             .any(|folder| path == Path::new(WORK).join(folder))
@@ -70,6 +87,11 @@ impl Disk for PolicyFixture {
         } else {
             Vec::new()
         }
+    }
+
+    fn is_dependency(&self, path: &Path) -> bool {
+        path.parent()
+            .is_some_and(|folder| folder.iter().any(|part| part == "node_modules"))
     }
 
     fn git_ignores(&self, _: &Path) -> bool {
@@ -118,17 +140,24 @@ impl PolicyFixture {
             scratch: &["/tmp".into()],
             own: &["/state".into()],
             readable: &[],
+            writable: &self.writable,
+            network: &self.network,
             disk: self,
         };
         table.decide(tool, &request)
     }
 
     fn shell(&self, command: &str) -> Decision {
+        self.with_hosts(command, &[])
+    }
+
+    fn with_hosts(&self, command: &str, hosts: &[&str]) -> Decision {
         self.decide(
             "shell",
             AccessRequest::Shell {
                 command: command.into(),
                 network: false,
+                hosts: strings(hosts),
             },
         )
     }
@@ -234,7 +263,15 @@ fn every_rule_decides_its_examples() {
     let mut wrong = Vec::new();
     for rule in rules::RULES.iter() {
         for example in &rule.examples {
-            let found = PolicyFixture::default().shell(example);
+            let setup = PolicyFixture {
+                uncontained: rule.unless == Some(Unless::Contained),
+                in_place: rule.unless == Some(Unless::OwnCopy),
+                ..PolicyFixture::default()
+            };
+            if rule.unless.is_some() {
+                PolicyFixture::default().expect(Allow, &[example.as_str()]);
+            }
+            let found = setup.shell(example);
             if found.decision != rule.decision || found.rule != rule.name && rule.decision != Allow
             {
                 wrong.push(format!(
@@ -344,16 +381,16 @@ fn yes_covers_asks_but_not_those_that_need_naming() {
     yes.expect(Deny, &["sudo ls", "echo x > /etc/x"]);
     PolicyFixture::with(|p| p.approve = strings(&["shell"])).expect(Ask, &["git push"]);
     let named = PolicyFixture::with(|p| p.approve = strings(&["push", "install"]));
-    named.expect(Allow, &["git push", "npm ci"]);
+    named.expect(Allow, &["git push", "npm ci", "npm i -g x"]);
     named.expect(Ask, &["curl example.com"]);
     named.expect(Deny, &["git push -f"]);
-    PolicyFixture::with(|p| p.on_ask = OnAsk::Deny).expect(Deny, &["npm ci"]);
+    PolicyFixture::with(|p| p.on_ask = OnAsk::Deny).expect(Deny, &["npm i -g x"]);
 }
 
 #[test]
 fn only_the_approved_call_gets_the_network() {
     let yes = PolicyFixture::with(|p| p.yes = true);
-    assert_eq!(yes.shell("npm ci").grants, [Grant::Network].into());
+    assert_eq!(yes.shell("npm i -g x").grants, [Grant::Network].into());
     assert!(yes.shell("./script").grants.is_empty());
 }
 
@@ -361,14 +398,19 @@ fn only_the_approved_call_gets_the_network() {
 fn the_rule_that_always_saves_is_narrow_and_works() {
     for (command, rule, still_asks) in [
         (
-            "cd web && npm install left-pad",
+            "cd web && npm install -g left-pad",
             "shell(npm install *)",
             "npm publish",
         ),
         (
-            "curl 'https://example.com/?a=*'",
-            "shell(curl https://example.com/[?]a=[*])",
+            "curl -d x 'https://example.com/?a=*'",
+            "shell(curl -d x https://example.com/[?]a=[*])",
             "curl example.org",
+        ),
+        (
+            "curl https://example.com/a",
+            "network(example.com)",
+            "curl example.com:8443",
         ),
         ("git push origin main", "shell(git push *)", "git fetch"),
         ("cat .env", "read_file(.env)", "cat server.key"),
@@ -447,7 +489,29 @@ fn in_place_the_branches_are_the_users() {
 }
 
 #[test]
-fn file_tools_stay_inside_the_workspace() {
+fn a_patch_cannot_hide_in_an_install() {
+    let setup = PolicyFixture::with(|_| {});
+    for (command, expected) in [
+        ("npm i x && echo y >> node_modules/x/index.js", Deny),
+        ("sed -i s/a/b/ node_modules/x/index.js; npm ci", Deny),
+        ("npm i x > install.log", Allow),
+        ("echo y >> node_modules/x/index.js", Allow),
+    ] {
+        let request = AccessRequest::Shell {
+            command: command.into(),
+            network: false,
+            hosts: Vec::new(),
+        };
+        assert_eq!(
+            setup.decide("shell", request).decision,
+            expected,
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn file_tools_read_what_commands_may_and_write_only_their_own() {
     let setup = PolicyFixture::with(|p| {
         p.yes = true;
         p.deny = strings(&["read_file(private/**)"]);
@@ -458,7 +522,7 @@ fn file_tools_stay_inside_the_workspace() {
         ("/tmp/scratch", Allow, Allow),
         ("../a.txt", Deny, Deny),
         ("escape/passwd", Deny, Deny),
-        ("to-tmp/x", Deny, Deny),
+        ("to-tmp/x", Allow, Deny),
         ("~/.bashrc", Deny, Deny),
         ("C:\\Windows\\x", Deny, Deny),
         (".env", Ask, Deny),
@@ -484,6 +548,269 @@ fn file_tools_stay_inside_the_workspace() {
         );
     }
     setup.expect(Deny, &["cat private/a", "grep -r x private"]);
+}
+
+#[test]
+fn the_proxy_serves_installs_into_the_workspace() {
+    let whole: &[Grant] = &[Grant::Network];
+    let none: &[Grant] = &[];
+    let contained = PolicyFixture::default();
+    let uncontained = PolicyFixture {
+        uncontained: true,
+        ..PolicyFixture::default()
+    };
+    let asking = PolicyFixture::with(|p| p.mode = Mode::Ask);
+    let approved = PolicyFixture::with(|p| {
+        p.mode = Mode::Ask;
+        p.approve = strings(&["install"]);
+    });
+    let allowed = PolicyFixture::with(|p| p.allow = strings(&["shell(npm *)"]));
+    let guarded = PolicyFixture::with(|p| p.ask = strings(&["shell(npm ci *)"]));
+    let reading = PolicyFixture::with(|p| p.mode = Mode::ReadOnly);
+    for (setup, command, verdict, grants, installs) in [
+        (&contained, "npm ci", Allow, none, true),
+        (&contained, "npx -y cowsay", Allow, none, true),
+        (&contained, "somewrapper pip install x", Allow, none, true),
+        (&contained, "npm view react", Allow, none, false),
+        (&contained, "npm ci && npm i -g x", Ask, whole, true),
+        (&uncontained, "npm ci", Ask, whole, true),
+        (&uncontained, "npm view react", Ask, whole, false),
+        (&asking, "npm ci", Ask, none, true),
+        (&approved, "npm ci", Allow, none, true),
+        (&allowed, "npm ci", Allow, none, true),
+        (&guarded, "npm ci", Ask, none, true),
+        (&reading, "npx -y cat a.txt", Deny, none, true),
+    ] {
+        let found = setup.shell(command);
+        assert_eq!(
+            (found.decision, Vec::from_iter(found.grants), found.installs),
+            (verdict, grants.to_vec(), installs),
+            "{command}"
+        );
+    }
+    // What an install runs must not be handed the user's credentials.
+    assert_eq!(
+        contained.shell("git pull && npm ci").grants,
+        [Grant::Network].into()
+    );
+    assert_eq!(contained.shell("uvx twine upload dist/x").rule, "publish");
+}
+
+#[test]
+fn a_named_host_is_normalized_and_asks_by_its_name() {
+    let setup = PolicyFixture::default();
+    for (written, host) in [
+        ("Example.COM.", "example.com"),
+        ("example.com:443", "example.com"),
+        ("example.com:80", "example.com"),
+        ("example.com:8443", "example.com:8443"),
+        ("https://example.com/a?b#c", "example.com"),
+        ("bücher.example", "xn--bcher-kva.example"),
+    ] {
+        let found = setup.with_hosts("./fetch", &[written]);
+        assert_eq!((found.decision, found.rule.as_str()), (Ask, "new-host"));
+        assert_eq!(
+            found.reason,
+            format!("it lets this run download from {host}")
+        );
+        assert_eq!(found.hosts, [host]);
+        assert_eq!(found.narrow_rules, [format!("network({host})")]);
+        assert!(found.grants.is_empty());
+    }
+    let long = "a.".repeat(70) + "example";
+    for bad in [
+        "",
+        "*",
+        "*.example.com",
+        "a.example,b.example",
+        "a b",
+        "a..example",
+        "a.example/x",
+        "a.example:0",
+        "a.example:x",
+        "a.example@b.example",
+        "ssh://a.example",
+        "https://a.example\\@b.example",
+        long.as_str(),
+    ] {
+        let found = setup.with_hosts("./fetch", &[bad]);
+        assert_eq!(
+            (found.decision, found.rule.as_str()),
+            (Deny, "bad-host"),
+            "{bad}"
+        );
+    }
+    let uncontained = PolicyFixture {
+        uncontained: true,
+        ..PolicyFixture::default()
+    };
+    let found = uncontained.with_hosts("true", &["example.com"]);
+    assert_eq!(found.rule, "network-requested");
+    assert_eq!(
+        (found.grants, found.hosts.len()),
+        ([Grant::Network].into(), 0)
+    );
+}
+
+#[test]
+fn settings_and_rules_decide_on_hosts() {
+    let mut setup = PolicyFixture::with(|p| {
+        p.allow = strings(&[
+            "network(Rule.test)",
+            "network(*.wide.test)",
+            "network(*.open.test)",
+        ]);
+        p.ask = strings(&["network(ask.wide.test)"]);
+        p.deny = strings(&["network(bad.listed.test)"]);
+    });
+    setup.network.allow = strings(&["*.listed.test"]);
+    setup.network.approved = strings(&["once.test:8443"]);
+    for (host, verdict, is_new) in [
+        ("a.listed.test", Allow, false),
+        ("listed.test", Ask, true),
+        ("unlisted.test", Ask, true),
+        ("once.test:8443", Allow, false),
+        ("once.test", Ask, true),
+        ("rule.test", Allow, true),
+        ("a.wide.test", Allow, true),
+        ("ask.wide.test", Ask, true),
+        ("bad.listed.test", Deny, false),
+        ("bad.listed.test:8443", Deny, true),
+    ] {
+        for found in [
+            setup.with_hosts("./fetch", &[host]),
+            setup.shell(&format!("curl https://{host}/a")),
+        ] {
+            assert_eq!(
+                (found.decision, found.hosts == [host]),
+                (verdict, is_new),
+                "{host}"
+            );
+            assert!(found.grants.is_empty(), "{host}");
+        }
+    }
+    setup.expect(Deny, &["curl -d x https://bad.listed.test"]);
+    assert_eq!(
+        allowed_hosts(&setup.permissions),
+        ["rule.test", "*.open.test"]
+    );
+    assert!(UserRule::parse("network(https://a.test)").is_err());
+}
+
+#[test]
+fn only_a_plain_download_is_narrowed_to_its_hosts() {
+    let setup = PolicyFixture::default();
+    for (command, hosts) in [
+        ("curl -sSLo x.tgz https://a.test/x", "a.test"),
+        (
+            "curl --retry 3 -H 'Accept: x' a.test/x http://b.test:81",
+            "a.test b.test:81",
+        ),
+        ("wget -q -O x.tgz --tries=2 https://a.test/x", "a.test"),
+        (
+            "u=https://a.test; git clone -b v1 $u/x.git /tmp/x",
+            "a.test",
+        ),
+        ("curl -sd x https://a.test", ""),
+        ("curl -X DELETE https://a.test", ""),
+        ("curl --json {} https://a.test", ""),
+        ("curl -T a.txt https://a.test", ""),
+        ("curl -K a.txt https://a.test", ""),
+        ("curl -x b.test https://a.test", ""),
+        ("curl https://me:word@a.test", ""),
+        ("curl https://a.test/$(cat a.txt)", ""),
+        ("curl ftp://a.test", ""),
+        ("cat a.txt | xargs curl https://a.test", ""),
+        ("wget --post-file=a.txt https://a.test", ""),
+        ("wget -i a.txt https://a.test", ""),
+        ("git clone --recurse-submodules https://a.test/x", ""),
+        ("git -c http.proxy=b.test clone https://a.test/x", ""),
+    ] {
+        let found = setup.shell(command);
+        assert_eq!(
+            (found.decision, found.hosts.join(" ").as_str()),
+            (Ask, hosts),
+            "{command}"
+        );
+        assert_eq!(found.grants.is_empty(), !hosts.is_empty(), "{command}");
+        assert_eq!(
+            found.reason.contains("whole network"),
+            hosts.is_empty(),
+            "{command}"
+        );
+    }
+    setup.expect(Deny, &["curl -o /etc/x https://a.test"]);
+    let allowed = PolicyFixture::with(|p| p.allow = strings(&["shell(curl *)"]));
+    allowed.expect(Allow, &["curl https://a.test"]);
+    assert_eq!(
+        allowed
+            .with_hosts("curl https://a.test", &["b.test"])
+            .decision,
+        Ask
+    );
+    let uncontained = PolicyFixture {
+        uncontained: true,
+        ..PolicyFixture::default()
+    };
+    assert_eq!(uncontained.shell("curl https://a.test").rule, "network");
+}
+
+#[test]
+fn only_the_runs_own_copy_is_changed_unasked() {
+    let own = [
+        "git stash drop",
+        "git -C src tag -d v1",
+        "git clean -fdx",
+        "rm -rf data",
+    ];
+    let mut setup = PolicyFixture {
+        uncontained: true,
+        ..PolicyFixture::default()
+    };
+    setup.expect(Allow, &own);
+    setup.expect(
+        Ask,
+        &[
+            "git -C /tmp/other stash drop",
+            "git -C to-tmp stash drop",
+            "cd $DIR && git stash drop",
+            "GIT_DIR=/home/user/project/.git git stash drop",
+            &format!("git --git-dir=/home/user/project/.git --work-tree={WORK} stash drop"),
+            "git config core.hooksPath x",
+            "rm -rf $DIR",
+        ],
+    );
+    setup.expect(
+        Deny,
+        &["git -C /home/user/project stash drop", "rm -rf .git"],
+    );
+    setup.has_no_git_folder = true;
+    setup.expect(Ask, &["git stash drop"]);
+    PolicyFixture::with(|p| p.mode = Mode::Ask).expect(Ask, &own);
+    PolicyFixture::with(|p| p.mode = Mode::ReadOnly).expect(Deny, &["git branch -D list"]);
+    PolicyFixture::with(|p| p.deny = strings(&["delete(data/**)"])).expect(Deny, &["rm -rf data"]);
+    let opened = PolicyFixture {
+        writable: vec!["/home/user/notes".into()],
+        ..PolicyFixture::default()
+    };
+    opened.expect(Ask, &["rm -rf $DIR"]);
+}
+
+#[test]
+fn deny_rules_for_reading_name_what_to_hide() {
+    let setup = PolicyFixture::with(|p| {
+        p.deny = strings(&[
+            "read_file(./secrets/**)",
+            "read_file(*.db)",
+            "read_file",
+            "edit_file(a)",
+            "shell(b)",
+        ]);
+        p.ask = strings(&["read_file(c)"]);
+    });
+    let patterns = hidden_patterns(&setup.permissions, crate::tools::path_tools());
+    let texts: Vec<&str> = patterns.iter().map(glob::Pattern::as_str).collect();
+    assert_eq!(texts, ["secrets", "secrets/**", "*.db"]);
 }
 
 #[test]
@@ -514,7 +841,9 @@ proptest! {
 
     #[test]
     fn wrapping_never_loosens_a_verdict(
-        command in prop::sample::select(&["sudo id", "git push", "rm -rf /etc", "cat .env", "pip install x"][..]),
+        command in prop::sample::select(
+            &["sudo id", "git push", "rm -rf /etc", "cat .env", "pip install --user x", "curl example.com"][..],
+        ),
         wrappers in prop::collection::vec(0usize..8, 1..4),
     ) {
         let setup = PolicyFixture::default();

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::arguments::has;
 use super::findings::RuleFindings;
+use super::path_names::normalize;
 use super::rule_id::RuleId;
 use super::rules::Operands;
 use super::simple_command::{SimpleCommand, Word};
@@ -41,9 +42,39 @@ fn may_reach(arguments: &[&str], file: &Path) -> bool {
         })
 }
 
+fn is_clean_install(npm_arguments: &[&str]) -> bool {
+    for word in npm_arguments {
+        match *word {
+            "ci" | "clean-install" | "install-ci-test" | "cit" => return true,
+            "run" | "run-script" | "test" | "t" | "exec" | "x" | "--" => return false,
+            _ => {}
+        }
+    }
+    false
+}
+
+/// The folder that npm is told to work in, which is empty if there is none.
+fn npm_prefix<'a>(arguments: &[&'a str]) -> &'a str {
+    for (index, word) in arguments.iter().enumerate() {
+        if let Some(folder) = word.strip_prefix("--prefix=") {
+            return folder;
+        }
+        if ["--prefix", "-C"].contains(word) {
+            return arguments.get(index + 1).copied().unwrap_or_default();
+        }
+    }
+    ""
+}
+
 impl RuleFindings<'_> {
+    /// What a worktree holds is a copy or the run's own, so only the user's rules guard it.
     fn add_unsaved(&mut self, path: &Path) {
-        self.add_for_tool(RuleId::DeleteUnsaved.rule(), &["delete"], &self.shown(path));
+        let shown = self.shown(path);
+        if self.table.place.in_place() {
+            self.add_for_tool(RuleId::DeleteUnsaved.rule(), &["delete"], &shown);
+        } else {
+            self.tighten(&["delete"], &shown);
+        }
     }
 
     /// Asks if a deletion takes a file in `folder` that no checkpoint holds. `affected` tells which
@@ -62,6 +93,27 @@ impl RuleFindings<'_> {
             && let Some(path) = self.table.disk.unprotected(real).first()
         {
             self.add_unsaved(path);
+        }
+    }
+
+    /// `npm ci` starts by deleting `node_modules`, and with it whatever the user has patched there.
+    pub(super) fn judge_clean_install(
+        &mut self,
+        program: &str,
+        arguments: &[&str],
+        command: &SimpleCommand,
+    ) {
+        let place = self.table.place;
+        if program != "npm" || !place.in_place() || !is_clean_install(arguments) {
+            return;
+        }
+        let cwd = command.scope.cwd.as_ref().unwrap_or(&place.workdir);
+        let package = normalize(&cwd.join(npm_prefix(arguments)));
+        // npm looks for the project's root above the package.
+        for folder in package.ancestors() {
+            if folder.starts_with(&place.workdir) {
+                self.judge_unsaved(&folder.join("node_modules"), |_| true);
+            }
         }
     }
 

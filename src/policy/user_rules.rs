@@ -4,11 +4,14 @@ use std::path::Path;
 
 use glob::Pattern;
 
+use super::host_names::as_hosts_are_written;
 use super::secrets::is_secret_name;
 use crate::domain::Permissions;
 
 /// The name under which every command is judged, whichever tool runs it.
 pub const SHELL: &str = "shell";
+/// The name that a rule on a host bears, as in `network(*.example.com)`.
+pub const NETWORK: &str = "network";
 
 /// A rule on a path holds for every tool and command that reads, or writes, that path. These are
 /// the names that such a rule can bear. The rule that "always" saves takes the first.
@@ -36,9 +39,16 @@ impl<'a> UserRule<'a> {
         if tool.is_empty() || tool.contains(' ') {
             return Err(malformed());
         }
+        if tool == NETWORK && subject.is_some_and(|host| host.contains('/')) {
+            return Err(format!("`{text}` has to name a host, not a URL"));
+        }
         let compile = |pattern: &str| {
+            let host;
             let pattern = if tool == SHELL {
                 pattern
+            } else if tool == NETWORK {
+                host = as_hosts_are_written(pattern);
+                host.as_str()
             } else {
                 pattern.strip_prefix("./").unwrap_or(pattern)
             };
@@ -55,8 +65,17 @@ impl<'a> UserRule<'a> {
         self.tool.as_str()
     }
 
-    fn matches(&self, tools: &[&str], subject: &str) -> bool {
-        if !tools.iter().any(|tool| self.tool.matches(tool)) {
+    /// The pattern in the brackets.
+    pub(super) fn subject(&self) -> Option<&str> {
+        self.subject.as_ref().map(Pattern::as_str)
+    }
+
+    pub(super) fn is_about(&self, tools: &[&str]) -> bool {
+        tools.iter().any(|tool| self.tool.matches(tool))
+    }
+
+    pub(super) fn matches(&self, tools: &[&str], subject: &str) -> bool {
+        if !self.is_about(tools) {
             return false;
         }
         let Some(pattern) = &self.subject else {
@@ -128,4 +147,23 @@ pub fn hides(permissions: &Permissions, tools: &PathTools) -> impl Fn(&Path) -> 
         };
         is_secret_name(path) || rules.iter().any(guards)
     }
+}
+
+/// The paths that deny rules keep from the reading tools, for the sandbox to hide. A pattern is for
+/// `Pattern::matches`, so `*` crosses folders. It is absolute, or relative to the workspace.
+pub fn hidden_patterns(permissions: &Permissions, tools: &PathTools) -> Vec<Pattern> {
+    let mut patterns = Vec::new();
+    for text in &permissions.deny {
+        if let Ok(rule) = UserRule::parse(text)
+            && rule.is_about(&tools.reading)
+            && let Some(pattern) = rule.subject
+        {
+            // `secrets/**` covers the folder itself.
+            if let Some(folder) = pattern.as_str().strip_suffix("/**") {
+                patterns.extend(Pattern::new(folder).ok());
+            }
+            patterns.push(pattern);
+        }
+    }
+    patterns
 }

@@ -28,6 +28,8 @@ pub struct Narrator {
     prompt: Arc<Prompt>,
     /// Calls without a result yet, and when each started.
     open: HashMap<String, (ToolCall, Millis)>,
+    /// Those that were open when the model was last told to find another way.
+    set_aside: HashMap<String, (ToolCall, Millis)>,
     markdown: Markdown,
     /// The reply's text has been shown as it came.
     streamed: bool,
@@ -172,6 +174,7 @@ impl Narrator {
                 lines.push(dim(format!("forked from {from} after step {}", self.step)));
             }
             Event::Prepared { prompt, .. } => self.prompt = prompt.clone().into(),
+            Event::RightsChanged { .. } => lines.push(dim("took up the changed settings")),
             Event::Noted { text } => lines.push(warning(text)),
             Event::Checkpointed { unclear, .. } => lines.extend(unclear_lines(unclear)),
             Event::Ended { ending } if self.shows_steps_and_endings => {
@@ -239,6 +242,18 @@ impl Narrator {
                 call,
                 answer: Answer::Deny { .. },
             } => self.call_lines(call, &ToolResult::error("not approved"), entry.at, width),
+            Event::DetourOffered { call } => {
+                self.set_aside.clone_from(&self.open);
+                let result = ToolResult::error("needs approval; the model may find another way");
+                self.call_lines(call, &result, entry.at, width)
+            }
+            Event::DetourDropped => {
+                self.open = std::mem::take(&mut self.set_aside);
+                self.step = self.step.saturating_sub(1);
+                vec![warning(
+                    "The model found no other way; that reply is dropped.",
+                )]
+            }
             Event::ToolStarted { call, .. } => {
                 if let Some((call, started)) = self.open.get_mut(call) {
                     let (tool, subject) = tools::describe(call, &self.prompt);

@@ -40,6 +40,8 @@ pub enum Action {
     Command(ShellCommand),
     /// Repeated after a crash.
     AttendJob(JobRequest),
+    /// No one can tell whether the job got the input, so it is never repeated.
+    TypeIntoJob(JobInput),
     /// The gate runs the checks. Repeated after a crash.
     RunChecks,
     /// A sub-agent, which resumes from its own journal.
@@ -86,7 +88,17 @@ pub struct ShellCommand {
     pub script: String,
     pub timeout_seconds: Option<u64>,
     pub background: bool,
+    pub terminal: bool,
     pub network: bool,
+    /// The hosts to download from, besides those that are allowed already.
+    pub hosts: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct JobInput {
+    pub id: Option<u64>,
+    pub text: String,
+    pub timeout_seconds: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -199,7 +211,26 @@ impl ShellCommand {
         AccessRequest::Shell {
             command: self.script.clone(),
             network: self.network,
+            hosts: self.hosts.clone(),
         }
+    }
+}
+
+impl JobInput {
+    /// Typing can make a job do anything, so it is judged as an unknown command is. `rule` says
+    /// whether a sandbox contains it.
+    pub fn access(&self, rule: ToolRule) -> AccessRequest {
+        by_rule(rule, &self.text, Reach::Anything)
+    }
+
+    /// What a keyboard would send. Its Enter key is a carriage return, and programs that read
+    /// single keys know no other.
+    pub fn keys(&self) -> String {
+        let mut keys = self.text.replace("\r\n", "\r").replace('\n', "\r");
+        if !keys.ends_with(|last: char| last.is_ascii_control()) {
+            keys.push('\r');
+        }
+        keys
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crate::context::{Redactor, clip_ends};
-use crate::domain::ToolResult;
+use crate::domain::{HostVisit, ToolResult, VisitOutcome, first_few};
 use crate::exec::{CommandOutcome, Exit, LOG_BYTES_MAX};
 
 /// What programs say when the sandbox stops them, and what that means.
@@ -27,8 +27,8 @@ const SANDBOX_SYMPTOMS: &[(&[&str], &str)] = &[
             "Name or service not known",
             "network is unreachable",
         ],
-        "The sandbox has no network. If the task needs it, call again with network=true to ask \
-         the user.",
+        "Only downloads through HTTPS_PROXY leave the sandbox. If the task needs more, call again \
+         with network=true to ask the user.",
     ),
     (
         &[
@@ -87,7 +87,11 @@ pub fn render_outcome(
     if outcome.lingers && outcome.exit != Exit::Running {
         notes.push(format!("what it started goes on as job {job}"));
     }
+    let refusals = refusal_notes(&outcome.visits);
+    let is_explained = !refusals.is_empty();
+    notes.extend(refusals);
     if connectivity == Connectivity::Sealed
+        && !is_explained
         && let Some(advice) = sandbox_advice(&output)
     {
         notes.push(advice.to_owned());
@@ -145,10 +149,36 @@ fn status_note(outcome: &CommandOutcome, job: u64) -> String {
                  background=true"
             )
         }
-        Exit::OutOfMemory => "killed: the container ran out of memory (sandbox.memory_mb)".into(),
+        Exit::OutOfMemory => "killed: out of memory (sandbox.memory_mb)".into(),
         Exit::Stopped => "stopped before it ended".into(),
         Exit::Running => format!("running as job {job}"),
     }
+}
+
+/// Programs seldom show the proxy's own answer, so the model is told what it refused.
+fn refusal_notes(visits: &[HostVisit]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (refusal, advice) in [
+        (
+            VisitOutcome::Unlisted,
+            "not allowed; to ask the user, call again with it in `hosts`",
+        ),
+        (VisitOutcome::Upload, "only downloads are allowed"),
+        (
+            VisitOutcome::Private,
+            "a private address; the user can list it in network.allow",
+        ),
+    ] {
+        let refused = visits.iter().filter(|visit| visit.outcome == refusal);
+        let hosts: Vec<&str> = refused.map(|visit| visit.host.as_str()).collect();
+        if !hosts.is_empty() {
+            notes.push(format!(
+                "The sandbox refused {}: {advice}",
+                first_few(&hosts, 5)
+            ));
+        }
+    }
+    notes
 }
 
 fn sandbox_advice(output: &str) -> Option<&'static str> {

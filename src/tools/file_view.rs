@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::context::Redactor;
 use crate::domain::{Digest, Permissions, Place};
+use crate::exec::Sight;
 use crate::{policy, workspace};
 
 /// A larger file is read as a stream, and cannot be edited.
@@ -20,6 +21,8 @@ pub struct FileView<'a> {
     pub permissions: &'a Permissions,
     /// The tools whose `deny` and `ask` rules keep a file out of searches.
     pub path_tools: &'a policy::PathTools,
+    /// What a command sees outside the workspace. `None` until a call has named such a path.
+    pub sight: Option<&'a Sight>,
     /// Files and folders that a search does not enter.
     pub off_limits: Vec<PathBuf>,
     /// The files whose whole content the model knows, by [`FileView::key`].
@@ -35,7 +38,12 @@ pub struct FileView<'a> {
 impl FileView<'_> {
     /// The real path that the model means, with links followed.
     pub fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
-        workspace::resolve(&policy::intended(self.place, self.home, path.as_ref()))
+        let named = policy::intended(self.place, self.home, path.as_ref());
+        match self.sight.and_then(|sight| sight.locate(&named)) {
+            Some(located) => located.real,
+            // The permission table judges this path, and refuses one that is hidden.
+            None => workspace::resolve(&named),
+        }
     }
 
     /// The same, for a path that has to exist.
@@ -62,7 +70,12 @@ impl FileView<'_> {
                 return "../".repeat(levels_up) + &inside.to_string_lossy();
             }
         }
-        real.to_string_lossy().into_owned()
+        let named = self.sight.and_then(|sight| sight.name_of(real));
+        named
+            .as_deref()
+            .unwrap_or(real)
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Why `path` could not be opened. For one that does not exist, it suggests others.

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use ignore::WalkState;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::{WalkBuilder, WalkState};
 
 use super::file_view::FileView;
 use crate::domain::count;
@@ -101,7 +101,7 @@ impl FileView<'_> {
                 && filter.as_ref().is_none_or(|filter| filter.admits(path))
         };
         let listing = Mutex::new(Listing::new(self.output_bytes));
-        walker(root).build_parallel().run(|| {
+        self.walker_at(root).build_parallel().run(|| {
             let mut search = new_searcher();
             let is_wanted = &is_wanted;
             let listing = &listing;
@@ -124,10 +124,39 @@ impl FileView<'_> {
         Ok(listing.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Ignored files are left out, unless the model has asked for a folder that is itself ignored.
+    fn walker_at(&self, root: &Path) -> WalkBuilder {
+        let mut builder = walker(root);
+        if !root.starts_with(&self.place.workdir) {
+            // The rules above a dependency's source, as in a version manager's clone, ignore it all.
+            builder.parents(false);
+        } else if is_ignored(&self.place.workdir, root) {
+            builder.standard_filters(false);
+        }
+        if let Some(additions) = self.sight.and_then(|sight| sight.additions_to(root)) {
+            builder.add(additions);
+        }
+        builder
+    }
+
     fn is_off_limits(&self, path: &Path) -> bool {
         let mut barred = self.off_limits.iter();
         barred.any(|barred| barred.as_os_str() == path)
     }
+}
+
+/// Whether a search of the whole workspace would pass over `folder`, or over all that it holds.
+fn is_ignored(workdir: &Path, folder: &Path) -> bool {
+    if folder == workdir || !folder.is_dir() {
+        return false;
+    }
+    let target = folder.to_owned();
+    let mut builder = walker(workdir);
+    builder.filter_entry(move |entry| {
+        target.starts_with(entry.path()) || entry.path().parent() == Some(&target)
+    });
+    let mut entries = builder.build().flatten();
+    !entries.any(|entry| entry.path().parent() == Some(folder))
 }
 
 /// A pattern such as `src/**/*.{rs,py}`. As in an ignore file, one without a slash matches at any

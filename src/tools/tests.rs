@@ -85,6 +85,7 @@ impl ToolFolder {
     fn view(&self) -> FileView<'_> {
         FileView {
             path_tools: path_tools(),
+            sight: None,
             off_limits: Vec::new(),
             place: &self.place,
             home: &self.place.workdir,
@@ -583,7 +584,7 @@ fn only_addresses_of_the_internet_at_large_are_public() {
     for (addresses, expected) in [(public, true), (private, false)] {
         for address in addresses.split(' ') {
             assert_eq!(
-                web::is_public(address.parse().unwrap()),
+                crate::net::is_public(address.parse().unwrap()),
                 expected,
                 "{address}"
             );

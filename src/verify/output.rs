@@ -51,6 +51,8 @@ pub struct Ended<'a> {
 #[derive(Default)]
 pub struct Confinement {
     pub is_sandboxed: bool,
+    /// The proxy turned one of its requests down.
+    pub was_refused_a_host: bool,
     /// The names of the environment variables that were kept from it.
     pub withheld: Vec<String>,
 }
@@ -133,7 +135,9 @@ fn obstacle(output: &str, evidence: &str, confinement: &Confinement) -> Option<O
     }
     if !confinement.is_sandboxed {
         None
-    } else if OFFLINE_SIGNS.iter().any(|sign| output.contains(sign)) {
+    } else if confinement.was_refused_a_host
+        || OFFLINE_SIGNS.iter().any(|sign| output.contains(sign))
+    {
         Some(Obstacle::Network)
     } else if evidence.to_lowercase().contains("read-only file system") {
         Some(Obstacle::Writing)

@@ -148,6 +148,7 @@ pub(super) fn run_of(kind: CheckKind, (code, output): Ran) -> CheckRun {
         log: None,
     };
     let confinement = Confinement {
+        was_refused_a_host: false,
         is_sandboxed: true,
         withheld: vec!["SECRET_KEY".into()],
     };

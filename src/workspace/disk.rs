@@ -87,14 +87,20 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotADirectory => fs::remove_file(path),
         // Go's module cache, for one, is made of read-only folders.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            for entry in WalkDir::new(path).into_iter().flatten() {
-                if entry.file_type().is_dir() {
-                    _ = fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700));
-                }
-            }
+            open_up(path);
             fs::remove_dir_all(path)
         }
         other => other,
+    }
+}
+
+/// A folder is opened up before it is listed, since an overlay leaves one that cannot even be read.
+fn open_up(folder: &Path) {
+    _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+    for entry in entries_of(folder) {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            open_up(&entry.path());
+        }
     }
 }
 

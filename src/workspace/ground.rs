@@ -14,14 +14,20 @@ use walkdir::WalkDir;
 
 use super::blob::{Blob, content_of, mode_of};
 use super::disk::set_modified;
+use super::manifest_paths::OutsidePackage;
 use super::stat::Stat;
-use super::{Objects, Surroundings, remove_tree, seed};
+use super::transplant::obstacle_above;
+use super::{Objects, Site, Surroundings, outside, pointed, remove_tree, seed};
 use crate::domain::{SUBMODULE, SYMLINK, TreeId, Trees};
 use crate::ecosystem::{self, BuildFolder};
 
 /// The folder `root`, which is reused from one tree to the next, and removed when this is dropped.
 pub struct ProvingGround {
     pub root: PathBuf,
+    /// Holds `root`, and the links to `packages`. Checks can write to it.
+    folder: PathBuf,
+    origin: PathBuf,
+    packages: Vec<OutsidePackage>,
     /// The stats at which each file is known to hold a blob.
     known: HashMap<PathBuf, (Blob, Stat)>,
     /// The ignored folders that it has been given.
@@ -32,9 +38,21 @@ pub struct ProvingGround {
 }
 
 impl ProvingGround {
-    pub fn new(root: PathBuf) -> Self {
+    /// The `root` of a ground in this folder. It has the checkout's name, as some builds take a
+    /// project's name from its folder.
+    pub fn root_in(folder: &Path, site: &Site) -> PathBuf {
+        folder.join(outside::nesting(
+            &site.place.origin,
+            &outside::recorded(site),
+        ))
+    }
+
+    pub fn new(folder: PathBuf, site: &Site) -> Self {
         Self {
-            root,
+            root: Self::root_in(&folder, site),
+            folder,
+            origin: site.place.origin.clone(),
+            packages: outside::recorded(site),
             known: HashMap::new(),
             given: HashSet::new(),
             installs: None,
@@ -54,6 +72,7 @@ impl ProvingGround {
         tree: &TreeId,
         around: &Surroundings,
     ) -> Result<()> {
+        self.clear_the_way()?;
         // A check can replace the root with a link, which the sweep must not follow.
         if self.installs != Some(around.installs) || self.root.is_symlink() {
             remove_tree(&self.root)?;
@@ -62,6 +81,7 @@ impl ProvingGround {
             self.installs = Some(around.installs);
         }
         fs::create_dir_all(&self.root)?;
+        outside::link(&self.origin, &self.root, &self.packages)?;
         let files = objects.files(tree)?;
         let right = self.sweep(objects, &files)?;
         // The sources are written after this, so that they count as newer than any build.
@@ -78,6 +98,16 @@ impl ProvingGround {
                 self.write(path, &content, blob.mode)
                     .with_context(|| format!("cannot lay out {}", path.display()))?;
             }
+        }
+        Ok(())
+    }
+
+    /// Removes a link that a check has left in place of a folder above the root.
+    fn clear_the_way(&mut self) -> Result<()> {
+        if let Some(obstacle) = obstacle_above(&self.folder, self.root.strip_prefix(&self.folder)?)
+        {
+            fs::remove_file(self.folder.join(obstacle))?;
+            self.installs = None;
         }
         Ok(())
     }
@@ -158,17 +188,28 @@ impl ProvingGround {
                 continue;
             }
             remove_tree(&self.root.join(path))?;
-            seed::copy(
-                &around.source,
-                &self.root,
-                [path].into_iter(),
-                &mut Vec::new(),
-            )?;
+            self.copy_own(around, path)?;
             if self.root.join(path).is_dir() {
                 self.given.insert(path.clone());
             } else if !seed::is_dependency(&self.root, path) {
                 backdate(&self.root.join(path));
             }
+        }
+        Ok(())
+    }
+
+    /// From the checkout, only what the worktree got of `path` is taken.
+    fn copy_own(&self, around: &Surroundings, path: &PathBuf) -> Result<()> {
+        let source = &around.source;
+        let parts = around.pointed_below(path);
+        let mut notes = Vec::new();
+        if parts.is_empty() || around.originals.as_ref() != Some(source) {
+            return seed::copy(source, &self.root, [path].into_iter(), &mut notes);
+        }
+        let included = seed::wanted(source, [path].into_iter());
+        seed::copy(source, &self.root, included.iter(), &mut notes)?;
+        for part in parts {
+            pointed::copy(source, &self.root, part, &mut notes)?;
         }
         Ok(())
     }
@@ -243,7 +284,9 @@ impl ProvingGround {
 
 impl Drop for ProvingGround {
     fn drop(&mut self) {
-        _ = remove_tree(&self.root);
+        if self.clear_the_way().is_ok() {
+            _ = remove_tree(&self.root);
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::blob::FILE_BYTES_MAX;
 use super::scanner::Scanner;
-use super::{Objects, Origin, Site, Spares, attic, worktree};
+use super::{Objects, Origin, Site, Spares, attic, outside, worktree};
 use crate::domain::{Modes, Scope, TreeId, first_paths};
 
 /// The folder that a run works in, with its checkpoints.
@@ -151,12 +151,20 @@ fn set_up(
     let mut checkout = Scanner::of_checkout(objects, origin, place.head.as_deref())?;
     checkout.scan(objects, &Scope::Everything, &[])?;
     _ = fs::remove_file(site.ignored_file());
+    outside::record(site, &checkout)?;
     if place.in_place() {
         return Ok(checkout);
     }
     _ = fs::remove_file(site.ready_file());
-    let worktree = worktree::create(objects, origin, place, &checkout, last, notes)?;
+    let worktree = worktree::create(objects, origin, site, &checkout, last, notes)?;
     worktree::restore_modes(&place.workdir, modes)?;
+    let unreached = outside::link(&place.origin, &place.workdir, &outside::recorded(site))?;
+    if !unreached.is_empty() {
+        notes.push(format!(
+            "The worktree cannot reach these path dependencies, as a run in place could: {}",
+            first_paths(&unreached, 5)
+        ));
+    }
     fs::write(site.ready_file(), &site.boot)?;
     note_skipped(&Vec::from_iter(checkout.skipped), notes);
     Ok(worktree)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::user_paths::UserPaths;
 use crate::domain::{Place, RunId};
 
 /// All that it takes to open a workspace, in this process or in another.
@@ -16,6 +17,8 @@ pub struct Site {
     pub place: Place,
     /// Names the present boot of the machine. After a reboot, unsynced files may be empty.
     pub boot: String,
+    #[serde(default)]
+    pub user: UserPaths,
 }
 
 impl Site {
@@ -39,6 +42,16 @@ impl Site {
     /// Lists the ignored paths that were there before the run did anything.
     pub(super) fn ignored_file(&self) -> PathBuf {
         self.store.join("ignored")
+    }
+
+    /// Lists the ignored paths that the worktree got because something of the user's points there.
+    pub(super) fn pointed_file(&self) -> PathBuf {
+        self.store.join("pointed")
+    }
+
+    /// Lists the packages outside the checkout on which the starting tree depends.
+    pub(super) fn outside_file(&self) -> PathBuf {
+        self.store.join("outside")
     }
 
     /// Whether the folder that the run works in is there, and whole.

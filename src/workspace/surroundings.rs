@@ -9,7 +9,7 @@ use walkdir::DirEntry;
 
 use super::disk::{changed_at, entries_of, times_of};
 use super::unheld::entries_below;
-use super::{Workspace, seed};
+use super::{Workspace, pointed, seed};
 use crate::domain::{Digest, Install, Millis, Owner, Version};
 use crate::ecosystem::{self, BuildFolder};
 use crate::machine::Ledger;
@@ -21,6 +21,9 @@ pub struct Surroundings {
     pub source: PathBuf,
     /// The project's own ignored paths, which every copy of it gets.
     pub own: Vec<PathBuf>,
+    /// The parts of `own` that the worktree got because something of the user's points there. The
+    /// rest of such a folder in the checkout is no part of the project.
+    pub pointed: Vec<PathBuf>,
     /// The files within `own` that the run has written or removed by hand, not by an install.
     pub patched: Vec<PathBuf>,
     /// The checkout, which has the user's versions of the patched files. `None` in place.
@@ -44,6 +47,20 @@ impl Surroundings {
         let all = self.patched.iter().chain(&self.leftovers);
         let storable = all.filter(|path| path.to_str().is_some());
         storable.take(SHOWN_MAX).cloned().collect()
+    }
+
+    /// The `pointed` paths at or below one of the `own`.
+    pub(super) fn pointed_below(&self, top: &Path) -> Vec<&PathBuf> {
+        let paths = self.pointed.iter();
+        paths.filter(|path| path.starts_with(top)).collect()
+    }
+
+    /// Whether the worktree never got this path of the checkout, which lies in the own folder `top`.
+    fn was_left_behind(&self, originals: &Path, top: &Path, path: &Path) -> bool {
+        let parts = self.pointed_below(top);
+        let is_in_a_part = parts.iter().any(|part| path.starts_with(part));
+        !parts.is_empty()
+            && (!is_in_a_part || pointed::stays_behind(originals, &originals.join(path)))
     }
 
     /// Changes when the user installs or removes a package, as far as the dates of the `own` paths
@@ -73,7 +90,9 @@ impl Workspace {
         } else {
             Some(place.origin.clone())
         };
+        let pointed = fs::read(self.site.pointed_file()).unwrap_or_default();
         let mut found = Surroundings {
+            pointed: serde_json::from_slice(&pointed).unwrap_or_default(),
             source: place.workdir.clone(),
             originals,
             installs: installs.len(),
@@ -180,7 +199,10 @@ impl Workspace {
                     && installs.is_empty()
                 {
                     for name in missing_names(&originals.join(path), file.path()) {
-                        patched.push(path.join(name));
+                        let missing = path.join(name);
+                        if !found.was_left_behind(originals, top, &missing) {
+                            patched.push(missing);
+                        }
                     }
                 }
                 continue;

@@ -1,5 +1,6 @@
 //! Checkpoints, scans and moves, on real folders that are no repositories.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,11 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{CheckoutLock, Durability, Objects, Origin, ScanOrder, Site, Workspace, transplant};
+use super::{
+    CheckoutLock, Durability, Objects, Origin, ProvingGround, ScanOrder, Site, UserPaths,
+    Workspace, links_folder, outside_dependencies, project_variables, secret_files_in_ignored,
+    transplant, worktree_path,
+};
 use crate::domain::{
     Bits, EXECUTABLE, FILE, FileMove, ModeChanges, Modes, Place, Scan, Scope, TreeId, Trees,
     Untouched, cause,
@@ -43,6 +48,7 @@ impl ScannedFolder {
                 branch: None,
             },
             boot: "boot".to_owned(),
+            user: UserPaths::default(),
         };
         fs::create_dir(&site.place.origin).unwrap();
         for (path, text) in files {
@@ -370,4 +376,168 @@ fn background_jobs_show_to_other_runs_while_they_last() {
     assert!(!CheckoutLock::shows_other_jobs(folder.path(), "one"));
     drop(jobs);
     assert!(!CheckoutLock::shows_other_jobs(folder.path(), "two"));
+}
+
+/// A site for a worktree of `home/code/app` below `root`, with these files in the home folder.
+fn site_in_a_home(
+    root: &Path,
+    files: &[(&str, &str)],
+    variables: &BTreeMap<String, String>,
+) -> Site {
+    let home = root.join("home");
+    for (path, text) in files {
+        write(&home.join(path), text);
+    }
+    let origin = home.join("code/app");
+    let place = Place {
+        workdir: worktree_path(&root.join("run"), &origin),
+        origin,
+        ..Place::default()
+    };
+    let site = Site {
+        run: None,
+        store: root.join("store"),
+        user: UserPaths::new(&place, &home, variables),
+        place,
+        boot: "boot".to_owned(),
+    };
+    create_store_without_global_rules(&site);
+    site
+}
+
+#[test]
+fn what_variables_and_skills_point_to_is_in_the_copies_without_its_secrets() {
+    let folder = TempDir::new().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    let app = root.join("home/code/app").display().to_string();
+    let variables = BTreeMap::from([
+        ("PATH".to_owned(), format!("{app}/.tools/one/bin:/usr/bin")),
+        ("GEMS".to_owned(), "local/gems".to_owned()),
+        ("PREFIX".to_owned(), format!("{app}/.own/envs/default")),
+        ("OLDPWD".to_owned(), format!("{app}/local/diary")),
+        (
+            "APP_CREDENTIALS".to_owned(),
+            format!("{app}/local/account.json"),
+        ),
+        ("SITE".to_owned(), format!("https://example.com{app}")),
+    ]);
+    let expected = [
+        (".tools/one/bin/tool", true),
+        (".tools/one/lib/needed", true),
+        (".tools/one/server.key", false),
+        (".tools/two/bin/tool", false),
+        (".own/envs/default/lib", true),
+        ("local/gems/a.txt", true),
+        ("local/gems/.env", false),
+        ("local/diary/a.txt", false),
+        ("local/account.json", false),
+        (".claude/skills/a/SKILL.md", true),
+        (".claude/settings.local.json", false),
+    ];
+    for (path, _) in expected {
+        write(&Path::new(&app).join(path), "x");
+    }
+    let rules = [
+        ("code/app/.gitignore", ".tools/\nlocal/\n.claude/\n"),
+        ("code/app/.own/.gitignore", "*\n"),
+    ];
+    let mut site = site_in_a_home(&root, &rules, &variables);
+    site.user.skill_folders = vec![".claude/skills".into()];
+    let mut workspace = Workspace::open(&site, None, &Modes::default()).unwrap();
+    let tree = workspace.rescan(&Scope::Everything, &[]).unwrap();
+    assert_eq!(workspace.objects.files(&tree).unwrap().len(), 1);
+    // A baseline takes its ignored files from the checkout.
+    let mut around = workspace.own_surroundings(&Ledger::default(), &[]);
+    around.source.clone_from(&site.place.origin);
+    let mut ground = ProvingGround::new(root.join("run/.checks"), &site);
+    ground.lay_out(&workspace.objects, &tree, &around).unwrap();
+    for (path, is_copied) in expected {
+        assert_eq!(site.place.workdir.join(path).exists(), is_copied, "{path}");
+        assert_eq!(ground.root.join(path).exists(), is_copied, "{path}");
+    }
+    let names: Vec<String> = variables.keys().cloned().collect();
+    let inherited = |name: &str| variables.get(name).cloned();
+    let moved = project_variables(
+        &site.place.origin,
+        Path::new("/copy"),
+        &[],
+        &inherited,
+        &names,
+    );
+    let moved = BTreeMap::from_iter(moved);
+    assert_eq!(moved["PREFIX"], "/copy/.own/envs/default");
+    assert_eq!(moved["PATH"], "/copy/.tools/one/bin:/usr/bin");
+    assert!(!moved.contains_key("SITE") && !moved.contains_key("APP_CREDENTIALS"));
+}
+
+#[test]
+fn the_starting_trees_path_dependencies_resolve_from_each_copy() {
+    let folder = TempDir::new().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    let manifest = "a = { path = '../lib' }\nb = { path = '../lib/inner' }\nc = { path = '../..' }\n\
+                    d = { path = '../notes' }\n";
+    let files = [
+        ("Cargo.toml", ""),
+        ("code/app/Cargo.toml", manifest),
+        ("code/lib/Cargo.toml", "far = { path = '../../far' }"),
+        ("code/lib/inner/Cargo.toml", ""),
+        ("code/notes/diary.txt", ""),
+        ("code/other/Cargo.toml", ""),
+        ("far/Cargo.toml", ""),
+    ];
+    let site = site_in_a_home(&root, &files, &BTreeMap::new());
+    let mut workspace = Workspace::open(&site, None, &Modes::default()).unwrap();
+    write(
+        &site.place.workdir.join("Cargo.toml"),
+        "e = { path = '../other' }",
+    );
+    let tree = workspace.rescan(&Scope::Everything, &[]).unwrap();
+    let home = root.join("home");
+    let expected = ["code/lib", "code/lib/inner", "far"].map(|path| home.join(path));
+    assert_eq!(outside_dependencies(&site), expected);
+    assert_eq!(site.place.workdir, root.join("run/code/app"));
+    assert_eq!(links_folder(&site), Some(root.join("run")));
+    let around = workspace.own_surroundings(&Ledger::default(), &[]);
+    let mut ground = ProvingGround::new(root.join("run/.checks"), &site);
+    ground.lay_out(&workspace.objects, &tree, &around).unwrap();
+    for copy in [&site.place.workdir, &ground.root] {
+        assert!(copy.join("../lib/inner/Cargo.toml").is_file());
+        assert!(copy.join("../../far/Cargo.toml").is_file());
+        assert!(!copy.join("../other").exists() && !copy.join("../notes").exists());
+    }
+    assert!(!home.join("code/lib/inner").is_symlink());
+    // What a check leaves above the ground must not lead its removal to the checkout.
+    fs::remove_dir_all(root.join("run/.checks/code")).unwrap();
+    std::os::unix::fs::symlink(home.join("code"), root.join("run/.checks/code")).unwrap();
+    drop(ground);
+    assert!(home.join("code/app/Cargo.toml").is_file());
+}
+
+#[test]
+fn secret_files_are_found_at_any_depth_of_ignored_folders() {
+    let folder = TempDir::new().unwrap();
+    let root = folder.path().canonicalize().unwrap().join("project");
+    let secrets = [
+        ".env",
+        "local/a/b/server.pem",
+        "node_modules/a/.env",
+        "node_modules/a/id_rsa",
+    ];
+    let others = [
+        "tracked.pem",
+        "local/a/.env.example",
+        "node_modules/a/roots.pem",
+        "../beside/id_rsa",
+    ];
+    write(&root.join(".gitignore"), "local/\nlinked\n");
+    for path in secrets.iter().chain(&others) {
+        write(&root.join(path), "x");
+    }
+    for link in ["linked", "local/linked"] {
+        std::os::unix::fs::symlink(root.join("../beside"), root.join(link)).unwrap();
+    }
+    assert_eq!(
+        secret_files_in_ignored(&root),
+        secrets.map(|path| root.join(path))
+    );
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use walkdir::{DirEntry, WalkDir};
 
 use super::blob::FILE_BYTES_MAX;
-use super::disk::times_of;
+use super::disk::{folder_metadata, times_of};
 use super::listing::LISTED_FILES_MAX;
 use super::spares::SPARE_BYTES_MAX;
 use super::{Workspace, seed};
@@ -97,14 +97,24 @@ impl Workspace {
             // The deeper of the two, if one lies within the other.
             let shared = if target.starts_with(top) { target } else { top };
             let mut files = self.files_below(shared);
-            if shared.starts_with(target)
-                && files.any(|file| self.owner_of(&file, ledger) != Owner::Run)
-            {
+            let is_users = |file: DirEntry| match self.owner_of(&file, ledger) {
+                Owner::User => true,
+                Owner::CheckOutput => !self.is_own_folder(top, ledger),
+                Owner::Run => false,
+            };
+            if shared.starts_with(target) && files.any(is_users) {
                 users.push(shared.to_owned());
             }
         }
         users.sort();
         Ok(users)
+    }
+
+    /// Whether the run or one of its checks has made this folder, as a build does.
+    fn is_own_folder(&self, top: &Path, ledger: &Ledger) -> bool {
+        let is_new = !self.ignored_at_start.iter().any(|path| path == top);
+        let found = folder_metadata(&self.site.place.workdir.join(top));
+        is_new && found.is_some_and(|found| ledger.whose(top, times_of(&found)) != Owner::User)
     }
 
     /// The paths of [`Self::users_unheld`] that would get no spare copy before a command.

@@ -13,7 +13,9 @@ use super::git::tree_id;
 use super::scanner::Scanner;
 use super::stat::index_entry;
 use super::transplant::set_bits;
-use super::{Durability, Objects, Origin, git_folder, remove_tree, seed, transplant};
+use super::{
+    Durability, Objects, Origin, Site, git_folder, pointed, remove_tree, seed, transplant,
+};
 use crate::domain::{
     BitsMove, FileMove, Modes, Place, SUBMODULE, SYMLINK, Scope, TreeId, first_few,
 };
@@ -42,13 +44,15 @@ const OWN_SETTINGS: &str = concat!(
 pub fn create(
     objects: &Objects,
     origin: &Origin,
-    place: &Place,
+    site: &Site,
     checkout: &Scanner,
     wanted: Option<&TreeId>,
     notes: &mut Vec<String>,
 ) -> Result<Scanner> {
+    let place = &site.place;
     let root = &place.workdir;
     remove_tree(root)?;
+    fs::create_dir_all(root.parent().unwrap_or(root))?;
     let mut worktree = checkout.copy_to(objects, root)?;
     if let Some(wanted) = wanted {
         let now = worktree.scan(objects, &Scope::Everything, &[])?;
@@ -66,6 +70,13 @@ pub fn create(
         checkout.ignored.iter().chain(&checkout.skipped),
     );
     seed::copy(&origin.root, root, carried.iter(), notes)?;
+    let mut pointed_at = pointed::wanted(&origin.root, &site.user, &checkout.ignored, &carried);
+    // JSON cannot hold a name that is not UTF-8.
+    pointed_at.retain(|path| path.to_str().is_some());
+    for path in &pointed_at {
+        pointed::copy(&origin.root, root, path, notes)?;
+    }
+    fs::write(site.pointed_file(), serde_json::to_vec(&pointed_at)?)?;
     if let Some(repository) = &origin.repository {
         set_up_git(objects, origin, repository, place, &worktree, notes)?;
     }
@@ -111,6 +122,7 @@ fn set_up_git(
         folder.join("packed-refs"),
         packed_refs(repository, branch, head)?,
     )?;
+    copy_default_branches(repository, &folder)?;
     let is_sparse = repository
         .config()?
         .get_bool("core.sparsecheckout")
@@ -142,6 +154,18 @@ fn packed_refs(repository: &Repository, branch: &str, head: &str) -> Result<Stri
         }
     }
     Ok(refs)
+}
+
+/// A remote's `HEAD` names another ref, which `packed-refs` cannot hold.
+fn copy_default_branches(repository: &Repository, folder: &Path) -> Result<()> {
+    for reference in repository.references_glob("refs/remotes/*/HEAD")?.flatten() {
+        if let Some(target) = reference.symbolic_target_bytes() {
+            let file = folder.join(&*String::from_utf8_lossy(reference.name_bytes()));
+            fs::create_dir_all(file.parent().unwrap_or(folder))?;
+            fs::write(file, [b"ref: ", target, b"\n"].concat())?;
+        }
+    }
+    Ok(())
 }
 
 /// Points the worktree's git folder at the user's objects.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from registries import Network
 from rig import Rig, Server
 
 
@@ -18,3 +19,11 @@ def rig(tmp_path: Path) -> Rig:
 def server(rig: Rig) -> Iterator[Server]:
     with rig.serve() as server:
         yield server
+
+
+@pytest.fixture
+def network(rig: Rig) -> Iterator[Network]:
+    """The rig's user sits behind a proxy that knows only the test's servers."""
+    with Network() as network:
+        rig.env |= network.env
+        yield network

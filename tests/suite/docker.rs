@@ -99,6 +99,82 @@ fn a_command_in_a_container_survives_a_kill_and_leftovers_are_removed() {
     }
 }
 
+/// Runs `first`, then `docker {verb}` on the run's container, then `second`.
+fn results_around(rig: &Rig, first: &str, verb: &str, second: &str) -> Vec<String> {
+    let script = vec![shell(first), shell(second), done()];
+    let mut disturb = rig.command("bash");
+    let label = "--filter label=codeagent.run";
+    let volume = format!("--filter volume={}", rig.repo.display());
+    disturb.args([
+        "-ec",
+        &format!("docker {verb} $(docker ps -q {label} {volume})"),
+    ]);
+    rig.model.serve(move |request| {
+        if request.results().len() == 1 {
+            assert!(disturb.output().unwrap().status.success());
+        }
+        request.follow(&script)
+    });
+    rig.json(&["run", "x", "--in-place", "--no-verify"])
+        .exits(0);
+    rig.model.last().results()
+}
+
+#[test]
+fn a_container_that_is_removed_or_stopped_is_replaced() {
+    for verb in ["rm -f", "stop -t 0"] {
+        let Some(rig) = rig() else { return };
+        let first = "echo kept > /tmp/note; cat /etc/hostname";
+        let results = results_around(&rig, first, verb, "cat /tmp/note /etc/hostname");
+        has(&results[1], "kept\n");
+        lacks(&results[1], &results[0]);
+        assert_eq!(containers(&rig), "");
+    }
+}
+
+#[test]
+fn a_container_downloads_through_the_proxy_also_after_a_restart() {
+    let Some(rig) = rig() else { return };
+    let registry = Model::start();
+    registry.serve(|_| Response {
+        status: 200,
+        body: "the-package".into(),
+        ..Response::default()
+    });
+    let host = registry.origin.replace("http://127.0.0.1", "localhost");
+    rig.settings(&format!(
+        "network.allow = ['{host}']\n[sandbox]\nkind = 'docker'\nimage = 'codeagent-test'"
+    ));
+    rig.put(
+        "fetch.py",
+        format!(
+            "import urllib.request as r\nprint(r.urlopen('http://{host}/a').read().decode())\n"
+        ),
+    );
+    let fetch = "ls /sys/class/net; python3 fetch.py";
+    let results = results_around(&rig, fetch, "restart -t 0", fetch);
+    assert_eq!(results, ["lo\nthe-package", "lo\nthe-package"]);
+    assert_eq!(registry.requests().len(), 2);
+}
+
+#[test]
+fn a_pull_sends_the_users_login() {
+    let Some(rig) = rig() else { return };
+    let registry = Model::start();
+    registry.serve(|_| Response::error(401, "who?").with("www-authenticate", "Basic realm=\"x\""));
+    let host = registry.origin.trim_start_matches("http://");
+    // `me:fake`, in Base64.
+    let login = "bWU6ZmFrZQ==";
+    let stored = json!({"auths": {host: {"auth": login}}});
+    rig.put("../.docker/config.json", stored.to_string());
+    rig.settings(&format!(
+        "[sandbox]\nkind = 'docker'\nimage = '{host}/private'"
+    ));
+    rig.run([shell("true"), done()], &[])
+        .ends("failed sandbox", 1);
+    has(registry.last().head, &format!("Basic {login}"));
+}
+
 #[test]
 fn a_daemon_that_is_down_is_an_error_and_never_a_run_on_the_host() {
     let rig = Rig::new(&[]);

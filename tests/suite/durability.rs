@@ -52,7 +52,7 @@ fn a_command_outlives_the_agent_and_its_real_result_reaches_the_model() {
                 rig.json(&["status"]).result()["status"] == "acting"
             });
         }
-        rig.put("../../go", "");
+        rig.put("../../scratch/go", "");
         if let Some(mut child) = resumed {
             assert!(child.wait().unwrap().success());
         }
@@ -60,7 +60,7 @@ fn a_command_outlives_the_agent_and_its_real_result_reaches_the_model() {
         rig.json(&["resume", "--last"]).finishes();
         has(&rig.model.last().results()[0], "partial\nwhole\n[exit 7]");
         assert_eq!(
-            (rig.get("../../started"), rig.model.requests().len()),
+            (rig.get("../../scratch/started"), rig.model.requests().len()),
             ("x\n".into(), 3)
         );
     }
@@ -86,7 +86,7 @@ fn with_the_keeper_dead_too_the_outcome_is_unknown_and_nothing_is_rerun() {
         for part in ["outcome is unknown", "Files changed: made.txt."] {
             has(&rig.model.last().results()[0], part);
         }
-        assert_eq!(rig.get("../../started"), "x\n");
+        assert_eq!(rig.get("../../scratch/started"), "x\n");
         nothing_lingers(&rig);
     }
 }
@@ -254,13 +254,13 @@ fn a_kill_in_mid_gate_runs_the_check_again_and_not_the_model() {
         started(&rig),
     );
     nothing_lingers(&rig);
-    rig.put("../../go", "");
+    rig.put("../../scratch/go", "");
     assert_eq!(
         rig.json(&["resume", "--last"]).finishes().result()["files_changed"],
         json!(["calc.py"])
     );
     assert_eq!(
-        (rig.get("../../started"), rig.model.requests().len()),
+        (rig.get("../../scratch/started"), rig.model.requests().len()),
         ("x\nx\n".into(), 2)
     );
 }
@@ -327,7 +327,7 @@ fn a_run_resumes_from_elsewhere_with_its_own_model_and_after_its_repository_move
         )
         .exits(4)
         .id();
-    rig.settings("permissions.deny = ['shell']");
+    rig.settings("budget.steps = 1");
     rig.env
         .insert("CODEAGENT_MODEL".into(), "ollama/other".into());
     rig.sh("mv ../project ../moved");
@@ -375,7 +375,7 @@ fn a_suspended_run_neither_blocks_others_nor_lets_the_log_grow() {
         &[],
     );
     assert!(rig.state.join("codeagent.db-wal").metadata().unwrap().len() < 1_200_000);
-    rig.put("../../go", "");
+    rig.put("../../scratch/go", "");
     kill(suspended.id() as i32, Signal::CONT);
     assert!(suspended.wait().unwrap().success());
 }

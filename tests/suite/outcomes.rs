@@ -170,7 +170,7 @@ fn without_a_terminal_an_ask_parks_and_an_approval_is_used_once() {
         "shell",
         json!({"command": "echo ran >> ran.txt", "network": true}),
     );
-    rig.model.script([ask.clone(), ask, done()]);
+    rig.model.script([ask.clone(), ask.clone(), ask, done()]);
     // Standard input stays open and silent.
     let mut child = rig
         .codeagent(&["run", "Do it.", "--no-verify"])
@@ -200,7 +200,7 @@ fn without_a_terminal_an_ask_parks_and_an_approval_is_used_once() {
         ),
         "ran\n"
     );
-    has(&rig.model.last().results()[1], "once is enough");
+    has(&rig.model.last().results()[2], "once is enough");
 }
 
 #[test]

@@ -273,7 +273,12 @@ fn a_secret_passes_one_door_and_goes_with_its_run() {
     let key = format!("ghp_{}", "Ab3d".repeat(9));
     let holders = || rig.sh(&format!("grep -rl {key} ../state | sed s,.*/,, | sort -u"));
     let check = format!("test $(printf {key} | wc -c) = 40");
-    let script = [shell("git push"), write("x", "x"), done()];
+    let script = [
+        shell("git push"),
+        shell("git push"),
+        write("x", "x"),
+        done(),
+    ];
     let id = rig
         .run(script, &["--check", &check])
         .ends("waiting_approval", 5)

@@ -274,7 +274,7 @@ fn without_namespaces_it_says_once_what_is_not_enforced_and_asks() {
     };
     has(
         run("").ends("waiting_approval", 5).result()["notes"].to_string(),
-        "unknown commands ask",
+        "unknown commands and installs ask",
     );
     assert_eq!(run("--yes").exits(0).result()["notes"], json!([]));
     // Landlock opens the temporary folders, so this shows nothing if the build lies in one.
@@ -352,9 +352,217 @@ fn hidden_paths_and_credentials_stay_out_of_reads_and_searches() {
         ];
         lacks(rig.results(calls, flags).concat(), "treasure");
     }
-    let around = rig.results([grep(&rig.scratch(""))], &[]).concat();
+    rig.settings("sandbox.hidden = ['vault', 'key.txt']\nsandbox.readable = ['~']");
+    rig.put("../notes.txt", "treason");
+    let around = rig.results([grep("~")], &[]).concat();
+    has(&around, "treason");
     assert!(
         !around.contains(".aws") && !around.contains("vault"),
         "{around}"
     );
+}
+
+#[test]
+fn the_home_folder_shows_only_toolchains_caches_and_what_the_user_names() {
+    let make = || {
+        let rig = guarded();
+        for path in [
+            "code/other/main.c",
+            "papers/plan.txt",
+            "papers/old/.env",
+            ".config/app/token",
+        ] {
+            rig.put(&format!("../{path}"), "treasure");
+        }
+        rig
+    };
+    Rig::for_each_user(make, |rig| {
+        let searches = [
+            shell("grep -rs treas ~ /tmp; true"),
+            read("~/papers/plan.txt"),
+        ];
+        let results = rig.results(searches.clone(), &[]);
+        lacks(results.concat(), "treasure");
+        has(&results[1], "sandbox.readable");
+        rig.model.script([searches.to_vec(), vec![done()]].concat());
+        rig.json(&["run", "Follow ~/papers.", "--no-verify"])
+            .exits(0);
+        let results = rig.model.last().results();
+        assert_eq!(results[0].matches("treasure").count(), 2, "{results:?}");
+        lacks(&results[0], ".env");
+        has(&results[1], "treasure");
+    });
+}
+
+#[test]
+fn temporary_files_and_caches_are_the_runs_own_and_the_file_tools_see_them() {
+    let make = || {
+        let rig = guarded();
+        rig.put("../.npm/old.txt", "warm");
+        rig
+    };
+    Rig::for_each_user(make, |rig| {
+        let name = format!("/tmp/own{}", rig.root.file_name().unwrap().display());
+        let calls = [
+            write(&name, "written"),
+            shell(&format!("cat {name} ~/.npm/old.txt")),
+            shell(
+                "python3 -c \"import os; os.chdir(os.path.expanduser('~/.npm')); \
+                   open('old.txt', 'a').write('er'); open('new.txt', 'w').write('fresh')\"",
+            ),
+            read("~/.npm/old.txt"),
+            call("grep", json!({"pattern": "fresh", "path": "~/.npm"})),
+        ];
+        let results = rig.results(calls, &[]);
+        assert_eq!(results[1], "writtenwarm");
+        has(&results[3], "warmer");
+        has(&results[4], "/.npm/new.txt:1:fresh");
+        assert!(!std::path::Path::new(&name).exists());
+        assert_eq!(rig.sh("ls ~/.npm; cat ~/.npm/*"), "old.txt\nwarm");
+        rig.json(&["gc"]).exits(0);
+        assert_eq!(rig.sh("find ../state/runs -name own"), "");
+    });
+}
+
+#[test]
+fn a_pass_does_not_rest_on_a_dependency_that_was_patched_in_a_cache() {
+    let check = "python3 -c \"import os; exec(open(os.environ['FILE']).read())\"";
+    // In a cache that the user lacks, and then over and beside a file in one that they have.
+    for file in [".m2/repository/a/new.py", ".npm/old.py", ".npm/new.py"] {
+        let rig = guarded();
+        rig.put("../.npm/old.py", "raise SystemExit(1)\n");
+        let path = rig.home.join(file).display().to_string();
+        let rig = rig.with("FILE", path);
+        let patch = "python3 -c \"import os; f = os.environ['FILE']; \
+                     os.makedirs(os.path.dirname(f), exist_ok=True); open(f, 'w')\"";
+        let script = [shell(patch), shell(check), write("b.txt", "b"), done()];
+        let run = rig.run(script, &["--check", check]);
+        assert_eq!(rig.model.last().results()[1], "[exit 0, no output]");
+        run.exits(3);
+    }
+}
+
+#[test]
+fn a_link_in_place_of_a_protected_path_shows_nothing() {
+    let rig = Rig::new(&[]);
+    rig.put("../papers/plan.txt", "treasure");
+    rig.sh("ln -s ~/papers .codeagent && ln -s ~ .git/config.worktree && git add -A");
+    let calls = [
+        shell("grep -rs treas ~/papers .codeagent/"),
+        read("~/papers/plan.txt"),
+    ];
+    for flags in [&[][..], &["--in-place"]] {
+        lacks(rig.results(calls.clone(), flags).concat(), "treasure");
+    }
+}
+
+#[test]
+fn a_file_that_the_task_asks_for_in_a_temporary_folder_arrives_there() {
+    let rig = Rig::new(&[]);
+    let [asked, unasked] =
+        ["report.txt", "other.txt"].map(|name| rig.root.join(name).display().to_string());
+    rig.model
+        .script([write(&asked, "report"), write(&unasked, "x"), done()]);
+    rig.json(&["run", &format!("Write {asked}."), "--no-verify"])
+        .exits(0);
+    assert_eq!([rig.get(&asked), rig.get(unasked)], ["report", ""]);
+
+    let folder = rig.root.join("tables").display().to_string();
+    let tables =
+        format!("mkdir {folder}; echo a > {folder}/a; chmod 700 {folder}/a; echo again > {asked}");
+    rig.model
+        .script([done(), done(), done(), shell(&tables), done()]);
+    let message = format!("Redo {asked}, with tables in {folder}/");
+    rig.json(&["resume", &rig.latest(), &message]).exits(0);
+    assert_eq!(
+        rig.sh(&format!("cat {asked}; stat -c %a {folder}/a")),
+        "again\n700"
+    );
+}
+
+#[test]
+fn a_diff_driver_does_not_print_a_denied_file() {
+    let rig = Rig::new(&[
+        (".gitattributes", "*.py diff=python\n"),
+        ("vault/key.py", "treasure\n"),
+    ]);
+    rig.settings("permissions.deny = ['read_file(vault/**)']");
+    let found = rig.results([shell("git diff; git log -p")], &[]).concat();
+    has(&found, "vault/key.py");
+    lacks(&found, "treasure");
+}
+
+#[test]
+fn in_place_only_a_clean_install_asks_before_it_deletes_dependencies() {
+    let rig = Rig::new(&[(".gitignore", "node_modules\n"), ("web/package.json", "{}")]);
+    rig.put("web/node_modules/a/index.js", "patched");
+    for (command, asks) in [
+        ("npm --prefix web ci", true),
+        ("npm ci --prefix=web", true),
+        ("cd web && npm ci", true),
+        ("cd web && npm run ci", false),
+        ("cd web && npm test -- ci", false),
+    ] {
+        let result = rig
+            .results([shell(command)], &["--in-place", "--on-ask", "deny"])
+            .concat();
+        assert_eq!(
+            result.contains("delete-unsaved"),
+            asks,
+            "{command}: {result}"
+        );
+    }
+    assert_eq!(rig.get("web/node_modules/a/index.js"), "patched");
+}
+
+#[test]
+fn deny_rules_and_secret_files_deep_in_ignored_folders_bind_every_program() {
+    let rig = Rig::new(&[
+        (".gitignore", "data/\n"),
+        ("vault/a.txt", "treasure"),
+        ("src/b.private", "treasure"),
+        ("c.txt", "treason"),
+    ]);
+    rig.put("data/deep/er/.env", "treasure");
+    rig.settings("permissions.deny = ['read_file(vault/**)', 'read_file(*.private)']");
+    for flags in [&[][..], &["--in-place"]] {
+        let searches = [
+            shell("grep -rs treas ."),
+            shell("git diff; git log -p; git grep treas HEAD"),
+        ];
+        let found = rig.results(searches, flags).concat();
+        has(&found, "treason");
+        lacks(&found, "treasure");
+    }
+}
+
+#[test]
+fn a_remotes_password_is_not_in_the_sandbox_and_reaches_no_model() {
+    let rig = Rig::new(&[]);
+    rig.sh("git remote add origin https://me:hunter2hunter2@forge.test/a.git");
+    let calls = [
+        shell("git remote -v"),
+        read(".git/config"),
+        shell("rev .git/config"),
+    ];
+    for flags in [&[][..], &["--in-place"]] {
+        let results = rig.results(calls.clone(), flags);
+        has(&results[0], "forge.test/a.git");
+        lacks(results.concat(), "hunter2");
+        lacks(results.concat(), "2retnuh");
+    }
+    lacks(
+        rig.results(calls, &["--sandbox", "off", "--yes"]).concat(),
+        "hunter2",
+    );
+}
+
+#[test]
+fn a_command_that_takes_too_much_memory_is_stopped() {
+    let rig = Rig::new(&[]);
+    rig.settings("sandbox.memory_mb = 200");
+    let take = |megabytes: u32| shell(&format!("python3 -c \"b'x' * ({megabytes} << 20)\""));
+    let results = rig.results([take(20), take(600), take(20)], &[]);
+    assert_eq!([&results[0], &results[2]], ["[exit 0, no output]"; 2]);
+    has(results[1].to_lowercase(), "memory");
 }

@@ -18,7 +18,7 @@ fn a_repository_can_only_tighten_until_it_is_trusted_as_it_is() {
     let settings = format!(
         concat!(
             "[permissions]\n",
-            "allow = ['shell(npm ci *)']\n",
+            "allow = ['shell(npm i -g *)']\n",
             "deny = ['shell(make *)']\n",
             "[sandbox]\n",
             "kind = 'off'\n",
@@ -33,7 +33,7 @@ fn a_repository_can_only_tighten_until_it_is_trusted_as_it_is() {
     rig.put(".codeagent/config.toml", &settings);
     let decisions = || {
         [
-            decision(&rig, "npm ci"),
+            decision(&rig, "npm i -g x"),
             decision(&rig, "make"),
             decision(&rig, "./unknown"),
         ]

@@ -29,7 +29,7 @@ fn format_version(rig: &Rig) -> i64 {
 fn write_the_fixture_for_this_format() {
     let rig = Rig::without_git(CALCULATOR);
     let id = rig
-        .run(script(), &["--in-place"])
+        .run([&script()[..3], &[done()]].concat(), &["--in-place"])
         .ends("waiting_approval", 5)
         .id();
     let folder = fixture(&format!("store/{}", format_version(&rig)));

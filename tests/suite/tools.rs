@@ -243,10 +243,10 @@ fn a_sub_agent_resumes_with_its_parent_and_shares_its_budget() {
         }
     });
     rig.signal_when(&["run", "x"], Signal::KILL, || Path::new(&started).exists());
-    rig.put("../../go", "");
+    rig.put("../../scratch/go", "");
     rig.json(&["resume", "--last"]).finishes();
     assert_eq!(
-        (rig.get("../../started"), rig.model.requests().len()),
+        (rig.get("../../scratch/started"), rig.model.requests().len()),
         ("x\n".into(), 5)
     );
     rig.model.serve(|request| {

@@ -597,7 +597,7 @@ fn the_checks_use_an_environment_that_the_model_has_made() {
 fn the_baseline_has_a_temporary_folder_of_its_own() {
     let rig = with_files(&[]);
     let seen = rig.scratch("seen");
-    let check = format!("python3 -m unittest; echo \"folder $TMPDIR\" >> {seen}");
+    let check = format!("python3 -m unittest; stat -c %i /tmp >> {seen}");
     rig.run([fix(), done()], &["--check", &check]).finishes();
     assert_eq!(rig.sh(&format!("sort -u {seen} | wc -l")), "2");
 }

@@ -56,10 +56,77 @@ fn git_in_the_worktree_cannot_reach_the_users_repository() {
     let before = rig.users_things();
     let git = "echo y >> a.txt && git add -A && git diff --cached --stat && git commit -qm mine && \
                git log --oneline main.. && git branch -D other; git stash clear";
-    has(&rig.results([shell(git)], &["--yes"])[0], "mine");
+    has(&rig.results([shell(git)], &[])[0], "mine");
+    let more = "git stash pop; git update-ref -d refs/heads/other; git clean -fdxq; git gc -q";
+    has(&rig.results([shell(more)], &[])[0], "No stash entries");
     assert_eq!(rig.users_things(), before);
-    rig.run([shell("git stash pop"), done()], &[])
+    rig.run([shell("git stash pop"), done()], &["--in-place"])
         .ends("waiting_approval", 5);
+}
+
+#[test]
+fn the_runs_own_build_folder_is_removed_unasked() {
+    for place in [&[][..], &["--in-place"][..]] {
+        let rig = Rig::new(&[(".gitignore", "build/\n")]);
+        let calls = [
+            shell("mkdir build && touch build/a"),
+            shell("rm -rf build && echo gone"),
+        ];
+        assert_eq!(rig.results(calls, place)[1], "gone");
+    }
+}
+
+#[test]
+fn a_tool_that_the_path_finds_in_an_ignored_folder_runs_in_the_worktree() {
+    let mut rig = Rig::new(&[(".gitignore", ".tools/\n")]);
+    rig.put(
+        ".tools/one/bin/greet",
+        "#!/bin/sh\ncat \"$GREETINGS/hello\"\n",
+    );
+    rig.put(".tools/greetings/hello", "hello there");
+    rig.sh("chmod +x .tools/one/bin/greet");
+    let tools = rig.repo.join(".tools").display().to_string();
+    let path = format!("{tools}/one/bin:{}", rig.env["PATH"]);
+    rig.env.insert("PATH".into(), path);
+    rig.env
+        .insert("GREETINGS".into(), format!("{tools}/greetings"));
+    assert_eq!(rig.results([shell("greet")], &[])[0], "hello there");
+}
+
+#[test]
+fn the_skills_of_an_ignored_folder_can_be_read() {
+    let rig = Rig::new(&[(".gitignore", ".claude/\n")]);
+    let skill = ".claude/skills/ship/SKILL.md";
+    rig.put(skill, "---\ndescription: Ships.\n---\nCount to three.\n");
+    rig.text(&["trust"]).exits(0);
+    has(&rig.results([read(skill)], &[])[0], "Count to three");
+}
+
+#[test]
+fn a_path_dependency_outside_the_repository_builds() {
+    let package = |name: &str| format!("[package]\nname = '{name}'\nedition = '2021'\n");
+    let manifest = package("app") + "[dependencies]\nbeside = { path = '../beside' }\n";
+    let rig = Rig::new(&[
+        (".gitignore", "target/\nCargo.lock\n"),
+        ("Cargo.toml", &manifest),
+        ("src/lib.rs", "pub fn two() -> u8 { beside::ONE + 2 }\n"),
+        (
+            "tests/two.rs",
+            "#[test]\nfn two() { assert_eq!(app::two(), 2); }\n",
+        ),
+    ]);
+    rig.put("../beside/Cargo.toml", package("beside"));
+    rig.put("../beside/src/lib.rs", "pub const ONE: u8 = 1;\n");
+    let script = [
+        shell("sed -i 's/+ 2/+ 1/' src/lib.rs; cargo test --offline -q 2>&1"),
+        done(),
+    ];
+    let run = rig
+        .run(script, &["--check", "cargo test --offline"])
+        .finishes();
+    has(&rig.model.last().results()[0], "1 passed");
+    rig.json(&["discard", &run.id()]).exits(0);
+    has(rig.get("../beside/src/lib.rs"), "ONE");
 }
 
 #[test]

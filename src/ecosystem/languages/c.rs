@@ -99,6 +99,37 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         "autoreconf",
         "./configure",
     ],
+    toolchain_places: &[
+        "$LD_LIBRARY_PATH",
+        "$DYLD_LIBRARY_PATH",
+        "$LIBRARY_PATH",
+        "$CPATH",
+        "$C_INCLUDE_PATH",
+        "$CPLUS_INCLUDE_PATH",
+        "$PKG_CONFIG_PATH",
+        "$PKG_CONFIG_LIBDIR",
+        "$CMAKE_PREFIX_PATH",
+        "$ACLOCAL_PATH",
+        "$OPENSSL_DIR",
+        "$LIBCLANG_PATH",
+        "$CUDA_HOME",
+        "$VCPKG_ROOT",
+        "$EMSDK",
+        "~/.local/include",
+    ],
+    layered_caches: &[
+        "~/.ccache",
+        "$CONAN_HOME/p|~/.conan2/p",
+        "$XDG_CACHE_HOME/vcpkg",
+        "$CPM_SOURCE_CACHE",
+    ],
+    path_variables: &[
+        "LD_LIBRARY_PATH",
+        "LIBRARY_PATH",
+        "CPATH",
+        "PKG_CONFIG_PATH",
+        "CMAKE_PREFIX_PATH",
+    ],
     ..BLANK
 };
 

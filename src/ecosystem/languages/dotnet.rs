@@ -2,10 +2,14 @@
 
 use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::Use;
+use crate::ecosystem::addresses::urls_in;
 use crate::ecosystem::description::{BLANK, Ecosystem, TestSelection};
 use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::formats::sift_xml;
 use crate::ecosystem::found::FoundCheck;
+use crate::ecosystem::registry::{LoginScope, RegistryQuery, StatedLogin, basic, registries_in};
 use crate::ecosystem::shell::{has_word, quoted};
+use crate::ecosystem::sieve::{NO_SETTINGS, StatedSetting, ToolSettings, value_of};
 use crate::ecosystem::tally::Tally;
 use crate::ecosystem::variables::variable;
 
@@ -34,6 +38,20 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         ("NUGET_PACKAGES", ".nuget/packages"),
         ("DOTNET_CLI_HOME", ".cache/dotnet"),
     ],
+    toolchain_places: &[
+        "$DOTNET_ROOT",
+        "~/.dotnet/sdk",
+        "~/.dotnet/shared",
+        "~/.dotnet/host",
+        "~/.dotnet/packs",
+        "~/.dotnet/tools",
+    ],
+    layered_caches: &["$NUGET_HTTP_CACHE_PATH|$XDG_DATA_HOME/NuGet"],
+    settings_files: &[NUGET_SETTINGS],
+    registry_keys: &["packagesources.*"],
+    cache_keys: &["config.globalpackagesfolder"],
+    registry_queries: &[NUGET_QUERY],
+    logins,
     ..BLANK
 };
 
@@ -99,4 +117,50 @@ fn narrow(selection: &TestSelection) -> Option<String> {
         return None;
     }
     Some(format!("{command} --filter {}", quoted(&names.join("|"))))
+}
+
+const NUGET_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$DOTNET_CLI_HOME/.nuget/NuGet/NuGet.Config",
+        "~/.nuget/NuGet/NuGet.Config",
+        "~/.nuget/config/*",
+        "$XDG_CONFIG_HOME/NuGet/NuGet.Config",
+        "/etc/opt/NuGet/Config/*",
+    ],
+    sift: sift_xml,
+    kept: &[
+        "packagesources.*",
+        "disabledpackagesources.*",
+        "packagesourcemapping.*",
+        "fallbackpackagefolders.*",
+        "packagerestore.*",
+        "config.globalpackagesfolder",
+    ],
+    secret: &["apikeys.*"],
+    ..NO_SETTINGS
+};
+
+/// The line of a source that is enabled starts with `E`.
+const NUGET_QUERY: RegistryQuery = RegistryQuery {
+    program: "dotnet",
+    script: "DOTNET_NOLOGO=1 DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_GENERATE_ASPNET_CERTIFICATE=0 \
+DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE=1 dotnet nuget list source --format short 2>/dev/null |
+grep '^E[A-Z]* '",
+    read: |output| registries_in(output, None),
+};
+
+fn logins(stated: &[StatedSetting]) -> Vec<StatedLogin> {
+    let mut logins = Vec::new();
+    for setting in stated {
+        let Some(name) = setting.between("packagesourcecredentials.", ".cleartextpassword") else {
+            continue;
+        };
+        let user = value_of(stated, &format!("packagesourcecredentials.{name}.username"));
+        let key = format!("packagesources.{}", name.replace("_x0020_", " "));
+        for url in urls_in(value_of(stated, &key).unwrap_or_default()) {
+            let server = LoginScope::Below(url.origin().ascii_serialization());
+            logins.push(server.with(basic(user.unwrap_or_default(), &setting.value)));
+        }
+    }
+    logins
 }

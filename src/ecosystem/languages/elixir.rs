@@ -36,6 +36,16 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     use_of: |_| Use::Compiled,
     stopping_flags: &["--max-failures*"],
     runner_names: &["mix"],
+    toolchain_places: &["$ERL_LIBS", "~/.kerl/installs", "~/.kiex"],
+    layered_caches: &[
+        "$MIX_HOME|~/.mix",
+        "$HEX_HOME/packages",
+        "$XDG_CACHE_HOME/mix",
+        "$XDG_CACHE_HOME/elixir_make",
+    ],
+    registry_keys: &["$hex_mirror", "$hex_mirror_url"],
+    certificate_keys: &["$hex_cacerts_path"],
+    authority_variables: &["HEX_CACERTS_PATH"],
     ..BLANK
 };
 

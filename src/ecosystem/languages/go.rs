@@ -6,8 +6,11 @@ use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::{CheckKind, Use};
 use crate::ecosystem::description::{BLANK, BreakingLine, Ecosystem, TestSelection};
 use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::formats::sift_assignments;
 use crate::ecosystem::found::FoundCheck;
+use crate::ecosystem::registry::{Registry, RegistryQuery, registries_in};
 use crate::ecosystem::shell::{any_of, has_word};
+use crate::ecosystem::sieve::{NO_SETTINGS, ToolSettings};
 use crate::ecosystem::small_file::read_small;
 use crate::ecosystem::tally::Tally;
 
@@ -65,7 +68,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     definitions: &[".golangci*"],
     is_installed: |folder| folder.ends_with("vendor"),
     carried: &["vendor"],
-    path_variables: &["GOBIN", "GOWORK"],
+    path_variables: &["GOBIN", "GOWORK", "GOPATH"],
     movable_caches: &[
         ("GOCACHE", ".cache/go-build"),
         ("GOMODCACHE", "go/pkg/mod"),
@@ -85,6 +88,20 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     stopping_flags: &["-failfast"],
     preparations: &["go build", "go vet", "gofmt"],
     runner_names: &["go"],
+    toolchain_places: &["$GOROOT", "~/sdk/go*", "$GOENV_ROOT|~/.goenv"],
+    layered_caches: &[
+        "$GOPATH/pkg/mod",
+        "$GOPATH/pkg/sumdb",
+        "$XDG_CACHE_HOME/staticcheck",
+    ],
+    settings_files: &[GO_SETTINGS],
+    registry_keys: &["goproxy", "gosumdb", "$goproxy", "$gosumdb"],
+    cache_keys: &["gocache", "gomodcache"],
+    registry_queries: &[RegistryQuery {
+        program: "go",
+        script: "GOTOOLCHAIN=local go env GOPROXY GOSUMDB 2>/dev/null",
+        read: read_registries,
+    }],
     ..BLANK
 };
 
@@ -156,4 +173,52 @@ fn narrow(selection: &TestSelection) -> Option<String> {
         return None;
     }
     Some(format!("{command} -run {}", any_of(names)))
+}
+
+const GO_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$GOENV|$XDG_CONFIG_HOME/go/env",
+        "~/Library/Application Support/go/env",
+    ],
+    sift: sift_assignments,
+    kept: &[
+        "goproxy",
+        "gosumdb",
+        "goprivate",
+        "gono*",
+        "goinsecure",
+        "goflags",
+        "gotoolchain",
+        "goexperiment",
+        "go111module",
+        "govcs",
+        "gocache",
+        "gomodcache",
+        "goos",
+        "goarch",
+        "goamd64",
+        "cgo_*",
+        "cc",
+        "cxx",
+    ],
+    ..NO_SETTINGS
+};
+
+/// Reads a line of proxies, and one with the checksum database as `name[+key] [URL]`.
+fn read_registries(output: &str) -> Vec<Registry> {
+    let mut lines = output.lines();
+    let mut addresses: Vec<&str> = lines.next().unwrap_or_default().split([',', '|']).collect();
+    let mut database = lines.next().unwrap_or_default().split_whitespace();
+    let name = database.next().unwrap_or_default().split('+').next();
+    addresses.extend(database.next().or(name));
+    let mut registries = Vec::new();
+    for address in addresses {
+        let address = address.trim();
+        if address.contains("://") {
+            registries.extend(registries_in(address, None));
+        } else if address.contains(['.', ':']) && !address.starts_with('/') {
+            registries.extend(registries_in(&format!("https://{address}"), None));
+        }
+    }
+    registries
 }

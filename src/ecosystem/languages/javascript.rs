@@ -3,11 +3,18 @@
 use crate::domain::CheckKind::{Build, Lint, Types};
 use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::{Check, CheckKind};
+use crate::ecosystem::addresses::anonymous;
 use crate::ecosystem::description::{BLANK, BreakingLine, Ecosystem, TestSelection};
 use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::formats::{sift_assignments, sift_lines, sift_yaml, verbatim};
 use crate::ecosystem::found::FoundCheck;
+use crate::ecosystem::registry::{
+    LoginScope, Registry, RegistryQuery, StatedLogin, basic, from_base64, registries_in,
+};
 use crate::ecosystem::shell::{has_word, quoted};
+use crate::ecosystem::sieve::{NO_SETTINGS, PLACEHOLDER, StatedSetting, ToolSettings, value_of};
 use crate::ecosystem::tally::{Tally, numbered};
+use crate::ecosystem::variables::{LOOPBACK_NAMES, VariableList, proxy_address, variable};
 
 const MODULES: &str = "node_modules";
 const OWN_PROGRAMS: &[&str] = &["node_modules/.bin"];
@@ -127,6 +134,88 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     preparations: &[
         "tsc", "eslint", "prettier", "standard", "xo", "biome", "rollup", "esbuild", "tsup",
     ],
+    toolchain_places: &[
+        "$NVM_DIR|~/.nvm",
+        "$VOLTA_HOME|~/.volta",
+        "$FNM_DIR|$XDG_DATA_HOME/fnm",
+        "~/.fnm",
+        "$FNM_MULTISHELL_PATH",
+        "~/.nodenv",
+        "$PNPM_HOME",
+        "$BUN_INSTALL/install/global|~/.bun/install/global",
+        "$XDG_CONFIG_HOME/yarn/global",
+        "~/.yarn/releases",
+        "$NODE_PATH",
+    ],
+    layered_caches: &[
+        "$NPM_CONFIG_CACHE",
+        "$COREPACK_HOME",
+        "$PNPM_HOME/store",
+        "$XDG_DATA_HOME/pnpm/store",
+        "~/.pnpm-store",
+        "~/.yarn/berry",
+        "$XDG_DATA_HOME/yarn/berry",
+        "$DENO_DIR",
+        "$XDG_CACHE_HOME/node-gyp",
+        "~/.node-gyp",
+        "$PLAYWRIGHT_BROWSERS_PATH|$XDG_CACHE_HOME/ms-playwright",
+        "$PUPPETEER_CACHE_DIR|~/.cache/puppeteer",
+        "$CYPRESS_CACHE_FOLDER|$XDG_CACHE_HOME/Cypress",
+        "$XDG_CACHE_HOME/electron",
+        "$XDG_CACHE_HOME/prisma",
+    ],
+    private_caches: &["$npm_config_cache/_logs|$NPM_CONFIG_CACHE/_logs|~/.npm/_logs"],
+    settings_files: &[
+        NPM_SETTINGS,
+        CLASSIC_YARN_SETTINGS,
+        YARN_SETTINGS,
+        ToolSettings {
+            places: &["~/.nvmrc", "~/.node-version"],
+            sift: verbatim,
+            ..NO_SETTINGS
+        },
+    ],
+    placeholders: &[
+        ("$npm_config_*_authtoken", PLACEHOLDER),
+        ("$npm_config_*_auth", PLACEHOLDER),
+        ("$npm_config_*_password", PLACEHOLDER),
+        ("$yarn_npm_auth_*", PLACEHOLDER),
+    ],
+    registry_keys: &[
+        "registry",
+        "@*:registry",
+        "*npmregistryserver",
+        "$npm_config_registry",
+        "$npm_config_@*:registry",
+        "$pnpm_config_registry",
+        "$yarn_registry",
+        "$yarn_npm_registry_server",
+        "$corepack_npm_registry",
+    ],
+    certificate_keys: &[
+        "cafile",
+        "*cafilepath",
+        "$npm_config_cafile",
+        "$node_extra_ca_certs",
+        "$yarn_*ca_file_path",
+        "$deno_cert",
+    ],
+    cache_keys: &[
+        "cache",
+        "store_dir",
+        "storedir",
+        "cache_folder",
+        "cachefolder",
+    ],
+    registry_queries: &[NPM_QUERY, PNPM_QUERY, YARN_QUERY],
+    logins,
+    authority_variables: &[
+        "NODE_EXTRA_CA_CERTS",
+        "npm_config_cafile",
+        "NPM_CONFIG_CAFILE",
+        "DENO_CERT",
+    ],
+    proxy_variables,
     ..BLANK
 };
 
@@ -338,4 +427,216 @@ fn without_time(title: &str) -> String {
         Some((_, directive)) => format!("{name} # {directive}"),
         None => name.to_owned(),
     }
+}
+
+const NPM_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$npm_config_userconfig|$NPM_CONFIG_USERCONFIG|~/.npmrc",
+        "$XDG_CONFIG_HOME/pnpm/rc",
+        "$npm_config_globalconfig|$NPM_CONFIG_GLOBALCONFIG",
+        "$npm_config_prefix/etc/npmrc|$NPM_CONFIG_PREFIX/etc/npmrc",
+        "$PATH/../etc/npmrc",
+        "/etc/npmrc",
+    ],
+    sift: sift_assignments,
+    kept: &[
+        "registry",
+        "@*:registry",
+        "replace_registry_host",
+        "prefix",
+        "cache",
+        "store_dir",
+        "fund",
+        "loglevel",
+        "offline",
+        "prefer_*",
+        "save*",
+        "fetch_*",
+        "ignore_scripts",
+        "engine_strict",
+        "legacy_peer_deps",
+        "*_peer_dependencies",
+        "auto_install_peers",
+        "package_lock",
+        "lockfile_version",
+        "node_linker",
+        "*hoist*",
+        "install_*",
+        "before",
+        "min*release_age*",
+        "script_shell",
+        "python",
+        "nodedir",
+    ],
+    ..NO_SETTINGS
+};
+
+const CLASSIC_YARN_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "~/.yarnrc",
+        "/etc/yarnrc",
+        "/usr/local/etc/yarnrc",
+        "/usr/local/share/.yarnrc",
+    ],
+    sift: |text, sieve| Some(sift_lines(text, &[' '], sieve)),
+    kept: &[
+        "registry",
+        "@*:registry",
+        "cache_folder",
+        "ignore_*",
+        "save_*",
+        "network_timeout",
+        "disable_self_update_check",
+    ],
+    ..NO_SETTINGS
+};
+
+/// pnpm's newer settings have the same form.
+const YARN_SETTINGS: ToolSettings = ToolSettings {
+    places: &["~/.yarnrc.yml", "$XDG_CONFIG_HOME/pnpm/config.yaml"],
+    sift: sift_yaml,
+    kept: &[
+        "*npmregistryserver",
+        "unsafehttpwhitelist",
+        "nodelinker",
+        "cachefolder",
+        "storedir",
+        "enableglobalcache",
+        "enablescripts",
+        "enabletelemetry",
+        "httptimeout",
+        "npmminimalagegate",
+        "minimumreleaseage*",
+    ],
+    secret: &["*npmauthident"],
+    ..NO_SETTINGS
+};
+
+/// npm will not name a registry whose URL has a password, so that one is read from its settings.
+const NPM_QUERY: RegistryQuery = RegistryQuery {
+    program: "npm",
+    script: r#"exec 2>/dev/null
+COREPACK_ENABLE_NETWORK=0 npm config list --json --no-update-notifier --logs-max=0
+{ env; cat "${npm_config_userconfig:-${NPM_CONFIG_USERCONFIG:-$HOME/.npmrc}}"; } |
+grep -iE '^ *(npm_config_registry|(@[^ ]*:)?registry *)=.*://[^/]*@' | grep -v '^REGISTRY='"#,
+    read: read_registries,
+};
+
+const PNPM_QUERY: RegistryQuery = RegistryQuery {
+    program: "pnpm",
+    script: "COREPACK_ENABLE_NETWORK=0 npm_config_update_notifier=false \
+npm_config_manage_package_manager_versions=false pnpm config list --json 2>/dev/null",
+    read: read_registries,
+};
+
+/// Each generation of Yarn knows only some of these keys.
+const YARN_QUERY: RegistryQuery = RegistryQuery {
+    program: "yarn",
+    script: r#"exec 2>/dev/null
+export COREPACK_ENABLE_NETWORK=0 YARN_ENABLE_TELEMETRY=0 YARN_ENABLE_NETWORK=0
+{ yarn config get registry || yarn config get npmRegistryServer; } | sed 's/^http/registry=http/'
+yarn config get npmScopes --json | tr ',{' '\n\n'"#,
+    read: read_registries,
+};
+
+/// Reads lines of `"key": "URL"` and `key=URL`.
+fn read_registries(output: &str) -> Vec<Registry> {
+    let mut registries = Vec::new();
+    for line in output.lines() {
+        let Some((key, value)) = line.split_once("\":").or(line.split_once('=')) else {
+            continue;
+        };
+        let key = key.trim().trim_start_matches('"').to_lowercase();
+        let is_scope = key.starts_with('@') && key.ends_with(":registry");
+        let names = ["registry", "npm_config_registry", "npmregistryserver"];
+        if !is_scope && !names.contains(&key.as_str()) {
+            continue;
+        }
+        for mut registry in registries_in(value, None) {
+            // It may be masked or name a variable. The settings have the real login.
+            registry.url = anonymous(&registry.url);
+            registries.push(registry);
+        }
+    }
+    registries
+}
+
+fn logins(stated: &[StatedSetting]) -> Vec<StatedLogin> {
+    let mut logins = Vec::new();
+    for setting in stated {
+        if !setting.value.is_empty() {
+            logins.extend(npm_login(setting, stated));
+            logins.extend(yarn_login(setting, stated));
+        }
+    }
+    logins
+}
+
+/// From keys such as `//host/path/:_authToken`. Without the address, it is for the main registry.
+fn npm_login(setting: &StatedSetting, stated: &[StatedSetting]) -> Option<StatedLogin> {
+    let value = &setting.value;
+    let (start, authorization) = if let Some(start) = setting.between("", "_authtoken") {
+        (start, format!("Bearer {value}"))
+    } else if let Some(start) = setting.between("", "_auth") {
+        (start, format!("Basic {value}"))
+    } else {
+        let start = setting.between("", "_password")?;
+        let user = value_of(stated, &format!("{start}username"))?;
+        (start, basic(user, &from_base64(value)))
+    };
+    let variable_start = "$npm_config_";
+    let start = if setting.key.starts_with(variable_start) {
+        start.get(variable_start.len()..)?
+    } else {
+        start
+    };
+    let address = if start.starts_with("//") {
+        start.strip_suffix(':')?
+    } else if start.is_empty() {
+        value_of(stated, "$npm_config_registry").or(value_of(stated, "registry"))?
+    } else {
+        return None;
+    };
+    Some(LoginScope::below(address).with(authorization))
+}
+
+/// From `npmAuthToken` or `npmAuthIdent`: at the top, in a scope or under a registry's URL.
+fn yarn_login(setting: &StatedSetting, stated: &[StatedSetting]) -> Option<StatedLogin> {
+    let value = &setting.value;
+    let authorization = if setting.is_any(&["*npmauthtoken", "$yarn_npm_auth_token"]) {
+        format!("Bearer {value}")
+    } else if !setting.is_any(&["*npmauthident", "$yarn_npm_auth_ident"]) {
+        return None;
+    } else if let Some((user, password)) = value.split_once(':') {
+        basic(user, password)
+    } else {
+        format!("Basic {value}")
+    };
+    let table = setting.spelling.rsplit_once('.').unwrap_or_default().0;
+    let address = match table.strip_prefix("npmRegistries.") {
+        Some(address) => address,
+        None => value_of(stated, &format!("{table}.npmRegistryServer"))
+            .or(value_of(stated, "$yarn_npm_registry_server"))
+            .or(value_of(stated, "npmRegistryServer"))?,
+    };
+    Some(LoginScope::below(address).with(authorization))
+}
+
+fn proxy_variables(port: u16) -> VariableList {
+    let address = proxy_address(port);
+    let mut variables = vec![
+        variable("YARN_HTTP_PROXY", &address),
+        variable("YARN_HTTPS_PROXY", &address),
+    ];
+    // An audit posts the list of dependencies, which the proxy refuses.
+    for (name, value) in [
+        ("npm_config_proxy", address.as_str()),
+        ("npm_config_https_proxy", address.as_str()),
+        ("npm_config_noproxy", LOOPBACK_NAMES),
+        ("npm_config_audit", "false"),
+    ] {
+        variables.push(variable(name, value));
+        variables.push(variable(&name.to_uppercase(), value));
+    }
+    variables
 }

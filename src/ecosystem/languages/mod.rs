@@ -1,5 +1,5 @@
 //! The list of ecosystems. To add one, write `NAME.rs` here with a `pub const ECOSYSTEM`, and put
-//! `NAME` in the list below. `java.rs` is the shortest example.
+//! `NAME` in the list below. `elixir.rs` is the shortest example.
 //!
 //! `cargo fmt` does not follow a `mod` inside a macro, so format these files with `scripts/format`.
 

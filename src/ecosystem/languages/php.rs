@@ -3,8 +3,11 @@
 use crate::domain::TestStatus::Failed;
 use crate::ecosystem::description::{BLANK, BreakingLine, Ecosystem, TestSelection};
 use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::formats::sift_json;
 use crate::ecosystem::found::FoundCheck;
+use crate::ecosystem::registry::{LoginScope, RegistryQuery, StatedLogin, basic, registries_in};
 use crate::ecosystem::shell::{has_word, quoted};
+use crate::ecosystem::sieve::{NO_SETTINGS, StatedSetting, ToolSettings, value_of};
 use crate::ecosystem::tally::{Numbers, Tally, numbered};
 
 const SETTINGS: &[&str] = &["phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml"];
@@ -33,6 +36,26 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     stopping_flags: &["--stop-on-*"],
     only_loads: |check| check.command.ends_with("phpunit"),
     sweeping_calls: &["glob(", "scandir", "DirectoryIterator", "Finder"],
+    toolchain_places: &[
+        "~/.phpenv",
+        "$COMPOSER_HOME/vendor|$XDG_CONFIG_HOME/composer/vendor",
+        "~/.composer/vendor",
+    ],
+    layered_caches: &["$COMPOSER_HOME/cache|~/.composer/cache"],
+    settings_files: &[COMPOSER_SETTINGS],
+    login_files: &[ToolSettings {
+        places: &[
+            "$COMPOSER_HOME/auth.json|$XDG_CONFIG_HOME/composer/auth.json",
+            "~/.composer/auth.json",
+        ],
+        sift: sift_json,
+        ..NO_SETTINGS
+    }],
+    registry_keys: &["repositories.*.url"],
+    certificate_keys: &["config.cafile", "$composer_cafile"],
+    registry_queries: &[COMPOSER_QUERY],
+    logins,
+    authority_variables: &["COMPOSER_CAFILE"],
     ..BLANK
 };
 
@@ -92,4 +115,63 @@ fn narrow(selection: &TestSelection) -> Option<String> {
         .map(|name| regex::escape(name.split(' ').next().unwrap_or(name)))
         .collect();
     Some(format!("{command} --filter {}", quoted(&methods.join("|"))))
+}
+
+const COMPOSER_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$COMPOSER_HOME/config.json|$XDG_CONFIG_HOME/composer/config.json",
+        "~/.composer/config.json",
+    ],
+    sift: sift_json,
+    kept: &[
+        "repositories.*.type",
+        "repositories.*.url",
+        "repositories.*packagist.org",
+        "config.allow_plugins*",
+        "config.platform.*",
+        "config.preferred_install*",
+        "config.process_timeout",
+        "config.secure_http",
+    ],
+    secret: &[
+        "config.*_oauth.*",
+        "config.gitlab_token.*",
+        "config.bearer.*",
+    ],
+    ..NO_SETTINGS
+};
+
+/// Only repositories of the type `composer` are registries.
+const COMPOSER_QUERY: RegistryQuery = RegistryQuery {
+    program: "composer",
+    script: r"COMPOSER_CACHE_DIR=/dev/null COMPOSER_HTACCESS_PROTECT=0 \
+COMPOSER_DISABLE_NETWORK=1 COMPOSER_ALLOW_SUPERUSER=1 \
+composer config --global --list --no-plugins --no-interaction --no-ansi 2>/dev/null |
+grep '^\[repositories\.'",
+    read: |output| {
+        let mut registries = Vec::new();
+        for line in output.lines() {
+            if let Some((name, url)) = line.split_once(".url] ")
+                && output.contains(&format!("{name}.type] composer"))
+            {
+                registries.extend(registries_in(url, None));
+            }
+        }
+        registries
+    },
+};
+
+fn logins(stated: &[StatedSetting]) -> Vec<StatedLogin> {
+    let mut logins = Vec::new();
+    for setting in stated {
+        if let Some(host) = setting.between("bearer.", "") {
+            let authorization = format!("Bearer {}", setting.value);
+            logins.push(LoginScope::Host(host.to_owned()).with(authorization));
+        } else if let Some(host) = setting.between("http_basic.", ".password")
+            && let Some(user) = value_of(stated, &format!("http_basic.{host}.username"))
+        {
+            logins.push(LoginScope::Host(host.to_owned()).with(basic(user, &setting.value)));
+        }
+    }
+    logins
 }

@@ -4,15 +4,26 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use url::Url;
+
 use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::{CheckKind, Use};
+use crate::ecosystem::addresses::{anonymous, urls_in};
 use crate::ecosystem::description::{BLANK, BreakingLine, Ecosystem, TestSelection};
 use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::formats::{sift_lines, sift_toml, sift_yaml, verbatim};
 use crate::ecosystem::found::FoundCheck;
 use crate::ecosystem::patterns::is_named;
+use crate::ecosystem::registry::{
+    FileHosts, LoginScope, Registry, RegistryQuery, StatedLogin, basic, registries_in,
+};
 use crate::ecosystem::shell::{has_word, quoted};
+use crate::ecosystem::sieve::{
+    NO_SETTINGS, PLACEHOLDER, Sieve, StatedSetting, ToolSettings, value_of,
+};
 use crate::ecosystem::small_file::read_small;
 use crate::ecosystem::tally::Tally;
+use crate::ecosystem::user_setup::UserSetup;
 use crate::ecosystem::variables::{Inherited, ProjectCopy, VariableList, variable};
 
 /// A folder with one of these can be installed as a package.
@@ -93,7 +104,11 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
             "tool.tox",
         ],
     )],
-    is_installed: |folder| is_environment(folder) || is_named(folder, &[".tox", ".nox"]),
+    is_installed: |folder| {
+        is_environment(folder)
+            || is_named(folder, &[".tox", ".nox", ".pixi"])
+            || folder.join("conda-meta").is_dir()
+    },
     is_scaffolding: |folder, file| {
         is_environment(folder) && !file.iter().any(|part| part == "site-packages")
     },
@@ -135,6 +150,9 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         "VIRTUAL_ENV",
         "UV_PROJECT_ENVIRONMENT",
         "CONDA_PREFIX",
+        "UV_PROJECT",
+        "PIXI_PROJECT_ROOT",
+        "PIXI_PROJECT_MANIFEST",
     ],
     copy_variables,
     container_variables: &["PYTHONPATH"],
@@ -161,7 +179,7 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     language_servers: &["pyright-langserver --stdio", "ty server", "pylsp"],
     language_ids: &[("py", "python"), ("pyi", "python")],
     dependency_lists: &["*requirements*", "setup.cfg", "Pipfile", "environment.y*"],
-    locks: &["uv.lock", "poetry.lock"],
+    locks: &["uv.lock", "poetry.lock", "pixi.lock"],
     runner_names: &["pytest", "unittest", "tox", "nox"],
     stopping_flags: &["-x", "-f", "--exitfirst", "--failfast", "--maxfail*"],
     unknown_task: &[
@@ -171,6 +189,100 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
         "unittest.loader._FailedTest",
     ],
     preparations: &["ruff", "mypy", "flake8", "black", "pyright"],
+    toolchain_places: &[
+        "$PYENV_ROOT|~/.pyenv",
+        "$UV_PYTHON_INSTALL_DIR|$XDG_DATA_HOME/uv/python",
+        "$UV_TOOL_DIR|$XDG_DATA_HOME/uv/tools",
+        "$PIPX_HOME|$XDG_DATA_HOME/pipx",
+        "~/.local/pipx",
+        "$XDG_DATA_HOME/pypoetry/venv",
+        "$XDG_CACHE_HOME/pypoetry/virtualenvs",
+        "$VIRTUAL_ENV",
+        "$PYTHONHOME",
+        "$PYTHONPATH",
+        "$PYTHONUSERBASE/lib",
+        "$CONDA_PREFIX",
+        "$CONDA_EXE/../..",
+        "$CONDA_ENVS_PATH",
+        "~/.conda/envs",
+        "$MAMBA_EXE",
+        "$MAMBA_ROOT_PREFIX/envs|~/micromamba/envs",
+        "$PIXI_HOME/envs|~/.pixi/envs",
+    ],
+    layered_caches: &[
+        "$CONDA_PKGS_DIRS",
+        "$CONDA_EXE/../../pkgs",
+        "~/.conda/pkgs",
+        "$MAMBA_ROOT_PREFIX/pkgs|~/micromamba/pkgs",
+        "$PIXI_CACHE_DIR|$XDG_CACHE_HOME/rattler",
+        "$XDG_CACHE_HOME/pypoetry/artifacts",
+        "$XDG_CACHE_HOME/pdm",
+        "$XDG_DATA_HOME/virtualenv",
+    ],
+    settings_files: &[
+        PIP_SETTINGS,
+        UV_SETTINGS,
+        CONDA_SETTINGS,
+        ToolSettings {
+            places: &["~/.python-version", "$XDG_CONFIG_HOME/uv/.python-version"],
+            sift: verbatim,
+            ..NO_SETTINGS
+        },
+    ],
+    placeholders: &[
+        ("$uv_index_*_password", PLACEHOLDER),
+        ("$uv_index_*_username", PLACEHOLDER),
+    ],
+    registry_keys: &[
+        "index_url",
+        "extra_index_url",
+        "find_links",
+        "*.index_url",
+        "*.extra_index_url",
+        "*.find_links",
+        "index.*.url",
+        "$pip_*index_url",
+        "$pip_find_links",
+        "$uv_*index_url",
+        "$uv_index",
+        "$uv_default_index",
+        "$uv_find_links",
+        "channels",
+        "default_channels",
+        "channel_alias",
+        "custom_channels.*",
+        "$conda_channels",
+        "$conda_channel_alias",
+    ],
+    certificate_keys: &[
+        "*.cert",
+        "$pip_cert",
+        "ssl_verify",
+        "$conda_ssl_verify",
+        "$mamba_ssl_verify",
+        "$requests_ca_bundle",
+    ],
+    cache_keys: &["cache_dir", "*.cache_dir", "pkgs_dirs"],
+    harmless_variables,
+    registry_queries: &[
+        PIP_QUERY,
+        PIP_MODULE_QUERY,
+        UV_QUERY,
+        CONDA_QUERY,
+        MICROMAMBA_QUERY,
+    ],
+    logins,
+    authority_variables: &["PIP_CERT", "CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"],
+    // With a proxy of its own, pip would ignore `NO_PROXY`. It takes an empty value for none.
+    hindering_variables: &["UV_NO_SYNC"],
+    proxy_variables: |_| {
+        vec![
+            variable("PIP_PROXY", ""),
+            // A layer over the cache is another filesystem, so uv would warn at every install.
+            variable("UV_LINK_MODE", "copy"),
+            variable("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+        ]
+    },
     ..BLANK
 };
 
@@ -472,6 +584,14 @@ fn copy_variables(copy: &ProjectCopy) -> VariableList {
         }
     }
     let mut environment = candidates.into_iter().find(|folder| is_environment(folder));
+    // uv takes the new dates of a copy for changes, and would build the project again.
+    if let Some(folder) = &environment
+        && let Ok(inner) = folder.strip_prefix(copy.root)
+        && copy.root != copy.origin
+        && is_environment(&copy.origin.join(inner))
+    {
+        variables.push(variable("UV_NO_SYNC", "1"));
+    }
     // An environment outside the project may hold an editable install of the checkout.
     if environment.is_none() && copy.root != copy.origin && !sources.is_empty() {
         variables.push(copy.prepend("PYTHONPATH", &sources));
@@ -524,4 +644,332 @@ fn poetry_environment(origin: &Path) -> Option<PathBuf> {
     } else {
         None
     }
+}
+
+const PIP_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$PIP_CONFIG_FILE",
+        "$XDG_CONFIG_HOME/pip/pip.conf",
+        "~/.pip/pip.conf",
+        "~/Library/Application Support/pip/pip.conf",
+        "/etc/pip.conf",
+        "$XDG_CONFIG_DIRS/pip/pip.conf|/etc/xdg/pip/pip.conf",
+    ],
+    sift: sift_pip,
+    kept: &[
+        "*index_url",
+        "*.find_links",
+        "*.no_index",
+        "*.trusted_host",
+        "*timeout",
+        "*.retries",
+        "*cache_dir",
+        "*_binary",
+        "*.pre",
+        "*.user",
+        "*.require_*",
+        "*.break_system_packages",
+        "*.root_user_action",
+        "*.disable_pip_version_check",
+        "*.no_build_isolation",
+        "*.progress_bar",
+    ],
+    ..NO_SETTINGS
+};
+
+const UV_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$UV_CONFIG_FILE",
+        "$XDG_CONFIG_HOME/uv/uv.toml",
+        "$XDG_CONFIG_DIRS/uv/uv.toml|/etc/xdg/uv/uv.toml",
+        "/etc/uv/uv.toml",
+    ],
+    sift: sift_toml,
+    kept: &[
+        "*index_url",
+        "*find_links",
+        "*no_index",
+        "*index_strategy",
+        "index.*.url",
+        "index.*.name",
+        "index.*.default",
+        "index.*.explicit",
+        "index.*.format",
+        "allow_insecure_host",
+        "cache_dir",
+        "no_cache",
+        "offline",
+        "concurrent_*",
+        "python_preference",
+        "python_downloads",
+        "*link_mode",
+        "*compile_bytecode",
+        "*exclude_newer*",
+        "*resolution",
+        "*prerelease",
+        "*no_build*",
+        "*_binary",
+        "pip.system",
+        "pip.break_system_packages",
+    ],
+    ..NO_SETTINGS
+};
+
+const CONDA_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$CONDARC",
+        "$MAMBARC",
+        "~/.condarc",
+        "~/.mambarc",
+        "~/.conda/.condarc",
+        "~/.conda/condarc",
+        "$XDG_CONFIG_HOME/conda/.condarc",
+        "$XDG_CONFIG_HOME/conda/condarc",
+        "$CONDA_EXE/../../.condarc",
+        "$PATH/../.condarc",
+        "/etc/conda/.condarc",
+        "/etc/conda/condarc",
+    ],
+    sift: |text, sieve| {
+        let text = without_channel_tokens(text, &mut sieve.secrets);
+        sift_yaml(&text, sieve)
+    },
+    kept: &[
+        "channels",
+        "default_channels",
+        "channel_alias",
+        "channel_priority",
+        "custom_channels.*",
+        "custom_multichannels.*",
+        "mirrored_channels.*",
+        "envs_dirs",
+        "pkgs_dirs",
+        "pinned_packages",
+        "solver",
+        "subdir",
+        "offline",
+        "always_yes",
+        "auto_activate*",
+        "auto_update_conda",
+    ],
+    ..NO_SETTINGS
+};
+
+/// The help names the index that is in force, even the built-in one, but masks its password.
+const PIP_QUERY: RegistryQuery = RegistryQuery {
+    program: "pip",
+    script: "exec 2>/dev/null; pip config list; COLUMNS=2000 pip install --help",
+    read: read_pip,
+};
+
+const PIP_MODULE_QUERY: RegistryQuery = RegistryQuery {
+    program: "python3",
+    script: "exec 2>/dev/null; pip --version >/dev/null && exit
+python3 -m pip config list; COLUMNS=2000 python3 -m pip install --help",
+    read: read_pip,
+};
+
+/// With nothing to resolve, uv only prints its indexes.
+const UV_QUERY: RegistryQuery = RegistryQuery {
+    program: "uv",
+    script: "uv pip compile - --offline --no-cache --no-header --color never \
+--emit-index-url --emit-find-links </dev/null 2>/dev/null",
+    read: |output| registries_in(output, Some(WHEEL_HOSTS)),
+};
+
+const CONDA_QUERY: RegistryQuery = RegistryQuery {
+    program: "conda",
+    script: "CONDA_OFFLINE=true conda info --json 2>/dev/null",
+    read: read_channels,
+};
+
+const MICROMAMBA_QUERY: RegistryQuery = RegistryQuery {
+    program: "micromamba",
+    script: "micromamba info --offline --json 2>/dev/null",
+    read: read_channels,
+};
+
+const WHEEL_HOSTS: FileHosts = FileHosts {
+    sample: "pip/",
+    accept: "application/vnd.pypi.simple.v1+json, text/html;q=0.5",
+    is_listing: |path| {
+        let name = path.strip_suffix('/').unwrap_or_default();
+        !name.is_empty() && !name.contains('/')
+    },
+    read: read_file_links,
+};
+
+/// A line that is indented deeper than its key goes on with the value.
+fn sift_pip(text: &str, sieve: &mut Sieve) -> Option<String> {
+    let mut joined = String::new();
+    let mut key_indent = usize::MAX;
+    for line in text.lines() {
+        let content = line.trim_start();
+        if content.is_empty() || content.starts_with(['#', ';']) {
+            continue;
+        }
+        let indent = line.len() - content.len();
+        if indent > key_indent {
+            joined.push(' ');
+        } else {
+            joined.push('\n');
+            key_indent = if content.starts_with('[') {
+                usize::MAX
+            } else {
+                indent
+            };
+        }
+        joined.push_str(content);
+    }
+    Some(sift_lines(&joined, &['=', ':'], sieve))
+}
+
+/// A channel's token is a part of its path, as in `https://host/t/TOKEN/channel`.
+fn without_channel_tokens(text: &str, secrets: &mut Vec<String>) -> String {
+    let mut result = text.to_owned();
+    for url in urls_in(text) {
+        if let Some(rest) = url.path().strip_prefix("/t/") {
+            let token = rest.split('/').next().unwrap_or(rest);
+            result = result.replace(&format!("/t/{token}"), "");
+            secrets.push(token.to_owned());
+        }
+    }
+    result
+}
+
+fn harmless_variables(setup: &UserSetup) -> VariableList {
+    let mut variables = Vec::new();
+    let mut sieve = Sieve::default();
+    for name in ["CONDA_CHANNELS", "CONDA_CHANNEL_ALIAS"] {
+        if let Some(value) = (setup.variable)(name)
+            && value.contains("/t/")
+        {
+            let value = without_channel_tokens(&value, &mut sieve.secrets);
+            variables.push(variable(name, sieve.clean(&value)));
+        }
+    }
+    variables
+}
+
+fn read_pip(output: &str) -> Vec<Registry> {
+    let mut registries = Vec::new();
+    let mut stated = Vec::new();
+    let mut in_force = None;
+    for line in output.lines() {
+        if line.contains("--index-url <")
+            && let Some((_, default)) = line.split_once("(default")
+        {
+            in_force = urls_in(default).first().map(anonymous);
+        } else if let Some((key, value)) = line.split_once('=') {
+            if key.ends_with(".index-url") {
+                stated.extend(urls_in(value));
+            } else if key.ends_with(".extra-index-url") || key.ends_with(".find-links") {
+                registries.extend(registries_in(value, Some(WHEEL_HOSTS)));
+            }
+        }
+    }
+    if let Some(url) = in_force {
+        stated.retain(|other| anonymous(other) == url);
+        if stated.is_empty() {
+            stated.push(url);
+        }
+    }
+    for url in stated {
+        registries.push(Registry::new(url, Some(WHEEL_HOSTS)));
+    }
+    registries
+}
+
+fn read_channels(output: &str) -> Vec<Registry> {
+    let info: serde_json::Value = serde_json::from_str(output).unwrap_or_default();
+    let mut registries = registries_in(&info["channels"].to_string(), None);
+    for registry in &mut registries {
+        // One login is enough for all of a channel, and the settings have it.
+        registry.url = anonymous(&registry.url);
+    }
+    registries
+}
+
+/// The files in a page of the simple index, which is JSON or HTML.
+fn read_file_links(page: &str) -> Vec<Url> {
+    let mut links = Vec::new();
+    let listing: serde_json::Value = serde_json::from_str(page).unwrap_or_default();
+    if listing.is_null() {
+        links = anchor_targets(page);
+    } else if let Some(files) = listing["files"].as_array() {
+        links.extend(files.iter().filter_map(|file| file["url"].as_str()));
+    }
+    let mut urls = Vec::new();
+    for link in links {
+        if let Ok(url) = Url::parse(link)
+            && matches!(url.scheme(), "http" | "https")
+        {
+            urls.push(url);
+        }
+    }
+    urls
+}
+
+/// The `href` of each `<a>`. Quotes are followed, as a package's author words some attributes.
+fn anchor_targets(page: &str) -> Vec<&str> {
+    let mut targets = Vec::new();
+    let mut rest = page;
+    while let Some((_, tag)) = rest.split_once('<') {
+        let is_anchor = tag.split(char::is_whitespace).next() == Some("a");
+        rest = tag;
+        while let Some(at) = rest.find(['>', '"', '\'']) {
+            let before = &rest[..at];
+            let mark = &rest[at..at + 1];
+            rest = &rest[at + 1..];
+            if mark == ">" {
+                break;
+            }
+            let Some((value, after)) = rest.split_once(mark) else {
+                return targets;
+            };
+            if is_anchor && before.split_whitespace().next_back() == Some("href=") {
+                targets.push(value);
+            }
+            rest = after;
+        }
+    }
+    targets
+}
+
+/// uv finds the login of an index in variables that have the index's name.
+fn logins(stated: &[StatedSetting]) -> Vec<StatedLogin> {
+    let mut indexes = Vec::new();
+    for (at, setting) in stated.iter().enumerate() {
+        if setting.is_any(&["$uv_index", "$uv_default_index"]) {
+            indexes.extend(
+                setting
+                    .value
+                    .split_whitespace()
+                    .filter_map(|word| word.split_once('=')),
+            );
+        } else if let Some(number) = setting.between("index.", ".name") {
+            // Each file numbers its indexes from zero, so the nearest URL is the one.
+            let key = format!("index.{number}.url");
+            let urls = stated.iter().enumerate().filter(|other| other.1.key == key);
+            if let Some((_, url)) = urls.min_by_key(|other| other.0.abs_diff(at)) {
+                indexes.push((setting.value.as_str(), url.value.as_str()));
+            }
+        }
+    }
+    let mut logins = Vec::new();
+    for (name, address) in indexes {
+        let name = name.replace('.', "_");
+        let user = value_of(stated, &format!("$uv_index_{name}_username"));
+        let password = value_of(stated, &format!("$uv_index_{name}_password"));
+        if user.is_none() && password.is_none() {
+            continue;
+        }
+        let authorization = basic(user.unwrap_or_default(), password.unwrap_or_default());
+        for url in urls_in(address) {
+            logins.push(LoginScope::below(url.as_str()).with(authorization.clone()));
+            let server = url.origin().ascii_serialization();
+            logins.push(LoginScope::Below(server).with(authorization.clone()));
+        }
+    }
+    logins
 }

@@ -2,11 +2,21 @@
 
 use crate::domain::CheckKind;
 use crate::domain::TestStatus::Failed;
+use crate::ecosystem::addresses::{anonymous, decoded};
 use crate::ecosystem::description::{BLANK, BreakingLine, Ecosystem, TestSelection};
 use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::formats::{sift_yaml, verbatim};
 use crate::ecosystem::found::FoundCheck;
+use crate::ecosystem::registry::{
+    LoginScope, Registry, RegistryQuery, StatedLogin, basic, registries_in,
+};
 use crate::ecosystem::shell::quoted;
+use crate::ecosystem::sieve::{
+    NO_SETTINGS, PLACEHOLDER, StatedSetting, ToolSettings, fits_any, normal_key,
+};
 use crate::ecosystem::tally::{Numbers, Tally, numbered};
+use crate::ecosystem::user_setup::UserSetup;
+use crate::ecosystem::variables::{VariableList, variable};
 
 pub const ECOSYSTEM: Ecosystem = Ecosystem {
     name: "Ruby",
@@ -28,7 +38,22 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     test_support: &["spec_helper.rb", "test_helper.rb", "rails_helper.rb"],
     definitions: &["Rakefile", ".rspec", ".rubocop.yml"],
     carried: &[".bundle", "*.bundle"],
-    path_variables: &["BUNDLE_GEMFILE", "RUBYLIB"],
+    path_variables: &[
+        "BUNDLE_GEMFILE",
+        "BUNDLE_PATH",
+        "BUNDLE_BIN",
+        "BUNDLE_APP_CONFIG",
+        "GEM_HOME",
+        "GEM_PATH",
+        "RUBYLIB",
+    ],
+    is_installed: |folder| {
+        let is_a_gem_home =
+            folder.ends_with("gems") && folder.with_file_name("specifications").is_dir();
+        folder.ends_with("vendor/bundle") || is_a_gem_home
+    },
+    // `.bundle/config` says where the gems are.
+    path_holders: &["config"],
     interpreters: &["ruby"],
     locks: &["Gemfile.lock"],
     runner_names: &["rspec"],
@@ -37,6 +62,54 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     only_loads: |_| true,
     sweeping_calls: &["Dir[", "Dir.", "glob", "SimpleCov", "RuboCop", "FileList"],
     unknown_task: &["Don't know how to build task"],
+    toolchain_places: &[
+        "$RBENV_ROOT|~/.rbenv",
+        "~/.rvm",
+        "~/.rubies",
+        "$GEM_HOME",
+        "$GEM_PATH",
+        "$BUNDLE_PATH",
+        "$RUBYLIB",
+        "~/.gem/ruby",
+        "$XDG_DATA_HOME/gem/ruby",
+    ],
+    layered_caches: &[
+        "$BUNDLE_USER_CACHE|~/.bundle/cache",
+        "~/.gem/specs",
+        "$XDG_DATA_HOME/gem/specs",
+        "$XDG_CACHE_HOME/gem",
+        "$XDG_CACHE_HOME/rubocop_cache",
+    ],
+    settings_files: &[
+        GEM_SETTINGS,
+        BUNDLER_SETTINGS,
+        ToolSettings {
+            places: &["$GEM_HOME/credentials", "$GEM_PATH/credentials"],
+            ..NO_SETTINGS
+        },
+        ToolSettings {
+            places: &["~/.ruby-version"],
+            sift: verbatim,
+            ..NO_SETTINGS
+        },
+    ],
+    registry_keys: &[":sources", "bundle_mirror__*", "$bundle_mirror__*"],
+    certificate_keys: &[":ssl_ca_cert", "bundle_ssl_ca_cert", "$bundle_ssl_ca_cert"],
+    harmless_variables,
+    registry_queries: &[
+        RegistryQuery {
+            program: "gem",
+            script: "gem sources --list 2>/dev/null",
+            read: read_sources,
+        },
+        RegistryQuery {
+            program: "bundle",
+            script: "bundle config list --parseable 2>/dev/null | sed -n 's/^mirror[^=]*=//p'",
+            read: read_sources,
+        },
+    ],
+    logins,
+    authority_variables: &["BUNDLE_SSL_CA_CERT"],
     ..BLANK
 };
 
@@ -169,4 +242,112 @@ fn failure_in(line: &str, line_before: &str) -> Option<String> {
         return None;
     }
     Some(format!("{class}::{name}"))
+}
+
+const GEM_SETTINGS: ToolSettings = ToolSettings {
+    places: &[
+        "$GEMRC",
+        "~/.gemrc",
+        "$XDG_CONFIG_HOME/gem/gemrc",
+        "/etc/gemrc",
+    ],
+    sift: |text, sieve| {
+        // The default options of a command can name a proxy.
+        let mut lines: Vec<&str> = text.lines().collect();
+        lines.retain(|line| !line.contains("--http-proxy") && !line.contains(" -p "));
+        sift_yaml(&lines.join("\n"), sieve)
+    },
+    kept: &[
+        ":sources",
+        ":backtrace",
+        ":verbose",
+        ":update_sources",
+        ":bulk_threshold",
+        "gem",
+        ":gem",
+        "install",
+        "update",
+    ],
+    ..NO_SETTINGS
+};
+
+/// Bundler's keys with `__` that are not the name of a host.
+const NOT_HOSTS: &[&str] = &[
+    "bundle_build__*",
+    "bundle_gem__*",
+    "bundle_local__*",
+    "bundle_mirror__*",
+    "bundle_path__*",
+    "bundle_github__https",
+];
+
+const BUNDLER_SETTINGS: ToolSettings = ToolSettings {
+    places: &["$BUNDLE_USER_CONFIG|$BUNDLE_USER_HOME/config|~/.bundle/config"],
+    sift: sift_yaml,
+    kept: &[
+        "bundle_build__*",
+        "bundle_gem__*",
+        "bundle_local__*",
+        "bundle_mirror__*",
+        "bundle_path*",
+        "bundle_github__https",
+        "bundle_bin",
+        "bundle_jobs",
+        "bundle_retry",
+        "bundle_timeout",
+        "bundle_with",
+        "bundle_without",
+        "bundle_frozen",
+        "bundle_deployment",
+        "bundle_force_ruby_platform",
+    ],
+    secret: &["bundle_*__*"],
+    ..NO_SETTINGS
+};
+
+fn read_sources(output: &str) -> Vec<Registry> {
+    let mut registries = registries_in(output, None);
+    for registry in &mut registries {
+        // The password may be masked.
+        registry.url = anonymous(&registry.url);
+    }
+    registries
+}
+
+/// The host whose login a key such as `BUNDLE_GEMS__EXAMPLE__COM` holds.
+fn host_of(name: &str) -> Option<String> {
+    let key = normal_key(name);
+    let host = key.strip_prefix("bundle_")?;
+    if !host.contains("__") || fits_any(&key, NOT_HOSTS) {
+        return None;
+    }
+    Some(host.replace("___", "-").replace("__", "."))
+}
+
+fn harmless_variables(setup: &UserSetup) -> VariableList {
+    let mut variables = Vec::new();
+    for name in setup.variable_names {
+        if host_of(name).is_some() {
+            variables.push(variable(name, PLACEHOLDER));
+        }
+    }
+    variables
+}
+
+fn logins(stated: &[StatedSetting]) -> Vec<StatedLogin> {
+    let mut logins = Vec::new();
+    for setting in stated {
+        let Some(host) = host_of(setting.key.trim_start_matches('$')) else {
+            continue;
+        };
+        let login = setting.value.as_str();
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let scope = if host.contains("://") {
+            LoginScope::Below(host)
+        } else {
+            LoginScope::Host(host)
+        };
+        logins.push(scope.with(basic(&decoded(user), &decoded(password))));
+    }
+    logins
 }

@@ -5,15 +5,21 @@ use std::path::{Path, PathBuf};
 
 use crate::domain::TestStatus::{Failed, Passed, Skipped};
 use crate::domain::{CheckKind, Standing, Use};
+use crate::ecosystem::addresses::urls_in;
 use crate::ecosystem::description::{
     BLANK, BreakingLine, BuildFolder, Ecosystem, TestSelection, ToolHome,
 };
 use crate::ecosystem::folder::ProjectFolder;
+use crate::ecosystem::formats::sift_toml;
 use crate::ecosystem::found::FoundCheck;
+use crate::ecosystem::registry::{
+    FileHosts, LoginScope, Registry, RegistryQuery, StatedLogin, registries_in,
+};
 use crate::ecosystem::shell::{has_word, quoted};
+use crate::ecosystem::sieve::{NO_SETTINGS, PLACEHOLDER, StatedSetting, ToolSettings, value_of};
 use crate::ecosystem::small_file::read_small;
 use crate::ecosystem::tally::Tally;
-use crate::ecosystem::variables::{ProjectCopy, VariableList, variable};
+use crate::ecosystem::variables::{ProjectCopy, VariableList, proxy_address, variable};
 
 /// Each moves Cargo's build output.
 const TARGET_VARIABLES: &[&str] = &[
@@ -76,6 +82,27 @@ pub const ECOSYSTEM: Ecosystem = Ecosystem {
     language_servers: &["rust-analyzer"],
     language_ids: &[("rs", "rust")],
     preparations: &["cargo build", "cargo check", "cargo clippy", "cargo fmt"],
+    toolchain_places: &["$RUSTUP_HOME|~/.rustup", "$RUST_SRC_PATH"],
+    // Cargo writes lock files into its home.
+    layered_caches: &["$CARGO_HOME|~/.cargo", "$RUSTUP_HOME|~/.rustup"],
+    settings_files: &[CARGO_SETTINGS],
+    // Cargo does not ask a registry that needs a login unless it has a token and a provider.
+    placeholders: &[
+        ("registries.*.token", PLACEHOLDER),
+        ("$cargo_registries_*_token", PLACEHOLDER),
+        ("registr*credential_provider*", TOKEN_PROVIDER),
+        ("$cargo_registr*credential_provider*", TOKEN_PROVIDER),
+    ],
+    registry_keys: &[
+        "registries.*.index",
+        "source.*.registry",
+        "$cargo_registries_*_index",
+    ],
+    certificate_keys: &["http.cainfo", "http.proxy_cainfo", "$cargo_http_cainfo"],
+    registry_queries: &[CARGO_QUERY],
+    logins,
+    authority_variables: &["CARGO_HTTP_CAINFO"],
+    proxy_variables: |port| vec![variable("CARGO_HTTP_PROXY", proxy_address(port))],
     ..BLANK
 };
 
@@ -265,4 +292,114 @@ fn shares_target(copy: &ProjectCopy) -> bool {
     };
     let settings = read_small(&home.join("config.toml"));
     settings.contains("target-dir") || settings.contains("build-dir")
+}
+
+const TOKEN_PROVIDER: &str = "cargo:token";
+
+const CARGO_SETTINGS: ToolSettings = ToolSettings {
+    // The patterns take in backups, which the layer over Cargo's home would show too.
+    places: &[
+        "$CARGO_HOME/credentials*|~/.cargo/credentials*",
+        "$CARGO_HOME/config*|~/.cargo/config*",
+        "/.cargo/config*",
+    ],
+    sift: sift_toml,
+    kept: &[
+        "alias.*",
+        "build.*",
+        "cargo_new.*",
+        "doc.*",
+        "patch.*",
+        "paths",
+        "profile.*",
+        "resolver.*",
+        "source.*",
+        "target.*",
+        "term.*",
+        "unstable.*",
+        "registries.*.index",
+        "registries.*.protocol",
+        "registry.default",
+        "net.retry",
+        "net.offline",
+        "net.git_fetch_with_cli",
+        "http.timeout",
+        "http.multiplexing",
+        "env.*_path",
+        "env.*_dir",
+        "env.*flags",
+        "env.cc",
+        "env.cxx",
+        "env.rust_*",
+    ],
+    ..NO_SETTINGS
+};
+
+/// Stable Cargo cannot print its settings. So it is asked for a crate with a proxy of a kind that
+/// does not exist, and its error names the index, after any source replacement, before a socket is
+/// opened. The named registries are read from the settings, which are printed last.
+const CARGO_QUERY: RegistryQuery = RegistryQuery {
+    program: "cargo",
+    script: r#"settings="${CARGO_HOME:-$HOME/.cargo}/config"
+[ -f "$settings" ] || settings="$settings.toml"
+mkdir -p cargo-query/home && cd cargo-query || exit
+[ -f "$settings" ] && ln -sf "$settings" home/config.toml
+printf '[package]\nname="q"\nversion="0.0.0"\n[lib]\npath="q.rs"\n' > Cargo.toml
+printf '[dependencies]\nq0="1"\n[workspace]\n' >> Cargo.toml
+unset NO_PROXY no_proxy
+CARGO_HOME="$PWD/home" RUSTUP_AUTO_INSTALL=0 CARGO_HTTP_PROXY=none://none CARGO_NET_RETRY=0 \
+CARGO_NET_OFFLINE=false CARGO_NET_GIT_FETCH_WITH_CLI=true GIT_ALLOW_PROTOCOL=none \
+CARGO_TERM_COLOR=never cargo generate-lockfile 2>&1 | grep '/config\.json'
+env | grep '^CARGO_REGISTRIES_.*_INDEX=sparse+'
+echo '#settings'
+cat "$settings" 2>/dev/null"#,
+    read: read_registries,
+};
+
+const CRATE_HOSTS: FileHosts = FileHosts {
+    sample: "config.json",
+    accept: "application/json",
+    is_listing: |path| path == "config.json",
+    read: |page| {
+        let settings: serde_json::Value = serde_json::from_str(page).unwrap_or_default();
+        let template = settings["dl"].as_str().unwrap_or_default();
+        urls_in(template.split('{').next().unwrap_or_default())
+    },
+};
+
+/// An index in git is left out, as its host serves much besides.
+fn read_registries(output: &str) -> Vec<Registry> {
+    let (errors, settings) = output.split_once("#settings\n").unwrap_or((output, ""));
+    let mut registries = registries_in(&errors.replace("/config.json", "/"), Some(CRATE_HOSTS));
+    let settings: serde_json::Value = toml::from_str(settings).unwrap_or_default();
+    if let Some(named) = settings["registries"].as_object() {
+        for registry in named.values() {
+            if let Some(index) = registry["index"].as_str()
+                && index.starts_with("sparse+")
+            {
+                registries.extend(registries_in(index, Some(CRATE_HOSTS)));
+            }
+        }
+    }
+    registries
+}
+
+/// The token of the default registry is left out, as it is only for publishing.
+fn logins(stated: &[StatedSetting]) -> Vec<StatedLogin> {
+    let mut logins = Vec::new();
+    for setting in stated {
+        let in_variable = setting.between("$cargo_registries_", "_token");
+        let Some(name) = in_variable.or(setting.between("registries.", ".token")) else {
+            continue;
+        };
+        let index = value_of(stated, &format!("$cargo_registries_{name}_index"))
+            .or(value_of(stated, &format!("registries.{name}.index")));
+        for url in urls_in(index.unwrap_or_default()) {
+            logins.push(LoginScope::below(url.as_str()).with(setting.value.clone()));
+            // The crates lie outside the index.
+            let server = url.origin().ascii_serialization();
+            logins.push(LoginScope::Below(server).with(setting.value.clone()));
+        }
+    }
+    logins
 }

@@ -3,14 +3,22 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::SharedContext;
-use super::fence::Fencing;
+use super::fence::{
+    Fencing, OwnFolders, deliver_named_files, environment, trusted_search_path, user_of,
+};
 use crate::domain::*;
 use crate::engine::{Frontend, Live};
-use crate::exec::{CommandOutcome, Environment, Job, JobAction, Keeper, KeeperSetup, SandboxTier};
+use crate::exec::{
+    CommandOutcome, Fence, FenceAccess, Job, JobAction, Keeper, KeeperSetup, Mounting, SandboxTier,
+    Sight,
+};
+use crate::machine::State;
+use crate::policy;
 use crate::tools::clean_output;
 
 /// Numbers for jobs that no journal entry names. Those of shell calls are entry numbers.
@@ -26,54 +34,76 @@ pub struct Commands {
     next_job: u64,
     /// This runs baselines, with a keeper beside that of the model's commands.
     is_in_background: bool,
-    /// A temporary folder that commands get in place of the user's.
-    scratch: Option<tempfile::TempDir>,
+
     pub(super) fencing: Fencing,
     /// For the person, with the next events.
     pub(super) notes: Vec<String>,
+    /// What the proxy was asked for, for the next events too.
+    visits: Vec<HostVisit>,
 }
 
 pub fn keeper_setup(agent: &crate::engine::Agent, run: &RunSpec) -> KeeperSetup {
+    let mut listed_ports = Vec::new();
+    for entry in &run.settings.network.allow {
+        if let Some(("localhost" | "127.0.0.1", port)) = entry.rsplit_once(':') {
+            listed_ports.extend(port.parse::<u16>());
+        }
+    }
     KeeperSetup {
         run: run.id.clone(),
         logs: agent.dirs.logs(&run.id),
         folder: agent.dirs.run(&run.id).join("keeper"),
-        sandbox: run.settings.sandbox.clone(),
+        // What is readable comes with each fence, and can change under a running keeper.
+        sandbox: Sandbox {
+            readable: Vec::new(),
+            ..run.settings.sandbox.clone()
+        },
+        listed_ports,
     }
-}
-
-/// The variables that commands get, without credentials and the keys of providers.
-fn environment(shared: &SharedContext) -> Environment {
-    let names = shared.config.key_variables();
-    let variables = &shared.agent.variables;
-    let keys: Vec<&str> = names
-        .iter()
-        .filter_map(|name| variables.get(name))
-        .filter(|key| key.len() >= 8)
-        .collect();
-    let is_a_key = |name: &str, value: &str| {
-        names.iter().any(|key| key == name) || keys.iter().any(|key| value.contains(key))
-    };
-    let all = variables
-        .0
-        .iter()
-        .map(|(name, value)| (name.into(), value.into()));
-    Environment::new(all, &shared.run.settings.sandbox.pass_env, is_a_key)
 }
 
 impl Commands {
     /// For the checks that run on another thread while the model works.
-    pub(super) fn in_background(shared: &SharedContext) -> Result<Self> {
-        // A runner that tidies its temporary files trips over those of another run of itself.
-        let folders = shared.temporary_folders();
-        let scratch =
-            tempfile::tempdir_in(folders.first().context("there is no temporary folder")?)?;
-        Ok(Self {
+    pub(super) fn in_background() -> Self {
+        Self {
             is_in_background: true,
-            scratch: Some(scratch),
             next_job: BACKGROUND_JOBS,
             ..Self::default()
-        })
+        }
+    }
+
+    pub(super) fn deliver_named_files(&mut self, shared: &SharedContext, state: &State) {
+        let own = self.own_folders(shared);
+        self.notes.extend(deliver_named_files(shared, state, &own));
+    }
+
+    /// A test runner that tidies its temporary files trips over those of another run of itself, and
+    /// a layer cannot be mounted twice. So the baselines have folders of their own.
+    pub(super) fn own_folders(&self, shared: &SharedContext) -> OwnFolders {
+        let dirs = &shared.agent.dirs;
+        let all = dirs.own_folders(&shared.run.id);
+        if self.is_in_background {
+            return OwnFolders {
+                root: all.join("baseline"),
+                temporary: all.join("baseline/tmp"),
+            };
+        }
+        let owner = match &shared.run.kind {
+            RunKind::Child { parent, .. } => parent,
+            RunKind::Task | RunKind::Queued | RunKind::Conversation => &shared.run.id,
+        };
+        OwnFolders {
+            root: all,
+            temporary: dirs.own_folders(owner).join("tmp"),
+        }
+    }
+
+    fn setup(&self, shared: &SharedContext) -> KeeperSetup {
+        let mut setup = keeper_setup(&shared.agent, &shared.run);
+        if self.is_in_background {
+            setup.folder.set_file_name("baseline-keeper");
+        }
+        setup
     }
 
     /// The names of the variables that commands do not get, as they look like credentials.
@@ -91,19 +121,26 @@ impl Commands {
     }
 
     fn start_keeper(&mut self, shared: &SharedContext) -> Result<Keeper> {
-        let mut setup = keeper_setup(&shared.agent, &shared.run);
+        let mut setup = self.setup(shared);
         if self.is_in_background {
-            setup.folder.set_file_name("baseline-keeper");
             // A keeper ends leftover processes that bear its run's id, so this one needs another.
             setup.run =
                 RunId::try_from(format!("{}baseline", setup.run)).map_err(anyhow::Error::msg)?;
         }
-        Keeper::outlive(&setup, &shared.interrupt, &mut || {})?;
+        if let Some(adopted) = Keeper::outlive(&setup, &shared.interrupt, &mut || {})? {
+            return Ok(adopted);
+        }
         if setup.sandbox.kind != SandboxKind::Off {
             std::fs::create_dir_all(shared.proving_ground())?;
             std::fs::create_dir_all(shared.own_cache())?;
         }
-        let keeper = Keeper::start(&shared.agent.keeper, &setup, &environment(shared))?;
+        let proxy = user_of(shared, setup.folder.join("queries"));
+        let mut environment = environment(shared);
+        if setup.sandbox.kind == SandboxKind::Docker {
+            // A pull runs credential helpers, on the host.
+            environment.set("PATH", trusted_search_path(shared));
+        }
+        let keeper = Keeper::start(&shared.agent.keeper, &setup, &environment, &proxy)?;
         // The warning is shown once for the machine, and again only if it changes.
         let said = shared.agent.dirs.state.join(MACHINE_NOTE);
         if let Some(text) = keeper.tier.warning()
@@ -128,11 +165,53 @@ impl Commands {
     pub(super) fn is_sealed(&self) -> bool {
         self.keeper
             .as_ref()
-            .is_some_and(|keeper| keeper.tier == SandboxTier::Full)
+            .is_some_and(|keeper| keeper.tier.contains_commands())
     }
 
-    pub fn take_notes(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.notes)
+    /// What the person should hear of, since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        let notes = self.notes.drain(..);
+        let mut events: Vec<Event> = notes.map(|text| Event::Noted { text }).collect();
+        if !self.visits.is_empty() {
+            let visits = std::mem::take(&mut self.visits);
+            events.push(Event::HostsVisited { visits });
+        }
+        events
+    }
+
+    pub(super) fn take_in_visits(&mut self, outcome: &CommandOutcome) {
+        self.visits.extend_from_slice(&outcome.visits);
+    }
+
+    /// What the file tools see outside the workspace. Finding out may start the keeper.
+    pub(super) fn sight<'a>(&mut self, shared: &'a SharedContext) -> Result<&'a Sight> {
+        if let Some(sight) = shared.sight.get() {
+            return Ok(sight);
+        }
+        let is_docker = shared.run.settings.sandbox.kind == SandboxKind::Docker;
+        let mounting = if is_docker || self.tier(shared)? == SandboxTier::Full {
+            Mounting::Available
+        } else {
+            Mounting::Unavailable
+        };
+        let own = self.own_folders(shared);
+        let fence = self.fencing.fence(shared, &own, &BTreeSet::new());
+        Ok(shared
+            .sight
+            .get_or_init(|| Sight::through(&fence, mounting)))
+    }
+
+    fn fence(&mut self, shared: &SharedContext, grants: &BTreeSet<Grant>) -> Fence {
+        let own = self.own_folders(shared);
+        if shared.run.settings.sandbox.kind == SandboxKind::Off {
+            self.fencing.learn_passwords(shared, &own);
+            return Fence::default();
+        }
+        let mut fence = self.fencing.fence(shared, &own, grants);
+        fence
+            .paths
+            .push((self.setup(shared).authority_file(), FenceAccess::Read));
+        fence
     }
 
     /// Updates what fences are built from, after a scan. A set-up command may have made an
@@ -154,19 +233,28 @@ impl Commands {
     ) -> Job {
         self.next_job += 1;
         let mut env = self.fencing.variables_for(shared, root);
-        if let Some(scratch) = &self.scratch {
-            env.push(("TMPDIR".into(), scratch.path().display().to_string()));
-        }
+
         if grants.is_superset(&[Grant::Network, Grant::Secrets].into()) {
             env.extend(environment(shared).withheld);
         }
+        let settings = &shared.run.settings;
+        let mut hosts = settings.network.clone();
+        // A rule is a kept approval, and so does not open a private address as `network.allow` does.
+        hosts
+            .approved
+            .extend(policy::allowed_hosts(&settings.permissions));
+        // Before the secrets are listed, as it may learn some.
+        let fence = self.fence(shared, grants);
+        env.extend(self.fencing.git_variable());
         Job {
+            hosts,
+            secrets: shared.secrets.redactor.known(),
             id: UNRECORDED_JOBS + self.next_job,
             script: script.to_owned(),
             cwd: root.to_owned(),
             env,
             timeout_ms: shared.run.settings.limits.command_timeout.as_millis() as u64,
-            fence: Some(self.fencing.fence(shared, grants)),
+            fence: Some(fence),
             output_bytes: shared.output_bytes(),
             ..Job::default()
         }
@@ -179,9 +267,22 @@ impl Commands {
         progress: &mut dyn Frontend,
     ) -> Result<CommandOutcome> {
         let mut show = |line: &str| progress.live(Live::Output(&clean_output(line)));
+        let began = SystemTime::now();
+        // Only the model's own commands are durable.
+        let may_fill_caches =
+            !job.durable || job.installs || job.fence.as_ref().is_some_and(|fence| fence.network);
+        let is_fenced = job.fence.is_some() && shared.run.settings.sandbox.kind == SandboxKind::Os;
         let outcome = self.keeper(shared)?.run(job, &shared.interrupt, &mut show);
+        if is_fenced
+            && (may_fill_caches || outcome.as_ref().is_ok_and(CommandOutcome::has_downloaded))
+        {
+            self.own_folders(shared).vouch_for_the_time_since(began);
+        }
         if outcome.as_ref().is_err_and(Keeper::is_gone) {
             self.keeper = None;
+        }
+        if let Ok(outcome) = &outcome {
+            self.take_in_visits(outcome);
         }
         outcome
     }
@@ -198,11 +299,15 @@ impl Commands {
         job: u64,
         action: JobAction,
     ) -> Result<Option<CommandOutcome>> {
-        self.keeper(shared)?
-            .background(job, action, shared.output_bytes(), &shared.interrupt)
+        let keeper = self.keeper(shared)?;
+        let outcome = keeper.background(job, action, shared.output_bytes(), &shared.interrupt)?;
+        if let Some(outcome) = &outcome {
+            self.take_in_visits(outcome);
+        }
+        Ok(outcome)
     }
 
-    /// Waits until no earlier keeper is at work.
+    /// Waits until no earlier keeper is at work, and takes over one that has kept a terminal.
     pub(super) fn outlive(
         &mut self,
         shared: &SharedContext,
@@ -211,10 +316,18 @@ impl Commands {
         self.keeper = None;
         let mut waiting =
             || progress.live(Live::Busy("waiting for the command that is still running"));
-        Keeper::outlive(
-            &keeper_setup(&shared.agent, &shared.run),
-            &shared.interrupt,
-            &mut waiting,
-        )
+        self.keeper = Keeper::outlive(&self.setup(shared), &shared.interrupt, &mut waiting)?;
+        Ok(())
+    }
+
+    pub(super) fn has_keeper(&self) -> bool {
+        self.keeper.is_some()
+    }
+
+    /// Ends the terminals that a killed agent left, unless this process has taken them over.
+    pub(super) fn dismiss_earlier_keeper(&self, shared: &SharedContext) {
+        if self.keeper.is_none() {
+            Keeper::dismiss(&self.setup(shared));
+        }
     }
 }

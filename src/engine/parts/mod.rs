@@ -75,11 +75,29 @@ impl Parts {
         if model_addresses(known) != model_addresses(run) {
             self.models.disconnect();
         }
-        if known.settings.sandbox != run.settings.sandbox || known.place != run.place {
+        let keeper_of = |run| commands::keeper_setup(&self.shared.agent, run).sandbox;
+        let needs_new_keeper = keeper_of(known) != keeper_of(run) || known.place != run.place;
+        let needs_new_fence = needs_new_keeper
+            || known.settings.sandbox != run.settings.sandbox
+            || known.settings.extensions != run.settings.extensions
+            || known.settings.permissions.deny != run.settings.permissions.deny;
+        if needs_new_keeper {
             self.end_processes();
             self.files.close();
         }
         self.shared.run = run.clone();
+        if needs_new_fence {
+            self.commands.fencing.forget_survey();
+            // A call that was judged with it may be about to run.
+            if self.shared.sight.take().is_some() {
+                _ = self.commands.sight(&self.shared);
+            }
+        }
+    }
+
+    /// Ends the terminals that a killed agent left.
+    pub fn dismiss_earlier_keeper(&self) {
+        self.commands.dismiss_earlier_keeper(&self.shared);
     }
 
     fn end_processes(&mut self) {
@@ -152,6 +170,40 @@ impl Parts {
         Ok(vec![event])
     }
 
+    fn serve_operation(
+        &mut self,
+        effect: Effect,
+        state: &State,
+        progress: &mut dyn Frontend,
+    ) -> anyhow::Result<Vec<Event>> {
+        let Self {
+            shared,
+            commands,
+            files,
+            ..
+        } = self;
+        match effect {
+            Effect::LockCheckout => {
+                commands.dismiss_earlier_keeper(shared);
+                files.lock_for_operation(shared, progress)
+            }
+            Effect::ReleaseCheckout => {
+                files.release_operation();
+                Ok(Vec::new())
+            }
+            Effect::Plan(wish, overlap) => moves::plan(shared, files, state, wish, overlap),
+            Effect::MoveFiles(plan, side) => moves::move_files(shared, files, &plan, side),
+            Effect::Commit(plan) => moves::commit(shared, files, &plan),
+            Effect::Uncommit(plan) => moves::uncommit(shared, &plan),
+            Effect::PutAway => {
+                self.end_processes();
+                self.dismiss_earlier_keeper();
+                moves::put_away(&self.shared, &mut self.files, state)
+            }
+            other => anyhow::bail!("{other:?} is no effect of an operation"),
+        }
+    }
+
     fn dispatch(
         &mut self,
         effect: Effect,
@@ -161,10 +213,10 @@ impl Parts {
         let Self {
             shared,
             models,
-            tools,
             commands,
             checks,
             files,
+            ..
         } = self;
         let event = match effect {
             Effect::Record(event) => event,
@@ -209,7 +261,10 @@ impl Parts {
                     None => return Ok(Vec::new()),
                 }
             }
-            Effect::Intend(permits) => return Ok(tools.intend(shared, state, &permits)),
+            Effect::Intend(permits) => {
+                let (tools, mut tool_context) = self.tool_context(state, progress);
+                return Ok(tools.intend(&mut tool_context, &permits)?);
+            }
             Effect::RunTools(calls) => {
                 let (tools, mut tool_context) = self.tool_context(state, progress);
                 return tools.run(&mut tool_context, &calls);
@@ -230,25 +285,16 @@ impl Parts {
             | Effect::ReadTests(_) => return Ok(self.serve_gate(effect, state, progress)?),
             Effect::HandOver => {
                 checks.stop();
+                commands.deliver_named_files(shared, state);
                 return Ok(files.hand_over(shared, state)?);
             }
-            Effect::LockCheckout => return Ok(files.lock_for_operation(shared, progress)?),
-            Effect::ReleaseCheckout => {
-                files.release_operation();
-                return Ok(Vec::new());
-            }
-            Effect::Plan(wish, overlap) => {
-                return Ok(moves::plan(shared, files, state, wish, overlap)?);
-            }
-            Effect::MoveFiles(plan, side) => {
-                return Ok(moves::move_files(shared, files, &plan, side)?);
-            }
-            Effect::Commit(plan) => return Ok(moves::commit(shared, files, &plan)?),
-            Effect::Uncommit(plan) => return Ok(moves::uncommit(shared, &plan)?),
-            Effect::PutAway => {
-                self.end_processes();
-                return Ok(moves::put_away(&self.shared, &mut self.files, state)?);
-            }
+            Effect::LockCheckout
+            | Effect::ReleaseCheckout
+            | Effect::Plan(..)
+            | Effect::MoveFiles(..)
+            | Effect::Commit(_)
+            | Effect::Uncommit(_)
+            | Effect::PutAway => return Ok(self.serve_operation(effect, state, progress)?),
         };
         Ok(vec![event])
     }
@@ -271,8 +317,7 @@ impl World for Parts {
     ) -> Result<Vec<Event>, Stop> {
         self.follow(state);
         let outcome = self.dispatch(effect, state, progress);
-        let notes = self.commands.take_notes().into_iter();
-        let notes = notes.map(|text| Event::Noted { text });
+        let notes = self.commands.take_events().into_iter();
         match outcome {
             Ok(events) => Ok(notes.chain(events).collect()),
             Err(Stop { events, error }) => Err(Stop {

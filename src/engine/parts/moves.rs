@@ -105,6 +105,7 @@ pub fn put_away(shared: &SharedContext, files: &mut RunFiles, state: &State) -> 
     files.close();
     Spares::remove(&shared.site().store)?;
     workspace::remove_tree(&shared.agent.dirs.trees(&state.run.id))?;
+    workspace::remove_tree(&shared.agent.dirs.own_folders(&state.run.id))?;
     if let (Ok(origin), Some(branch)) = (Origin::open(&place.origin), &place.branch)
         && !origin.delete_branch(branch, state.tip.as_deref())?
     {

@@ -7,9 +7,8 @@ use anyhow::Result;
 
 use super::{Commands, RunFiles, SharedContext};
 use crate::domain::*;
-use crate::exec::SandboxTier;
 use crate::machine::{Ledger, State};
-use crate::policy::{AccessRequest, Disk, Table};
+use crate::policy::{AccessRequest, Disk, Located, Table, normalize};
 use crate::workspace::{self, Objects, Origin, Workspace};
 
 /// How many paths one shell pattern is expanded to.
@@ -66,7 +65,13 @@ impl<'a> Judge<'a> {
         let shared = self.shared;
         let dirs = &shared.agent.dirs;
         let sandbox = &shared.run.settings.sandbox;
-        let scratch = [shared.temporary_folders(), sandbox.writable.clone()].concat();
+        let own_temporary = vec![self.commands.own_folders(shared).temporary];
+        let scratch = [
+            shared.temporary_folders(),
+            sandbox.writable.clone(),
+            own_temporary,
+        ]
+        .concat();
         let scripts = shared.hook_scripts();
         let mut own = vec![dirs.state.clone(), dirs.config.clone()];
         own.extend_from_slice(&scripts);
@@ -75,12 +80,9 @@ impl<'a> Judge<'a> {
                 own.push(path.clone());
             }
         }
-        let mut readable = [vec![shared.logs()], scripts].concat();
-        let may_read_a_skill = match request {
-            AccessRequest::Read(path) => path.is_absolute() && !path.starts_with(&place.workdir),
-            AccessRequest::Shell { command, .. } => command.contains("skills/"),
-            AccessRequest::Write(_) | AccessRequest::Other { .. } => false,
-        };
+        let mut readable = [vec![shared.logs(), shared.own_cache()], scripts].concat();
+        let may_read_a_skill =
+            matches!(request, AccessRequest::Shell { command, .. } if command.contains("skills/"));
         if may_read_a_skill {
             for skill in shared.skills() {
                 if let Some(folder) = skill.path.parent() {
@@ -98,6 +100,8 @@ impl<'a> Judge<'a> {
             place,
             home: &dirs.home,
             scratch: &scratch,
+            network: &shared.run.settings.network,
+            writable: &sandbox.writable,
             own: &own,
             readable: &readable,
             disk: &disk,
@@ -192,6 +196,18 @@ impl Disk for RealDisk<'_, '_> {
         workspace::resolve(path)
     }
 
+    fn locate(&self, named: &Path) -> Option<Located> {
+        let real = workspace::resolve(named);
+        let is_a_project_file = |path: &Path| {
+            let inside = path.strip_prefix(self.root);
+            inside.is_ok_and(|inside| !inside.iter().any(|part| part == ".git"))
+        };
+        if is_a_project_file(&real) && is_a_project_file(&normalize(named)) {
+            return Some(Located::writable(real));
+        }
+        self.answer(|judge| Ok(judge.commands.sight(judge.shared)?.locate(named)))
+    }
+
     fn expand(&self, pattern: &Path) -> Vec<PathBuf> {
         let options = glob::MatchOptions {
             require_literal_leading_dot: !pattern.to_string_lossy().contains("/."),
@@ -244,6 +260,14 @@ impl Disk for RealDisk<'_, '_> {
         self.below(path, Workspace::unprotected)
     }
 
+    fn is_dependency(&self, path: &Path) -> bool {
+        let mut above = path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.root);
+        path.starts_with(self.root) && above.any(crate::ecosystem::is_installed)
+    }
+
     fn git_ignores(&self, path: &Path) -> bool {
         let inner = path.strip_prefix(self.root).unwrap_or(path);
         self.answer(|_| Ok(Origin::open(self.root)?.ignores(inner)))
@@ -256,6 +280,6 @@ impl Disk for RealDisk<'_, '_> {
 
     /// This starts the keeper, so it is asked only when the answer matters.
     fn contained(&self) -> bool {
-        self.answer(|judge| Ok(judge.commands.tier(judge.shared)? == SandboxTier::Full))
+        self.answer(|judge| Ok(judge.commands.tier(judge.shared)?.contains_commands()))
     }
 }

@@ -11,7 +11,7 @@ use super::tool_context::{ToolContext, file_view};
 use crate::context::clip;
 use crate::domain::{McpServer, ToolResult, TreeId, Trees};
 use crate::engine::Live;
-use crate::exec::{Job, SandboxTier};
+use crate::exec::Job;
 use crate::tools::{self, SymbolQuery, SymbolQuestion};
 use crate::{lsp, mcp, policy};
 
@@ -155,7 +155,7 @@ impl ToolServers {
         let commands = &mut *context.commands;
         let mut spawn = |command: &str| {
             // A language server runs the project's code, so it needs trust or the full sandbox.
-            if !extensions.trusted && commands.tier(shared).ok()? != SandboxTier::Full {
+            if !extensions.trusted && !commands.tier(shared).ok()?.contains_commands() {
                 return None;
             }
             let script = format!("exec {command}");

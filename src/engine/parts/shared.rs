@@ -11,7 +11,7 @@ use crate::config::{self, Config, Skill};
 use crate::domain::*;
 use crate::engine::secrets::Secrets;
 use crate::engine::{Agent, Frontend, Live};
-use crate::exec::Interrupt;
+use crate::exec::{Interrupt, Sight};
 use crate::store::Store;
 use crate::workspace::{Site, resolve};
 
@@ -31,6 +31,8 @@ pub struct SharedContext {
     pub secrets: Secrets,
     /// `None` where there is no run that could be a parent.
     pub child_runs: Option<ChildRuns>,
+    /// What the file tools see outside the workspace, once a call has named such a path.
+    pub sight: OnceCell<Sight>,
     store: OnceCell<Store>,
 }
 
@@ -44,6 +46,7 @@ impl SharedContext {
             window: None,
             child_runs: None,
             interrupt,
+            sight: OnceCell::new(),
             store: OnceCell::new(),
         }
     }

@@ -13,11 +13,13 @@ use crate::domain::*;
 use crate::engine::Agent;
 use crate::exec::{CommandOutcome, Exit, Job, JobAction, Keeper, Record, platform};
 use crate::machine::result_after_crash;
-use crate::tools::{self, Connectivity, JobRequest, JobVerb, ShellCommand};
+use crate::tools::{self, Connectivity, JobInput, JobRequest, JobVerb, ShellCommand};
 use crate::workspace::{CheckoutLock, Handover};
 
 /// Long enough to see a server fail at once.
 const BACKGROUND_GRACE: Duration = Duration::from_millis(400);
+/// The longest wait for a terminal to go quiet, unless the model gives another.
+const TERMINAL_WAIT_SECONDS: u64 = 10;
 
 /// When the command ended, if its keeper saw that.
 pub fn finished_command(agent: &Agent, run: &RunSpec, job: u64) -> Option<Millis> {
@@ -25,6 +27,15 @@ pub fn finished_command(agent: &Agent, run: &RunSpec, job: u64) -> Option<Millis
         Record::Finished(_, at) => Some(at),
         Record::Started | Record::Absent => None,
     }
+}
+
+/// What the run has to remember of a command that goes on.
+fn memos_of_job(id: u64, shell: &ShellCommand) -> Vec<Memo> {
+    let mut memos = vec![Memo::JobStarted(id, shell.script.clone())];
+    if shell.terminal {
+        memos.push(Memo::OnTerminal(id));
+    }
+    memos
 }
 
 impl ToolContext<'_> {
@@ -35,6 +46,10 @@ impl ToolContext<'_> {
             None => self.state.run.settings.limits.command_timeout,
         };
         wanted.min(self.state.budget_left().time)
+    }
+
+    fn terminal_timeout(&self, seconds: Option<u64>) -> Duration {
+        self.timeout(Some(seconds.unwrap_or(TERMINAL_WAIT_SECONDS)))
     }
 
     /// `id` and `boot` are those of the call's intent.
@@ -49,34 +64,47 @@ impl ToolContext<'_> {
         if !place.cwd().is_dir() {
             std::fs::create_dir_all(place.cwd())?;
         }
-        let timeout = if shell.background {
+        let timeout = if shell.terminal {
+            self.terminal_timeout(shell.timeout_seconds)
+        } else if shell.background {
             BACKGROUND_GRACE
         } else {
             self.timeout(shell.timeout_seconds)
         };
-        let job = Job {
+        let mut job = Job {
             id,
             cwd: place.cwd(),
             timeout_ms: timeout.as_millis() as u64,
             background: shell.background,
+            terminal: shell.terminal,
             durable: true,
+
             handover: self.handover(decision),
             ..self
                 .commands
                 .job(self.shared, &shell.script, &place.workdir, &decision.grants)
         };
+        if decision.installs {
+            job.mark_as_install();
+        }
         match self.commands.run(self.shared, job, self.progress) {
             Ok(outcome) => {
                 let mut result = self.render(id, &outcome, &decision.grants);
+                // A script or a build can install too, and what it adds to the dependencies is no patch.
+                if outcome.has_downloaded() && !decision.installs && decision.hosts.is_empty() {
+                    result.memos.push(Memo::Installed(Install {
+                        command: None,
+                        began: self.state.updated_at,
+                        ended: Some(self.shared.agent.now()),
+                    }));
+                }
                 if outcome.lingers {
-                    result
-                        .memos
-                        .push(Memo::JobStarted(id, shell.script.clone()));
+                    result.memos.extend(memos_of_job(id, shell));
                 }
                 Ok(result)
             }
             // To the model, a keeper that died under a command is one more kind of crash.
-            Err(error) if Keeper::is_gone(&error) => match self.command_evidence(id, boot)? {
+            Err(error) if Keeper::is_gone(&error) => match self.command_evidence(id, boot, None)? {
                 Evidence::NeverStarted => Err(error),
                 evidence => Ok(result_after_crash(evidence)),
             },
@@ -117,20 +145,10 @@ impl ToolContext<'_> {
     }
 
     pub fn attend_job(&mut self, call: &JobRequest) -> Result<ToolResult> {
-        let jobs = &self.state.jobs;
-        let listed: Vec<_> = jobs
-            .iter()
-            .map(|(id, command)| format!("job {id}: {}", clip(command, 200)))
-            .collect();
-        let listing = if listed.is_empty() {
-            "No job is running.".into()
-        } else {
-            listed.join("\n")
-        };
-        let id = match (call.id, jobs.keys().next()) {
+        let id = match (call.id, self.only_job()) {
             (Some(id), _) => id,
-            (None, Some(only)) if jobs.len() == 1 && call.verb != JobVerb::Read => *only,
-            (None, _) => return Ok(ToolResult::ok(listing)),
+            (None, Some(only)) if call.verb != JobVerb::Read => only,
+            (None, _) => return self.list_jobs(),
         };
         let action = match call.verb {
             JobVerb::Read => JobAction::Wait { timeout_ms: 0 },
@@ -139,9 +157,68 @@ impl ToolContext<'_> {
             },
             JobVerb::Stop => JobAction::Stop,
         };
+        self.act_on_job(id, action)
+    }
+
+    pub fn type_into_job(&mut self, input: &JobInput) -> Result<ToolResult> {
+        let Some(id) = input.id.or(self.only_job()) else {
+            return self.failure_with_jobs("Nothing was typed: give a job's id.");
+        };
+        let action = JobAction::Type {
+            keys: input.keys(),
+            timeout_ms: self.terminal_timeout(input.timeout_seconds).as_millis() as u64,
+        };
+        match self.act_on_job(id, action) {
+            Err(error) if Keeper::refused_typing(&error) => Ok(ToolResult::error(format!(
+                "Nothing was typed into job {id}: {error}."
+            ))),
+            result => result,
+        }
+    }
+
+    fn only_job(&self) -> Option<u64> {
+        if self.state.jobs.len() != 1 {
+            return None;
+        }
+        self.state.jobs.keys().next().copied()
+    }
+
+    /// The keeper is asked about each job, as the journal cannot know which of them outlived a
+    /// crash.
+    fn list_jobs(&mut self) -> Result<ToolResult> {
+        let state = self.state;
+        let mut lines = Vec::new();
+        let mut memos = Vec::new();
+        for (id, command) in &state.jobs {
+            match self.commands.attend(self.shared, *id, JobAction::Probe)? {
+                Some(_) => lines.push(format!("job {id}: {}", clip(command, 200))),
+                None => memos.push(Memo::JobEnded(*id)),
+            }
+        }
+        if lines.is_empty() {
+            lines.push("No job is running.".into());
+        }
+        let mut result = ToolResult::ok(lines.join("\n"));
+        result.memos = memos;
+        Ok(result)
+    }
+
+    fn failure_with_jobs(&mut self, why: &str) -> Result<ToolResult> {
+        let mut result = self.list_jobs()?;
+        result.output = format!("{why} {}", result.output);
+        result.failed = true;
+        Ok(result)
+    }
+
+    fn act_on_job(&mut self, id: u64, action: JobAction) -> Result<ToolResult> {
         let Some(outcome) = self.commands.attend(self.shared, id, action)? else {
-            let result = ToolResult::error(format!("Job {id} has ended or never was. {listing}"));
-            return Ok(result.with(Memo::JobEnded(id)));
+            let log = keeper_setup(&self.shared.agent, &self.shared.run).log(id);
+            let why = if log.exists() {
+                format!("Job {id} has ended (its output is in {}).", log.display())
+            } else {
+                format!("Job {id} has ended or never was.")
+            };
+            return self.failure_with_jobs(&why);
         };
         let mut result = self.render(id, &outcome, &Default::default());
         result.failed &= outcome.exit != Exit::Stopped;
@@ -152,13 +229,26 @@ impl ToolContext<'_> {
     }
 
     /// What became of a command whose end this process did not see. If it is still running, this
-    /// waits for it.
-    pub fn command_evidence(&mut self, job: u64, boot: &str) -> Result<Evidence> {
+    /// waits for it. `shell` is the command, for the case that it goes on.
+    pub fn command_evidence(
+        &mut self,
+        job: u64,
+        boot: &str,
+        shell: Option<&ShellCommand>,
+    ) -> Result<Evidence> {
         self.commands.outlive(self.shared, self.progress)?;
         let setup = keeper_setup(&self.shared.agent, &self.shared.run);
         match Keeper::record(&setup, job) {
             Record::Finished(outcome, ended_at) => {
-                let result = self.render_after_crash(job, outcome);
+                self.commands.take_in_visits(&outcome);
+                let result = match shell {
+                    Some(shell) if self.has_survived(job) => {
+                        let mut result = self.render(job, &outcome, &BTreeSet::new());
+                        result.memos.extend(memos_of_job(job, shell));
+                        result
+                    }
+                    _ => self.render_after_crash(job, outcome),
+                };
                 Ok(Evidence::Finished(result.with(Memo::EndedAt(ended_at))))
             }
             // The keeper's notes are not synced, so after a reboot their absence proves nothing.
@@ -169,7 +259,16 @@ impl ToolContext<'_> {
         }
     }
 
-    /// Whatever the command left running has ended with its keeper.
+    /// Whether a keeper that was taken over still has the job. It keeps only those on terminals.
+    fn has_survived(&mut self, job: u64) -> bool {
+        if !self.commands.has_keeper() {
+            return false;
+        }
+        let answer = self.commands.attend(self.shared, job, JobAction::Probe);
+        matches!(answer, Ok(Some(_)))
+    }
+
+    /// Whatever the command left running has ended with its agent.
     fn render_after_crash(&self, job: u64, mut outcome: CommandOutcome) -> ToolResult {
         let lingered = outcome.lingers;
         outcome.lingers = false;

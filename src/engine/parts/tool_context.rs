@@ -27,7 +27,12 @@ pub fn file_view<'a>(shared: &'a SharedContext, state: &'a State) -> FileView<'a
     let mut off_limits = vec![dirs.state.clone(), dirs.config.clone()];
     off_limits.extend_from_slice(&settings.sandbox.hidden);
     off_limits.extend(CREDENTIAL_PATHS.iter().map(|path| dirs.home.join(path)));
+    let sight = shared.sight.get();
+    if let Some(sight) = sight {
+        off_limits.extend(sight.concealed());
+    }
     FileView {
+        sight,
         off_limits,
         place: &state.run.place,
         home: &dirs.home,

@@ -9,8 +9,9 @@ use super::permissions::Judge;
 use super::shared::SharedContext;
 use super::tool_context::{ToolContext, file_view};
 use crate::context::Redactor;
-use crate::domain::{Decision, Event, Reach, RunKind, ToolCall};
+use crate::domain::{Decision, Event, Reach, RunKind, ToolCall, Verdict};
 use crate::engine::{Frontend, Question, Tool};
+use crate::exec::SandboxTier;
 use crate::machine::State;
 use crate::policy::{AccessRequest, ToolRule};
 use crate::tools::{self, Action, Availability, Call, EditPlan, Editing};
@@ -19,18 +20,27 @@ use crate::tools::{self, Action, Availability, Call, EditPlan, Editing};
 pub fn parse(shared: &SharedContext, state: &State, call: &ToolCall) -> Result<Call, String> {
     let mut parsed = Call::parse(call, &state.prompt.clone().unwrap_or_default())?;
     if let Action::Command(command) = &mut parsed.meaning.action {
-        command.script = shared.secrets.restore(&command.script, "");
-        if let Some(placeholder) = Redactor::placeholder_in(&command.script).next() {
-            return Err(format!(
-                "{placeholder} stands for a secret, and a command would get the placeholder \
-                 itself. edit_file keeps a file's secrets intact."
-            ));
-        }
+        command.script = with_secrets(shared, &command.script)?;
         // The table has to judge the command that will run.
         parsed.meaning.access = command.access();
     }
+    if let Action::TypeIntoJob(input) = &mut parsed.meaning.action {
+        input.text = with_secrets(shared, &input.text)?;
+    }
     check_availability(state, &parsed)?;
     Ok(parsed)
+}
+
+/// Text for a command, with the secrets that were taken out of it.
+fn with_secrets(shared: &SharedContext, text: &str) -> Result<String, String> {
+    let restored = shared.secrets.restore(text, "");
+    if let Some(placeholder) = Redactor::placeholder_in(&restored).next() {
+        return Err(format!(
+            "{placeholder} stands for a secret, and a command would get the placeholder itself. \
+             edit_file keeps a file's secrets intact."
+        ));
+    }
+    Ok(restored)
 }
 
 fn check_availability(state: &State, call: &Call) -> Result<(), String> {
@@ -106,7 +116,7 @@ fn narrow_access(shared: &SharedContext, state: &State, mut call: Call) -> Resul
 pub fn decide(context: &mut ToolContext, call: ToolCall) -> Result<Event> {
     let ToolContext { shared, state, .. } = *context;
     let parsed = parse(shared, state, &call);
-    let parsed = match parsed.and_then(|parsed| narrow_access(shared, state, parsed)) {
+    let mut parsed = match parsed.and_then(|parsed| narrow_access(shared, state, parsed)) {
         Ok(parsed) => parsed,
         Err(error) => {
             return Ok(Event::ToolRejected {
@@ -115,11 +125,33 @@ pub fn decide(context: &mut ToolContext, call: ToolCall) -> Result<Event> {
             });
         }
     };
+    if let Action::TypeIntoJob(input) = &parsed.meaning.action {
+        let rule = if context.commands.tier(shared)? == SandboxTier::Full {
+            ToolRule::Sandboxed
+        } else {
+            ToolRule::Unknown
+        };
+        parsed.meaning.access = input.access(rule);
+    }
     let run = &state.run;
     let access = &parsed.meaning.access;
     let mut judge = Judge::of_run(shared, context.commands, context.files, state);
     let mut decision = judge.decide(&run.settings.permissions, &run.place, &parsed.name, access)?;
     let action = &parsed.meaning.action;
+    if let Action::Command(command) = action
+        && command.terminal
+        && decision.decision != Verdict::Deny
+        && !decision.grants.is_empty()
+    {
+        return Ok(Event::ToolRejected {
+            call: call.id,
+            error: format!(
+                "This needs the sandbox opened ({}), which is never done for a terminal, as \
+                 anything can be typed there. Run that part without one.",
+                decision.reason
+            ),
+        });
+    }
     // However harmless an added check is, the others run with it.
     if matches!(action, Action::RunChecks) {
         decision.reach = Reach::Anything;

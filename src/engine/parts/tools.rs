@@ -10,7 +10,7 @@ use super::shared::SharedContext;
 use super::tool_context::{ToolContext, file_view, reading_task};
 use super::tool_requests::{embedded_tool, parse, plan_edit};
 use crate::context::clip;
-use crate::domain::{Decision, Event, Evidence, Intent, Reach, ToolCall, ToolResult};
+use crate::domain::{Decision, Event, Evidence, Intent, Reach, ToolCall, ToolResult, Verdict};
 use crate::engine::world::Stop;
 use crate::exec::platform;
 use crate::machine::{Permit, State};
@@ -33,14 +33,16 @@ struct EditInFlight {
 }
 
 impl Tools {
-    pub fn intend(
-        &mut self,
-        shared: &SharedContext,
-        state: &State,
-        permits: &[Permit],
-    ) -> Vec<Event> {
+    pub fn intend(&mut self, context: &mut ToolContext, permits: &[Permit]) -> Result<Vec<Event>> {
+        let ToolContext { shared, state, .. } = *context;
         let mut events = Vec::new();
         for permit in permits {
+            // An earlier process may have judged an approved call, so this one has yet to look outside.
+            if permit.decision().decision == Verdict::Ask
+                && names_paths(shared, state, permit.call())
+            {
+                context.commands.sight(shared)?;
+            }
             let call = permit.call().id.clone();
             events.push(match self.intent_of(shared, state, permit) {
                 Ok(intent) => Event::ToolStarted { call, intent },
@@ -50,7 +52,7 @@ impl Tools {
                 },
             });
         }
-        events
+        Ok(events)
     }
 
     /// The intent is stored before the call starts, and tells recovery what to look for.
@@ -76,7 +78,9 @@ impl Tools {
             }
             Action::RunChecks => Intent::Checks,
             Action::Delegate(_) => state.child_intent(permit),
-            Action::CallMcp { .. } | Action::CallEmbedded { .. } => Intent::External,
+            Action::TypeIntoJob(_) | Action::CallMcp { .. } | Action::CallEmbedded { .. } => {
+                Intent::External
+            }
             Action::Read(_)
             | Action::AttendJob(_)
             | Action::Remember(_)
@@ -137,6 +141,7 @@ impl Tools {
                 context.run_shell(command, decision, *job, boot)
             }
             Action::AttendJob(request) => context.attend_job(request),
+            Action::TypeIntoJob(input) => context.type_into_job(input),
             Action::RunChecks => bail!("only the gate runs the checks"),
             Action::Delegate(task) => delegate(context, task, intent, events),
             Action::Remember(text) => Ok(remember(shared, text)),
@@ -227,7 +232,14 @@ pub fn recover(context: &mut ToolContext, call: &ToolCall, intent: &Intent) -> R
             let root = &state.run.place.workdir;
             Evidence::Files(tools::finish_interrupted_write(root, files)?)
         }
-        Intent::Shell { job, boot } => context.command_evidence(*job, boot)?,
+        Intent::Shell { job, boot } => {
+            let parsed = parse(context.shared, state, call);
+            let shell = match parsed.map(|parsed| parsed.meaning.action) {
+                Ok(Action::Command(shell)) => Some(shell),
+                _ => None,
+            };
+            context.command_evidence(*job, boot, shell.as_ref())?
+        }
         Intent::Child { run, .. } => {
             delegation(context).evidence(context.files, run, &mut events)?
         }
@@ -235,6 +247,10 @@ pub fn recover(context: &mut ToolContext, call: &ToolCall, intent: &Intent) -> R
     };
     events.push(state.recover(&call.id, intent, evidence));
     Ok(events)
+}
+
+fn names_paths(shared: &SharedContext, state: &State, call: &ToolCall) -> bool {
+    parse(shared, state, call).is_ok_and(|call| !call.meaning.paths.is_empty())
 }
 
 /// An approval can be days old, and a link may point elsewhere by now.

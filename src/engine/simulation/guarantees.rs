@@ -18,6 +18,42 @@ pub fn ensure(holds: bool, guarantee: &str) -> Result<(), Violation> {
     }
 }
 
+/// Checks what the model was told of calls that no one was there to approve.
+pub fn of_detours(outside: &Outside, state: &State) -> Result<(), Violation> {
+    let facts = outside.facts();
+    let calls = outside.script.calls();
+    let name_of = |id: &String| {
+        let found = calls.iter().find(|(_, call)| call.id == *id);
+        found.map(|(_, call)| call.name.clone())
+    };
+    let mut raised = Vec::new();
+    for entry in &facts.journals[&state.run.id] {
+        match &entry.event {
+            Event::DetourOffered { call } => {
+                ensure(
+                    !outside.script.attended && !raised.contains(&name_of(call)),
+                    "the model is told once, and only if no person was asked",
+                )?;
+                raised.push(name_of(call));
+            }
+            Event::AskAnswered { call, .. } => raised.push(name_of(call)),
+            _ => {}
+        }
+    }
+    let mut is_told = false;
+    for message in state.messages() {
+        match message {
+            Message::Tool { output, .. } => is_told |= output.starts_with("Not run: "),
+            Message::Assistant(reply) => {
+                ensure(!is_told || !reply.calls.is_empty(), "a dead end is dropped")?;
+                is_told = false;
+            }
+            Message::User { .. } | Message::Notice { .. } => {}
+        }
+    }
+    Ok(())
+}
+
 /// Checks the calls, the messages and the outcome of a run that has ended.
 pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
     let facts = &mut *outside.facts();
@@ -48,6 +84,9 @@ pub fn of_a_run(outside: &Outside, state: &State) -> Result<(), Violation> {
                     !has_run && !is_real,
                     "a call without permission does not run",
                 )?;
+            }
+            _ if said.starts_with("Not run: ") => {
+                ensure(!has_run, "a call that a detour passes by does not run")?;
             }
             _ if said.contains("interrupted after a hook") => {
                 ensure(!has_run, "a blocked call does not run")?;

@@ -53,6 +53,7 @@ fn stored(outside: &Outside) -> Result<State, Violation> {
 pub fn live_through(outside: &Outside) -> Result<(), Violation> {
     let ended = run_to_the_end(outside)?;
     guarantees::of_a_run(outside, &ended)?;
+    guarantees::of_detours(outside, &ended)?;
     let mut history = vec![ExpectedCheckout::new(outside, &ended)];
     for wish in &outside.script.wishes {
         have_done(outside, *wish, &mut history)?;

@@ -24,6 +24,7 @@ fn decision(verdict: Verdict, reach: Reach) -> Decision {
         reach,
         narrow_rules: Vec::new(),
         installs: false,
+        hosts: Vec::new(),
     }
 }
 
@@ -128,16 +129,30 @@ impl FakeProcess<'_> {
         let timeline = &state.timeline;
         let id = &state.run.id;
         let mut facts = self.0.act(state)?;
-        let replies = facts.journals[id]
-            .iter()
-            .filter(|entry| matches!(entry.event, Event::ModelReplied { .. }));
-        let is_new = replies.count() == timeline.step as usize;
-        facts.expect(is_new, "a recorded reply is not asked for again");
+        let mut replies = 0;
+        let mut has_turned_back = false;
+        for entry in &facts.journals[id] {
+            match entry.event {
+                Event::ModelReplied { .. } => {
+                    replies += 1;
+                    has_turned_back = false;
+                }
+                Event::DetourDropped => {
+                    replies -= 1;
+                    has_turned_back = true;
+                }
+                _ => {}
+            }
+        }
+        facts.expect(
+            replies == timeline.step,
+            "a recorded reply is not asked for again",
+        );
         let earlier = facts
             .last_requests
             .insert(id.clone(), timeline.messages.clone());
         facts.expect(
-            timeline.messages.starts_with(&earlier.unwrap_or_default()),
+            has_turned_back || timeline.messages.starts_with(&earlier.unwrap_or_default()),
             "requests only append",
         );
         let mut open = 0;
@@ -160,6 +175,7 @@ impl FakeProcess<'_> {
                 Event::MessageSent {
                     text: "Also.".into(),
                     images: Vec::new(),
+                    paths: Vec::new(),
                 },
             ));
             facts.posted += 1;

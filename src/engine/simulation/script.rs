@@ -192,9 +192,14 @@ impl Script {
         let mut calls = Vec::new();
         for (index, action) in turns.get(step).into_iter().flatten().enumerate() {
             let id = format!("{prefix}{step}{index}");
+            // A second call that asks is a repeat of the first of its kind.
+            let arguments = match action {
+                SimulatedCall::Approved | SimulatedCall::Refused => "{}".to_owned(),
+                _ => id.clone(),
+            };
             calls.push(ToolCall {
                 name: action.to_string(),
-                arguments: id.clone(),
+                arguments,
                 id,
             });
         }

@@ -11,14 +11,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use bollard::Docker;
 use bollard::container::LogOutput;
-use bollard::exec::{CreateExecOptions, StartExecResults};
+use bollard::exec::{CreateExecOptions, ResizeExecOptions, StartExecResults};
 use bollard::query_parameters::RestartContainerOptions;
 use futures_util::StreamExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::runtime::Runtime;
 
-use super::{daemon, spec};
-use crate::exec::fence::Fence;
+use super::flavour::DaemonFlavour;
+use super::listeners::ListenerSource;
+use super::{daemon, mounts, spec};
+use crate::exec::container_downloads::ContainerDownloads;
+use crate::exec::fence::{Fence, Mounting};
 use crate::exec::job::{Exit, Job};
 use crate::exec::launcher::{JobStreams, Launcher};
 use crate::exec::protocol::{JOB_VARIABLE, KeeperSetup};
@@ -32,6 +35,11 @@ const KILL_MARKED: &str = concat!(
 );
 /// How long a killed job may take to end before its container is restarted.
 const KILL_PATIENCE: Duration = Duration::from_secs(1);
+/// A new terminal has no size, which some programs cannot draw on.
+const TERMINAL_SIZE: ResizeExecOptions = ResizeExecOptions {
+    height: 40,
+    width: 120,
+};
 
 /// A run's containers and the jobs in them. Dropping it removes the containers.
 struct Containers {
@@ -39,9 +47,20 @@ struct Containers {
     docker: Docker,
     setup: KeeperSetup,
     waker: Arc<PipeWriter>,
-    /// The id of each fence's container.
-    containers: HashMap<Fence, String>,
+    downloads: Option<ContainerDownloads>,
+    /// Asked for when the first container is created.
+    flavour: Option<DaemonFlavour>,
+    containers: HashMap<Fence, FenceContainer>,
     jobs: HashMap<u64, ContainerJob>,
+}
+
+/// The container of one fence.
+struct FenceContainer {
+    id: String,
+    /// `None` if the proxy does not serve this container.
+    listeners: Option<ListenerSource>,
+    /// The start whose network the proxy listens in. Each start makes a new network.
+    served_start: Option<String>,
 }
 
 /// A job that was started in a container.
@@ -52,43 +71,102 @@ struct ContainerJob {
 }
 
 /// Connects to the daemon. A byte is written to `waker` whenever a job ends.
-pub fn container_launcher(setup: &KeeperSetup, waker: PipeWriter) -> Result<Box<dyn Launcher>> {
+pub fn container_launcher(
+    setup: &KeeperSetup,
+    waker: PipeWriter,
+    downloads: Option<ContainerDownloads>,
+) -> Result<Box<dyn Launcher>> {
     let (runtime, docker) = daemon::connect()?;
     Ok(Box::new(Containers {
         runtime,
         docker,
         setup: setup.clone(),
         waker: Arc::new(waker),
+        downloads,
+        flavour: None,
         containers: HashMap::new(),
         jobs: HashMap::new(),
     }))
 }
 
 impl Containers {
-    /// The id of the container for `fence`, which is created on first use.
-    fn container_for(
+    /// Starts a command in the container for `fence`, which is created on first use, and again if
+    /// someone has stopped or removed it. Returns the ids of both, and the command's streams.
+    fn start(
         &mut self,
-        fence: Fence,
+        fence: &Fence,
+        options: CreateExecOptions<String>,
         progress: &mut dyn FnMut(&str) -> bool,
-    ) -> Result<String> {
-        if let Some(id) = self.containers.get(&fence) {
-            return Ok(id.clone());
+    ) -> Result<(String, String, StartExecResults)> {
+        if let Some(known) = self.containers.get(fence) {
+            let id = known.id.clone();
+            let failure = match self.start_in(fence, options.clone()) {
+                Ok((command, streams)) => return Ok((id, command, streams)),
+                Err(failure) => failure,
+            };
+            let since = self
+                .runtime
+                .block_on(daemon::running_since(&self.docker, &id));
+            if since.is_some() {
+                return Err(failure);
+            }
+            _ = self
+                .runtime
+                .block_on(daemon::remove_container(&self.docker, &id));
+            self.containers.remove(fence);
         }
-        let id = self.runtime.block_on(self.create(&fence, progress))?;
-        self.containers.insert(fence, id.clone());
-        Ok(id)
+        let flavour = match self.flavour {
+            Some(flavour) => flavour,
+            None => self.runtime.block_on(daemon::flavour(&self.docker)),
+        };
+        self.flavour = Some(flavour);
+        let created = self
+            .runtime
+            .block_on(self.create(fence, flavour, progress))?;
+        let id = created.id.clone();
+        self.containers.insert(fence.clone(), created);
+        let (command, streams) = self.start_in(fence, options)?;
+        Ok((id, command, streams))
+    }
+
+    fn start_in(
+        &mut self,
+        fence: &Fence,
+        options: CreateExecOptions<String>,
+    ) -> Result<(String, StartExecResults)> {
+        let container = self.containers.get_mut(fence).context("no container")?;
+        if let Some(downloads) = &self.downloads {
+            self.runtime
+                .block_on(container.connect_proxy(&self.docker, downloads));
+        }
+        let starting = daemon::start_command(&self.docker, &container.id, options);
+        self.runtime.block_on(starting)
     }
 
     async fn create(
         &self,
         fence: &Fence,
+        flavour: DaemonFlavour,
         progress: &mut dyn FnMut(&str) -> bool,
-    ) -> Result<String> {
+    ) -> Result<FenceContainer> {
         daemon::pull_if_missing(&self.docker, spec::image(&self.setup), progress).await?;
-        let body = spec::container(&self.setup, fence);
-        let id = self.docker.create_container(None, body).await?.id;
-        self.docker.start_container(&id, None).await?;
-        Ok(id)
+        let planned = mounts::plan(&fence.in_effect(Mounting::Available));
+        mounts::prepare_temporary(&planned);
+        if self.downloads.is_some()
+            && !fence.network
+            && let Ok(source) = ListenerSource::new(&self.setup.folder)
+        {
+            let mut with_program = planned.clone();
+            with_program.extend(source.mounts());
+            let body = spec::container(&self.setup, flavour, fence, &with_program);
+            // A daemon in a virtual machine may not see our program. Then there are no downloads.
+            if let Ok(id) = daemon::start_container(&self.docker, body).await {
+                return Ok(FenceContainer::new(id, Some(source)));
+            }
+        }
+        let body = spec::container(&self.setup, flavour, fence, &planned);
+        let id = daemon::start_container(&self.docker, body).await?;
+        Ok(FenceContainer::new(id, None))
     }
 
     /// The `NAME=value` that marks a job's processes.
@@ -109,20 +187,52 @@ impl Containers {
             attach_stdin: Some(streams.input.is_some()),
             attach_stdout: Some(true),
             attach_stderr: Some(true),
+            tty: Some(job.terminal),
             ..Default::default()
         }
     }
 
     /// Copies `source` to a command's standard input, on a thread of its own.
-    fn feed_input(&self, mut source: File, mut input: Pin<Box<dyn AsyncWrite + Send>>) {
+    fn feed_input(&self, job: &Job, mut source: File, mut input: Pin<Box<dyn AsyncWrite + Send>>) {
         let runtime = self.runtime.handle().clone();
+        let has_terminal = job.terminal;
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(read @ 1..) = source.read(&mut buffer) {
                 _ = runtime.block_on(input.write_all(&buffer[..read]));
             }
-            _ = runtime.block_on(input.shutdown());
+            // With a terminal, Docker would end the output too.
+            if !has_terminal {
+                _ = runtime.block_on(input.shutdown());
+            }
         });
+    }
+}
+
+impl FenceContainer {
+    fn new(id: String, listeners: Option<ListenerSource>) -> Self {
+        Self {
+            id,
+            listeners,
+            served_start: None,
+        }
+    }
+
+    /// Lets the proxy listen in the container's network, unless it does already. If that cannot be
+    /// done, commands run without downloads.
+    async fn connect_proxy(&mut self, docker: &Docker, downloads: &ContainerDownloads) {
+        let Some(source) = &self.listeners else {
+            return;
+        };
+        let start = daemon::running_since(docker, &self.id).await;
+        if start.is_none() || start == self.served_start {
+            return;
+        }
+        self.served_start = start;
+        let fetched = source.fetch(docker, &self.id, &downloads.ports).await;
+        for listener in fetched.unwrap_or_default() {
+            (downloads.serve)(listener);
+        }
     }
 }
 
@@ -139,15 +249,19 @@ impl Launcher for Containers {
         progress: &mut dyn FnMut(&str) -> bool,
     ) -> Result<()> {
         let fence = job.fence.clone().unwrap_or_default();
-        let container = self.container_for(fence, progress).context("Docker")?;
         let options = self.command_options(job, &streams);
-        let starting = daemon::start_command(&self.docker, &container, options);
-        let (command, attached) = self.runtime.block_on(starting).context("Docker")?;
+        let (container, command, attached) =
+            self.start(&fence, options, progress).context("Docker")?;
         let StartExecResults::Attached { mut output, input } = attached else {
             bail!("Docker did not attach to the command");
         };
+        if job.terminal {
+            _ = self
+                .runtime
+                .block_on(self.docker.resize_exec(&command, TERMINAL_SIZE));
+        }
         if let Some(source) = streams.input {
-            self.feed_input(source, input);
+            self.feed_input(job, source, input);
         }
         let exit = Arc::new(OnceLock::new());
         let started = ContainerJob {

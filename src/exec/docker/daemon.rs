@@ -1,11 +1,14 @@
 //! The requests that we make of the Docker daemon.
 
 use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bollard::Docker;
 use bollard::exec::{CreateExecOptions, StartExecOptions, StartExecResults};
+use bollard::models::ContainerCreateBody;
 use bollard::query_parameters::{
     CreateImageOptions, EventsOptions, InspectImageOptions, ListContainersOptions,
     RemoveContainerOptions,
@@ -13,6 +16,8 @@ use bollard::query_parameters::{
 use futures_util::StreamExt;
 use tokio::runtime::Runtime;
 
+use super::flavour::{DaemonFlavour, addresses};
+use super::login;
 use super::spec::RUN_LABEL;
 use crate::domain::RunId;
 use crate::exec::job::Exit;
@@ -27,9 +32,47 @@ pub fn connect() -> Result<(Runtime, Docker)> {
         .enable_all()
         .build()?;
     let docker = runtime
-        .block_on(async { Docker::connect_with_defaults()?.negotiate_version().await })
+        .block_on(first_that_answers())
         .context("the Docker daemon does not answer")?;
     Ok((runtime, docker))
+}
+
+async fn first_that_answers() -> Result<Docker> {
+    // From `DOCKER_HOST` or the current context, and empty if neither is set.
+    let chosen = bollard::context::resolve_host("")?;
+    let runtime_folder = match std::env::var_os("XDG_RUNTIME_DIR") {
+        Some(folder) => PathBuf::from(folder),
+        None => PathBuf::from(format!("/run/user/{}", rustix::process::geteuid().as_raw())),
+    };
+    let mut failures = Vec::new();
+    for address in addresses(&chosen, &runtime_folder) {
+        let answer = match Docker::connect_with_host(&address) {
+            Ok(docker) => docker.negotiate_version().await,
+            Err(error) => Err(error),
+        };
+        match answer {
+            Ok(docker) => return Ok(docker),
+            Err(error) => failures.push(format!("{:#}", anyhow::Error::from(error))),
+        }
+    }
+    bail!("{}", failures.join("; "))
+}
+
+/// A daemon that does not say is taken for plain Docker.
+pub async fn flavour(docker: &Docker) -> DaemonFlavour {
+    let version = docker.version().await.unwrap_or_default();
+    let mut components = Vec::new();
+    for component in version.components.unwrap_or_default() {
+        components.push(component.name);
+    }
+    let info = docker.info().await.unwrap_or_default();
+    let storage = std::fs::metadata(info.docker_root_dir.unwrap_or_default());
+    let storage_owner = storage.map_or(0, |folder| folder.uid());
+    DaemonFlavour::new(
+        &components,
+        &info.security_options.unwrap_or_default(),
+        storage_owner,
+    )
 }
 
 pub fn docker_version() -> Result<String> {
@@ -52,17 +95,40 @@ pub async fn remove_containers(docker: &Docker, run: &RunId) -> Result<()> {
         ..Default::default()
     };
     for container in docker.list_containers(Some(of_this_run)).await? {
-        let Some(id) = container.id else {
-            continue;
-        };
-        let with_volumes = RemoveContainerOptions {
-            force: true,
-            v: true,
-            ..Default::default()
-        };
-        docker.remove_container(&id, Some(with_volumes)).await?;
+        if let Some(id) = container.id {
+            remove_container(docker, &id).await?;
+        }
     }
     Ok(())
+}
+
+pub async fn remove_container(docker: &Docker, id: &str) -> Result<()> {
+    let with_volumes = RemoveContainerOptions {
+        force: true,
+        v: true,
+        ..Default::default()
+    };
+    Ok(docker.remove_container(id, Some(with_volumes)).await?)
+}
+
+/// Creates a container and starts it. Returns its id.
+pub async fn start_container(docker: &Docker, body: ContainerCreateBody) -> Result<String> {
+    let id = docker.create_container(None, body).await?.id;
+    docker.start_container(&id, None).await?;
+    Ok(id)
+}
+
+/// When the container was last started. `None` if it has stopped, or is gone.
+pub async fn running_since(docker: &Docker, container: &str) -> Option<String> {
+    let state = docker
+        .inspect_container(container, None)
+        .await
+        .ok()?
+        .state?;
+    if state.running != Some(true) {
+        return None;
+    }
+    state.started_at
 }
 
 /// `progress` gets each step of the download, and returns whether to go on.
@@ -84,7 +150,7 @@ pub async fn pull_if_missing(
     if !name.contains([':', '@']) {
         options.tag = Some("latest".to_owned());
     }
-    let mut steps = docker.create_image(Some(options), None, None);
+    let mut steps = docker.create_image(Some(options), None, login::for_image(image));
     while let Some(step) = steps.next().await {
         let step = step.with_context(|| format!("cannot pull {image}; set sandbox.image"))?;
         let mut line = format!("{image}: {}", step.status.unwrap_or_default());
@@ -105,8 +171,12 @@ pub async fn start_command(
     container: &str,
     options: CreateExecOptions<String>,
 ) -> Result<(String, StartExecResults)> {
+    let start = StartExecOptions {
+        tty: options.tty == Some(true),
+        ..Default::default()
+    };
     let id = docker.create_exec(container, options).await?.id;
-    let streams = docker.start_exec(&id, None::<StartExecOptions>).await?;
+    let streams = docker.start_exec(&id, Some(start)).await?;
     Ok((id, streams))
 }
 

@@ -3,6 +3,10 @@
 
 mod containers;
 mod daemon;
+mod flavour;
+mod listeners;
+mod login;
+mod mounts;
 mod spec;
 
 pub use containers::container_launcher;

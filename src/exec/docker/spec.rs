@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType};
 use rustix::process::{getegid, geteuid};
 
+use super::flavour::DaemonFlavour;
+use super::mounts::{MountContent, TEMPORARY};
 use crate::exec::environment::UNATTENDED;
-use crate::exec::fence::{Fence, FenceAccess};
+use crate::exec::fence::Fence;
 use crate::exec::protocol::KeeperSetup;
 
 /// The label whose value names a container's run.
@@ -22,26 +24,34 @@ pub fn image(setup: &KeeperSetup) -> &str {
     setup.sandbox.image.as_deref().unwrap_or(DEFAULT_IMAGE)
 }
 
-/// A container that enforces `fence`.
-pub fn container(setup: &KeeperSetup, fence: &Fence) -> ContainerCreateBody {
+/// A container that has `mounts`, and the network that `fence` grants.
+pub fn container(
+    setup: &KeeperSetup,
+    flavour: DaemonFlavour,
+    fence: &Fence,
+    mounts: &[(PathBuf, MountContent)],
+) -> ContainerCreateBody {
     let sandbox = &setup.sandbox;
     let memory_bytes = i64::from(sandbox.memory_mb.unwrap_or(DEFAULT_MEMORY_MB)) << 20;
     let network = if fence.network { "bridge" } else { "none" };
-    let host = HostConfig {
-        mounts: Some(mounts(fence)),
+    let mut host = HostConfig {
         network_mode: Some(network.into()),
         cap_drop: Some(vec!["ALL".into()]),
-        security_opt: Some(vec!["no-new-privileges".into()]),
+        security_opt: Some(flavour.security_options()),
+        userns_mode: flavour.user_namespace(),
         memory: Some(memory_bytes),
         memory_swap: Some(memory_bytes),
         pids_limit: Some(sandbox.processes.unwrap_or(DEFAULT_PROCESSES).into()),
         init: Some(true),
         ..Default::default()
     };
+    for (target, content) in mounts {
+        add_mount(&mut host, flavour, target, content);
+    }
     ContainerCreateBody {
         image: Some(image(setup).into()),
         entrypoint: Some(IDLE.map(String::from).into()),
-        user: Some(format!("{}:{}", geteuid().as_raw(), getegid().as_raw())),
+        user: Some(flavour.user(geteuid().as_raw(), getegid().as_raw())),
         env: Some(variables(setup)),
         labels: Some(HashMap::from([(RUN_LABEL.into(), setup.run.to_string())])),
         host_config: Some(host),
@@ -60,39 +70,44 @@ fn variables(setup: &KeeperSetup) -> Vec<String> {
             variables.push(format!("{name}={value}"));
         }
     }
-    variables.push("HOME=/tmp".to_owned());
+    variables.push(format!("HOME={TEMPORARY}"));
     variables
 }
 
-/// Only the run's own paths enter the container.
-fn mounts(fence: &Fence) -> Vec<Mount> {
-    let paths = fence.existing();
-    let mut mounts = Vec::new();
-    for (path, access) in &paths {
-        let (kind, source) = match access {
-            FenceAccess::Write | FenceAccess::Read => {
-                (MountType::BIND, Some(path.display().to_string()))
-            }
-            FenceAccess::Scratch | FenceAccess::Guard => continue,
-            FenceAccess::Hide if !lies_in_mounted_folder(path, &paths) => continue,
-            FenceAccess::Hide if path.is_file() => (MountType::BIND, Some("/dev/null".to_owned())),
-            FenceAccess::Hide => (MountType::TMPFS, None),
-        };
-        mounts.push(Mount {
-            typ: Some(kind),
-            source,
-            target: Some(path.display().to_string()),
-            read_only: Some(*access != FenceAccess::Write),
-            ..Default::default()
-        });
-    }
-    mounts
+fn add_mount(host: &mut HostConfig, flavour: DaemonFlavour, path: &Path, content: &MountContent) {
+    let target = path.display().to_string();
+    let (kind, source) = match content {
+        MountContent::Writable(source) | MountContent::ReadOnly(source) => {
+            (MountType::BIND, Some(source.display().to_string()))
+        }
+        MountContent::Empty if path.is_file() => (MountType::BIND, Some("/dev/null".to_owned())),
+        // Unless told not to, Podman fills a tmpfs with the files that it covers.
+        MountContent::Empty if flavour.is_podman => {
+            let folders = host.tmpfs.get_or_insert_default();
+            folders.insert(target, "ro,notmpcopyup".to_owned());
+            return;
+        }
+        MountContent::Empty => (MountType::TMPFS, None),
+    };
+    host.mounts.get_or_insert_default().push(Mount {
+        typ: Some(kind),
+        source,
+        target: Some(target),
+        read_only: Some(!matches!(content, MountContent::Writable(_))),
+        ..Default::default()
+    });
 }
 
-/// `paths` come parents first, so the last one above `path` is the one that decides.
-fn lies_in_mounted_folder(path: &Path, paths: &[(PathBuf, FenceAccess)]) -> bool {
-    let above = paths
-        .iter()
-        .rfind(|(other, _)| path.starts_with(other) && other != path);
-    matches!(above, Some((_, FenceAccess::Write | FenceAccess::Read)))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn podman_copies_nothing_into_a_hidden_folder() {
+        let podman = DaemonFlavour::new(&["Podman Engine".to_owned()], &[], 0);
+        let mut host = HostConfig::default();
+        add_mount(&mut host, podman, Path::new("/usr"), &MountContent::Empty);
+        assert_eq!(host.mounts, None);
+        assert_eq!(host.tmpfs.unwrap()["/usr"], "ro,notmpcopyup");
+    }
 }

@@ -1,14 +1,15 @@
 //! Holds both ends of a command's output in bounded memory, and spills the whole to disk.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::log::RedactedLog;
+use crate::context::Redactor;
 use crate::exec::interrupt::readable;
-use crate::exec::job::{CommandOutcome, Exit, LOG_BYTES_MAX};
+use crate::exec::job::{CommandOutcome, Exit};
 
 pub const CHUNK_BYTES: usize = 1 << 16;
 /// A process that goes on writing must not hold back its shell's result.
@@ -24,12 +25,12 @@ pub struct Capture {
     total_bytes: u64,
     log_path: PathBuf,
     /// `None` while all the output fits in `head`.
-    log: Option<io::Result<File>>,
-    logged_bytes: u64,
+    log: Option<io::Result<RedactedLog>>,
+    redactor: Redactor,
 }
 
 impl Capture {
-    pub fn new(log_path: PathBuf, end_bytes: usize) -> Self {
+    pub fn new(log_path: PathBuf, end_bytes: usize, redactor: Redactor) -> Self {
         Self {
             end_bytes,
             head: Vec::new(),
@@ -37,7 +38,7 @@ impl Capture {
             total_bytes: 0,
             log_path,
             log: None,
-            logged_bytes: 0,
+            redactor,
         }
     }
 
@@ -80,18 +81,28 @@ impl Capture {
     /// Called only once the output is long, as short output needs no file.
     fn start_log(&mut self) {
         if self.log.is_none() {
-            self.log = Some(File::create(&self.log_path));
+            self.log = Some(RedactedLog::create(&self.log_path, self.redactor.clone()));
             self.write_log(&self.head.clone());
         }
     }
 
-    /// A full disk costs the log, not the command.
     fn write_log(&mut self, bytes: &[u8]) {
         if let Some(Ok(log)) = &mut self.log {
-            let room = (LOG_BYTES_MAX - self.logged_bytes).min(bytes.len() as u64);
-            _ = log.write_all(&bytes[..room as usize]);
-            self.logged_bytes += room;
+            log.push(bytes);
         }
+    }
+
+    /// Writes the last line to the log, even if it has no end.
+    pub fn finish_log(&mut self) {
+        if let Some(Ok(log)) = &mut self.log {
+            log.finish();
+        }
+    }
+
+    /// Whether the output in memory ends in mid-line, as it does at a prompt.
+    pub fn ends_in_mid_line(&self) -> bool {
+        let last = self.tail.back().or(self.head.last());
+        last.is_some_and(|byte| *byte != b'\n')
     }
 
     /// For a job that goes on in the background: later reads show only what is new.
@@ -132,6 +143,7 @@ impl Capture {
             total_bytes: self.total_bytes,
             duration_ms: started.elapsed().as_millis() as u64,
             lingers,
+            visits: Vec::new(),
         }
     }
 }
@@ -139,11 +151,12 @@ impl Capture {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::exec::job::LOG_BYTES_MAX;
 
     #[test]
     fn a_gigabyte_leaves_memory_and_disk_bounded() {
         let folder = tempfile::tempdir().unwrap();
-        let mut capture = Capture::new(folder.path().join("log"), 1000);
+        let mut capture = Capture::new(folder.path().join("log"), 1000, Redactor::default());
         capture.push(b"first");
         for _ in 0..16_384 {
             capture.push(&[b'x'; CHUNK_BYTES]);

@@ -11,6 +11,8 @@ use rustix::process::{
     Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait,
 };
 
+use super::terminal::PseudoTerminal;
+use crate::exec::fence::SandboxTier;
 use crate::exec::job::{Exit, Job};
 use crate::exec::launcher::{JobStreams, Launcher};
 use crate::exec::platform::{self, OsSandbox};
@@ -44,6 +46,17 @@ impl Host {
         }
     }
 
+    /// A sandbox with terminals of its own has to open it, or the job could not find it by name.
+    fn open_terminal(&mut self, job: &Job) -> Result<PseudoTerminal> {
+        let opened = match self.sandbox.as_mut().zip(job.fence.as_ref()) {
+            Some((sandbox, fence)) if sandbox.tier() == SandboxTier::Full => {
+                sandbox.within(fence, PseudoTerminal::open)?
+            }
+            _ => PseudoTerminal::open(),
+        };
+        opened.context("cannot open a terminal")
+    }
+
     /// Collects the children that have ended: the jobs' shells, and orphans that we adopted.
     fn reap(&mut self) {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
@@ -74,26 +87,30 @@ impl Launcher for Host {
         streams: JobStreams,
         _: &mut dyn FnMut(&str) -> bool,
     ) -> Result<()> {
-        let sandbox = self.sandbox.as_mut().zip(job.fence.as_ref());
-        let mut command = match &sandbox {
+        let mut command = match self.sandbox.as_ref().zip(job.fence.as_ref()) {
             Some((sandbox, fence)) => sandbox.command(fence, &self.shell),
             None => Command::new(&self.shell),
-        };
-        let input = match streams.input {
-            Some(file) => Stdio::from(file),
-            None => Stdio::null(),
         };
         command
             .arg("-c")
             .arg(&job.script)
             .current_dir(&job.cwd)
-            .process_group(0)
             .envs(job.env.iter().cloned())
-            .env(JOB_VARIABLE, self.setup.marker(job.id))
-            .stdin(input)
-            .stdout(streams.output)
-            .stderr(streams.errors);
-        let child = match sandbox {
+            .env(JOB_VARIABLE, self.setup.marker(job.id));
+        if job.terminal {
+            self.open_terminal(job)?.attach(&mut command, streams)?;
+        } else {
+            let input = match streams.input {
+                Some(file) => Stdio::from(file),
+                None => Stdio::null(),
+            };
+            command
+                .process_group(0)
+                .stdin(input)
+                .stdout(streams.output)
+                .stderr(streams.errors);
+        }
+        let child = match self.sandbox.as_mut().zip(job.fence.as_ref()) {
             Some((sandbox, fence)) => sandbox.spawn(fence, command)?,
             None => command.spawn(),
         };

@@ -7,12 +7,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
+use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Arc, mpsc};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use landlock::{
     ABI, Access as _, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
     Scope, path_beneath_rules,
@@ -27,10 +28,12 @@ use seccompiler::{
     SeccompRule,
 };
 
+use super::caps::Caps;
+use super::layers::CacheLayers;
 use super::mounts;
-use super::network::private_network;
+use super::network::{listen_in, private_network};
 use super::processes::unshare;
-use crate::exec::fence::{Fence, FenceAccess, SandboxTier};
+use crate::exec::fence::{Fence, FenceAccess, Mounting, SandboxTier};
 
 /// The kernel's keyrings hold credentials; the others reach past every namespace.
 const DENIED_CALLS: &[i64] = &[
@@ -47,25 +50,27 @@ pub struct OsSandbox {
     tier: SandboxTier,
     /// A network with nothing but loopback, shared by all of the run's commands.
     network: Option<Arc<File>>,
-    spawners: HashMap<Fence, Spawner>,
+    layers: CacheLayers,
+    threads: HashMap<Fence, ConfinedThread>,
 }
 
-/// A thread that is confined to one fence, and starts that fence's commands.
-struct Spawner {
-    commands: mpsc::Sender<Command>,
-    children: mpsc::Receiver<Result<io::Result<Child>>>,
-}
+/// A thread that is confined to one fence, and does the work that it is sent.
+struct ConfinedThread(mpsc::Sender<Box<dyn FnOnce() + Send>>);
 
 impl OsSandbox {
     /// With namespaces, this returns in a child that is process 1 of the run's own process tree.
     /// `without_namespaces` is the reason to do without them. `ports` are the host's ports that
     /// commands may reach. The process must have one thread.
-    pub fn enter(without_namespaces: Option<String>, ports: &[u16]) -> Result<Self> {
+    pub fn enter(
+        without_namespaces: Option<String>,
+        ports: &[u16],
+        caps: &mut Caps,
+    ) -> Result<Self> {
         let (tier, network) = match without_namespaces {
             Some(why) if has_landlock() => (SandboxTier::WritesOnly(why), None),
             Some(why) => (SandboxTier::None(format!("{why}, and no Landlock")), None),
             None => {
-                enter_namespaces().context("no namespaces")?;
+                enter_namespaces(caps).context("no namespaces")?;
                 let network = private_network(ports).context("no network namespace")?;
                 (SandboxTier::Full, Some(Arc::new(network)))
             }
@@ -73,7 +78,8 @@ impl OsSandbox {
         Ok(Self {
             tier,
             network,
-            spawners: HashMap::new(),
+            layers: CacheLayers::default(),
+            threads: HashMap::new(),
         })
     }
 
@@ -86,41 +92,60 @@ impl OsSandbox {
         Command::new(program)
     }
 
+    /// Listens on the commands' loopback, on those of `ports` that are free. Without a network of
+    /// their own, commands need no proxy, and there are no listeners.
+    pub fn listen(&self, ports: &[u16]) -> Result<Vec<TcpListener>> {
+        match &self.network {
+            Some(network) => listen_in(network, ports),
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// The outer error is the sandbox's, the inner one the command's.
     pub fn spawn(&mut self, fence: &Fence, mut command: Command) -> Result<io::Result<Child>> {
-        if matches!(self.tier, SandboxTier::None(_)) {
-            return Ok(command.spawn());
-        }
-        if !self.spawners.contains_key(fence) {
-            let spawner = Spawner::start(fence.clone(), self.network.clone());
-            self.spawners.insert(fence.clone(), spawner);
-        }
-        let spawner = &self.spawners[fence];
-        _ = spawner.commands.send(command);
-        spawner
-            .children
-            .recv()
-            .map_err(|_| anyhow!("the fence could not be set up"))?
+        // The command holds our copy of the output pipe, and is dropped with the closure.
+        self.within(fence, move || command.spawn())
     }
-}
 
-impl Spawner {
-    fn start(fence: Fence, network: Option<Arc<File>>) -> Self {
-        let (commands, inbox) = mpsc::channel::<Command>();
-        let (outbox, children) = mpsc::channel();
+    /// Does `work` as a command behind `fence` would.
+    pub fn within<T: Send + 'static>(
+        &mut self,
+        fence: &Fence,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        if matches!(self.tier, SandboxTier::None(_)) {
+            return Ok(work());
+        }
+        if !self.threads.contains_key(fence) {
+            let thread = self.confine_new_thread(fence)?;
+            self.threads.insert(fence.clone(), thread);
+        }
+        let (sender, result) = mpsc::channel();
+        _ = self.threads[fence]
+            .0
+            .send(Box::new(move || _ = sender.send(work())));
+        result.recv().context("the fence's thread has ended")
+    }
+
+    fn confine_new_thread(&mut self, fence: &Fence) -> Result<ConfinedThread> {
+        let mut paths = match self.network {
+            Some(_) => fence.in_effect(Mounting::Available),
+            None => fence.in_effect(Mounting::Unavailable),
+        };
+        self.layers.mount_all(&mut paths);
+        let fence = fence.clone();
+        let network = self.network.clone();
+        let (sender, inbox) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let (report, confined) = mpsc::channel();
         std::thread::spawn(move || {
-            if let Err(error) = confine_thread(&fence, network.as_deref()) {
-                _ = outbox.send(Err(error));
-                return;
-            }
-            for mut command in inbox {
-                let child = command.spawn();
-                // The command holds our copy of the output pipe.
-                drop(command);
-                _ = outbox.send(Ok(child));
+            _ = report.send(confine_thread(&fence, &paths, network.as_deref()));
+            // After a failure the sender is dropped, so nothing comes.
+            for work in inbox {
+                work();
             }
         });
-        Self { commands, children }
+        confined.recv().context("the fence could not be set up")??;
+        Ok(ConfinedThread(sender))
     }
 }
 
@@ -134,7 +159,7 @@ fn has_landlock() -> bool {
 }
 
 /// Forks. Only the child returns; the parent waits for it, and exits.
-fn enter_namespaces() -> Result<()> {
+fn enter_namespaces(caps: &mut Caps) -> Result<()> {
     let uid = geteuid().as_raw();
     let gid = getegid().as_raw();
     let own = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
@@ -156,9 +181,11 @@ fn enter_namespaces() -> Result<()> {
         0 => {}
         child => {
             _ = waitpid(Pid::from_raw(child), WaitOptions::empty());
+            caps.release();
             std::process::exit(0);
         }
     }
+    caps.apply_in_namespaces();
     // When process 1 dies, the kernel kills every command.
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
@@ -166,17 +193,20 @@ fn enter_namespaces() -> Result<()> {
 }
 
 /// `network` is the run's private network. Without one, there are no namespaces at all.
-fn confine_thread(fence: &Fence, network: Option<&File>) -> Result<()> {
-    let paths = fence.existing();
+fn confine_thread(
+    fence: &Fence,
+    paths: &[(PathBuf, FenceAccess)],
+    network: Option<&File>,
+) -> Result<()> {
     if let Some(network) = network {
         unshare(UnshareFlags::FS | UnshareFlags::NEWNS)?;
-        mounts::build(&paths).context("cannot build the sandbox's mounts")?;
+        mounts::build(paths, &fence.links()).context("cannot build the sandbox's mounts")?;
         if !fence.network {
             thread::move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
         }
     }
     drop_capabilities()?;
-    restrict_writes(&paths, network.is_some()).context("Landlock")?;
+    restrict_writes(paths, network.is_some()).context("Landlock")?;
     filter_calls().context("seccomp")
 }
 
@@ -203,7 +233,7 @@ fn restrict_writes(paths: &[(PathBuf, FenceAccess)], has_namespaces: bool) -> Re
     let writes = AccessFs::from_write(ABI::V9);
     let mut writable: Vec<&Path> = Vec::new();
     for (path, access) in paths {
-        if matches!(access, FenceAccess::Write | FenceAccess::Scratch) {
+        if access.is_writable() {
             writable.push(path.as_path());
         }
     }

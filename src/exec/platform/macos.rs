@@ -1,6 +1,7 @@
 //! macOS: Seatbelt for the sandbox, and `ps` and `sysctl` for what Linux has in `/proc`.
 
 use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::seatbelt;
-use crate::exec::fence::{Fence, SandboxTier};
+use crate::exec::fence::{Fence, Mounting, SandboxTier};
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
@@ -19,7 +20,7 @@ pub struct OsSandbox {
 }
 
 impl OsSandbox {
-    pub fn enter(_: Option<String>, _: &[u16]) -> Result<Self> {
+    pub fn enter(_: Option<String>, _: &[u16], _: &mut super::Caps) -> Result<Self> {
         Ok(Self {
             available: Path::new(SANDBOX_EXEC).exists(),
         })
@@ -27,7 +28,7 @@ impl OsSandbox {
 
     pub fn tier(&self) -> SandboxTier {
         if self.available {
-            SandboxTier::Full
+            SandboxTier::Seatbelt
         } else {
             SandboxTier::None(format!("{SANDBOX_EXEC} is missing"))
         }
@@ -39,9 +40,24 @@ impl OsSandbox {
         }
         let mut command = Command::new(SANDBOX_EXEC);
         command
-            .args(seatbelt::arguments(&fence.existing(), fence.network))
+            .args(seatbelt::arguments(
+                &fence.in_effect(Mounting::Unavailable),
+                fence.network,
+            ))
             .arg(program);
         command
+    }
+
+    /// Commands share the host's loopback, so the proxy takes any free port there.
+    pub fn listen(&self, _: &[u16]) -> Result<Vec<TcpListener>> {
+        if !self.available {
+            return Ok(Vec::new());
+        }
+        Ok(vec![TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?])
+    }
+
+    pub fn within<T>(&mut self, _: &Fence, work: impl FnOnce() -> T) -> Result<T> {
+        Ok(work())
     }
 
     pub fn spawn(&mut self, _: &Fence, mut command: Command) -> Result<io::Result<Child>> {

@@ -1,6 +1,8 @@
 //! Everything that differs between operating systems.
 
 #[cfg(target_os = "linux")]
+mod layers;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
 mod mounts;
@@ -23,3 +25,7 @@ pub use opens::{OpenWatch, Opens};
 
 mod unix;
 pub use unix::{find_program, ignores, make_fifo};
+
+mod caps;
+mod cgroups;
+pub use caps::{CapMeans, Caps};

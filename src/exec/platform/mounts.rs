@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -43,23 +43,34 @@ enum MountReach {
 /// One path that is to be mounted, as it was before any mount changed.
 struct PlannedMount {
     path: PathBuf,
-    access: FenceAccess,
+    is_writable: bool,
     is_folder: bool,
-    /// A detached copy of what is at the path. `None` for a path to hide.
+    /// A detached copy of what is to be shown there. `None` for a path to hide.
     tree: Option<OwnedFd>,
 }
 
 impl PlannedMount {
-    fn new(path: &Path, access: FenceAccess) -> io::Result<Self> {
-        let tree = if access == FenceAccess::Hide {
+    fn new(path: &Path, access: &FenceAccess) -> io::Result<Self> {
+        let source = match access {
+            FenceAccess::Own(folder) => {
+                fs::DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o700)
+                    .create(folder)?;
+                folder
+            }
+            FenceAccess::Substitute(file) => file,
+            _ => path,
+        };
+        let tree = if *access == FenceAccess::Hide {
             None
         } else {
-            Some(detach(path)?)
+            Some(detach(source)?)
         };
         Ok(Self {
             path: path.to_owned(),
-            access,
-            is_folder: path.is_dir(),
+            is_writable: access.is_writable(),
+            is_folder: source.is_dir(),
             tree,
         })
     }
@@ -70,24 +81,25 @@ pub fn probe() -> io::Result<()> {
     restrict(Path::new("/"), 0, MountReach::ThisMount)
 }
 
-/// `paths` come parents first. The calling thread must have its own mount namespace.
-pub fn build(paths: &[(PathBuf, FenceAccess)]) -> Result<()> {
+/// `paths` come parents first, and their layers are mounted. `links` are made where a hidden folder
+/// lacks them. The calling thread must have its own mount namespace.
+pub fn build(paths: &[(PathBuf, FenceAccess)], links: &[(&Path, PathBuf)]) -> Result<()> {
     let sockets = host_sockets();
     // The copies are taken now, while the paths are still writable and not hidden.
     let mut planned = Vec::new();
     for device in DEVICES {
         let device = Path::new(device);
         if device.exists() {
-            planned.push(PlannedMount::new(device, FenceAccess::Write)?);
+            planned.push(PlannedMount::new(device, &FenceAccess::Write)?);
         }
     }
     for (path, access) in paths {
-        planned.push(PlannedMount::new(path, *access)?);
+        planned.push(PlannedMount::new(path, access).with_context(|| path.display().to_string())?);
     }
     let locked_down = READ_ONLY | libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_NOSUID;
     restrict(Path::new("/"), locked_down, MountReach::AllBelow)?;
     private_devices();
-    mount_all(&mut planned)?;
+    mount_all(&mut planned, links)?;
     // A read-only mount does not stop a connection to a socket.
     for socket in &sockets {
         let is_in_fence = planned.iter().any(|plan| plan.path == *socket);
@@ -98,13 +110,16 @@ pub fn build(paths: &[(PathBuf, FenceAccess)]) -> Result<()> {
     Ok(())
 }
 
-fn mount_all(planned: &mut [PlannedMount]) -> Result<()> {
+fn mount_all(planned: &mut [PlannedMount], links: &[(&Path, PathBuf)]) -> Result<()> {
     let mut hidden_folders = Vec::new();
     for plan in planned {
         let path = plan.path.as_path();
+        // Without a mount point there is nothing to hide, or a folder that the host lacks.
+        if !make_mount_point(plan) {
+            continue;
+        }
         let mounted = match plan.tree.take() {
-            Some(tree) => attach(tree, path, plan.is_folder, plan.access),
-            None if !path.exists() => Ok(()),
+            Some(tree) => attach(tree, plan),
             None if plan.is_folder => {
                 hidden_folders.push(path.to_owned());
                 empty_folder(path, c"mode=0755")
@@ -112,6 +127,14 @@ fn mount_all(planned: &mut [PlannedMount]) -> Result<()> {
             None => mount_bind("/dev/null", path).map_err(Into::into),
         };
         mounted.with_context(|| path.display().to_string())?;
+    }
+    for (link, real) in links {
+        if !link.exists()
+            && let Some(folder) = link.parent()
+        {
+            _ = fs::create_dir_all(folder);
+            _ = symlink(real, link);
+        }
     }
     // Only now, because a mount inside a hidden folder has to create its mount point there.
     for path in hidden_folders {
@@ -135,16 +158,21 @@ fn detach(path: &Path) -> io::Result<OwnedFd> {
     Ok(open_tree(CWD, path, flags)?)
 }
 
-fn attach(tree: OwnedFd, path: &Path, is_folder: bool, access: FenceAccess) -> io::Result<()> {
-    // Below a hidden folder there is nothing to mount on yet.
-    if !path.exists() {
-        if is_folder {
-            fs::create_dir_all(path)?;
-        } else {
-            fs::create_dir_all(path.parent().unwrap_or(path))?;
-            fs::write(path, "")?;
-        }
+/// Below a folder that is hidden or replaced there is nothing to mount on yet.
+fn make_mount_point(plan: &PlannedMount) -> bool {
+    let path = &plan.path;
+    if path.exists() {
+        return true;
     }
+    if plan.is_folder {
+        return fs::create_dir_all(path).is_ok();
+    }
+    let folder = path.parent().unwrap_or(path);
+    plan.tree.is_some() && fs::create_dir_all(folder).is_ok() && fs::File::create_new(path).is_ok()
+}
+
+fn attach(tree: OwnedFd, plan: &PlannedMount) -> io::Result<()> {
+    let path = plan.path.as_path();
     move_mount(
         &tree,
         "",
@@ -153,8 +181,8 @@ fn attach(tree: OwnedFd, path: &Path, is_folder: bool, access: FenceAccess) -> i
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
     )?;
     // Devices stay usable on a read-only mount, but their owner and mode cannot change.
-    let is_device = !is_folder && path.starts_with("/dev");
-    if is_device || matches!(access, FenceAccess::Read | FenceAccess::Guard) {
+    let is_device = !plan.is_folder && path.starts_with("/dev");
+    if is_device || !plan.is_writable {
         restrict(path, READ_ONLY, MountReach::AllBelow)?;
     }
     Ok(())

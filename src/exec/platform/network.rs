@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use anyhow::{Result, anyhow};
-use rustix::thread::UnshareFlags;
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
 use super::processes::unshare;
 
@@ -23,6 +23,17 @@ pub fn private_network(ports: &[u16]) -> Result<File> {
         });
     }
     Ok(network)
+}
+
+/// Listens inside `network`, on those of `ports` that are free.
+pub fn listen_in(network: &File, ports: &[u16]) -> Result<Vec<TcpListener>> {
+    let listen = || {
+        move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+        let bind = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port));
+        Ok(ports.iter().flat_map(bind).collect())
+    };
+    let listening = std::thread::scope(|scope| scope.spawn(listen).join());
+    listening.map_err(|_| anyhow!("the thread panicked"))?
 }
 
 /// Moves this thread to a new network, and listens there on each of `ports`.

@@ -33,16 +33,21 @@ pub fn arguments(paths: &[(PathBuf, FenceAccess)], network: bool) -> Vec<String>
     }
     let mut arguments = Vec::new();
     for (index, (path, access)) in paths.iter().enumerate() {
-        let (read, write) = match access {
-            FenceAccess::Write | FenceAccess::Scratch => ("allow", "allow"),
-            FenceAccess::Read | FenceAccess::Guard => ("allow", "deny"),
-            FenceAccess::Hide => ("deny", "deny"),
-        };
+        let verdict = |is_allowed| if is_allowed { "allow" } else { "deny" };
+        let read = verdict(*access != FenceAccess::Hide);
+        let write = verdict(access.is_writable());
         let below = format!("(subpath (param \"P{index}\"))");
         _ = writeln!(
             profile,
             "({read} file-read-data {below}) ({write} file-write* {below})"
         );
+        // The project's own servers may listen on sockets in the workspace.
+        if *access == FenceAccess::Write {
+            _ = writeln!(
+                profile,
+                "(allow network-outbound (remote unix-socket {below}))"
+            );
+        }
         arguments.push(format!("-DP{index}={}", path.display()));
     }
     arguments.extend(["-p".to_owned(), profile]);

@@ -204,6 +204,7 @@ impl State {
         self.sent_back.clear();
         self.ledger.close();
         self.streaks = Default::default();
+        self.detours.way_back = None;
         self.failure = None;
         self.epoch += 1;
     }

@@ -94,6 +94,11 @@ export class Timeline {
         return entry.event === "pre_finish" && entry.output && note("warn", entry.output);
       case "sent_back":
         return note("warn", `Not done (${words.spaced(entry.reason)}); the evidence goes back`);
+      case "detour_offered":
+        this.calls.get(entry.call)?.show("warn", "needs approval");
+        return note("warn", "No one is there to approve that; the model may find another way");
+      case "detour_dropped":
+        return note("idle", "The model found no other way, so its reply is dropped");
       case "test_changes_accepted":
         return note("good", "You accepted the changed tests");
       case "started":
@@ -164,7 +169,7 @@ export class Timeline {
     );
   }
 
-  /** @param {Extract<Entry, {call: string}>} entry */
+  /** @param {Exclude<Extract<Entry, {call: string}>, {type: "detour_offered"}>} entry */
   progressed(entry) {
     const action = this.calls.get(entry.call);
     if (!action) return;

@@ -82,6 +82,8 @@
  *   | {type: "check_started", command: string, trial: string}
  *   | {type: "check_finished", status: string, counts: Counts | null, duration_ms: number}
  *   | {type: "sent_back", reason: string}
+ *   | {type: "detour_offered", call: string}
+ *   | {type: "detour_dropped"}
  *   | {type: "ended", status: string, reason?: string, message?: string}
  *   | {type: "move_started", goal: string, step?: number}
  *   | {type: "checkpointed" | "started" | "test_changes_accepted" | "move_finished" | "discarded"}

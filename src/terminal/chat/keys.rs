@@ -165,8 +165,7 @@ impl App {
             &run.settings.permissions,
         );
         let store = self.agent.store()?;
-        self.agent
-            .post_message(&store, (&run.id, &place.origin), &message, images)?;
+        self.agent.post_message(&store, run, &message, images)?;
         Ok(())
     }
 

@@ -42,6 +42,7 @@ fn parse(arguments: &Arguments) -> Result<Meaning, String> {
         Some(command) if !command.trim().is_empty() => AccessRequest::Shell {
             command,
             network: false,
+            hosts: Vec::new(),
         },
         Some(_) | None => by_rule(ToolRule::Delegate, "", Reach::Anything),
     };

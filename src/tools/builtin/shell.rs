@@ -22,7 +22,7 @@ pub const TOOL: Description = Description {
 
 const COMMAND_BYTES_MAX: usize = 120_000;
 
-/// Run a bash command. Each call is a fresh shell in the working folder, without stdin or a terminal.
+/// Run a bash command. Each call is a fresh shell in the working folder, without stdin.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Shell {
@@ -33,7 +33,13 @@ struct Shell {
     /// Leave it running as a job
     #[serde(default, alias = "run_in_background")]
     background: bool,
-    /// Ask the user for network access
+    /// As a job that takes input
+    #[serde(default, alias = "tty")]
+    terminal: bool,
+    /// Hosts to download from; asks
+    #[serde(default)]
+    hosts: Vec<String>,
+    /// The whole network; asks
     #[serde(default)]
     network: bool,
     #[schemars(skip)]
@@ -46,7 +52,7 @@ struct Shell {
 fn offer(run: &Offer) -> Option<ToolSchema> {
     let mut tool = schema::<Shell>(TOOL.name);
     if run.lean || run.read_only {
-        hide_parameters(&mut tool, &["background", "network"]);
+        hide_parameters(&mut tool, &["background", "terminal", "hosts", "network"]);
     }
     Some(tool)
 }
@@ -57,7 +63,9 @@ fn parse(arguments: &Arguments) -> Result<Meaning, String> {
         script: call.script()?,
         timeout_seconds: call.timeout_seconds(),
         background: call.background,
+        terminal: call.terminal,
         network: call.network,
+        hosts: call.hosts()?,
     };
     let subject = command.script.clone();
     let access = command.access();
@@ -83,6 +91,19 @@ impl Shell {
         }
     }
 
+    fn hosts(&self) -> Result<Vec<String>, String> {
+        let mut hosts = Vec::new();
+        for given in &self.hosts {
+            let Some(host) = host_name(given) else {
+                return Err("hosts takes names such as example.org or example.org:8443.".into());
+            };
+            if !hosts.contains(&host) {
+                hosts.push(host);
+            }
+        }
+        Ok(hosts)
+    }
+
     fn timeout_seconds(&self) -> Option<u64> {
         let seconds = match self.timeout {
             // Other agents count in milliseconds, and no one means a timeout of three hours.
@@ -91,5 +112,46 @@ impl Shell {
             None => self.timeout_ms?.div_ceil(1000),
         };
         if seconds == 0 { None } else { Some(seconds) }
+    }
+}
+
+/// `name`, or `name:port` unless the port is 80 or 443. A URL stands for its host. A pattern is
+/// refused, as an approval names each host.
+fn host_name(given: &str) -> Option<String> {
+    let given = given.trim();
+    let address = if given.contains("://") {
+        given.to_owned()
+    } else {
+        format!("https://{given}")
+    };
+    let url = url::Url::parse(&address).ok()?;
+    let name = url.host_str()?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
+    if !name.chars().all(is_plain) {
+        return None;
+    }
+    match url.port() {
+        None | Some(80 | 443) => Some(name.to_owned()),
+        Some(port) => Some(format!("{name}:{port}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_are_spelt_as_the_proxy_spells_them() {
+        for (given, expected) in [
+            ("Example.org", Some("example.org")),
+            ("example.org:80", Some("example.org")),
+            ("localhost:8443", Some("localhost:8443")),
+            ("http://me:pw@example.org/a.zip", Some("example.org")),
+            ("*.example.org", None),
+            ("a.org, b.org", None),
+            ("", None),
+        ] {
+            assert_eq!(host_name(given).as_deref(), expected, "{given}");
+        }
     }
 }

@@ -4,6 +4,7 @@ use console::style;
 
 use super::checks::check_lines;
 use super::files::{stat_lines, unclear_lines};
+use super::hosts::{HOSTS_SHOWN, host_groups};
 use super::next_steps::next_steps;
 use super::standing::{headline, spending, styled_status};
 use crate::domain::*;
@@ -54,6 +55,12 @@ pub fn lines(summary: &Summary, detail: ReceiptDetail) -> Vec<String> {
             "  Not on the branch, as they build on your uncommitted work or lie in a submodule \
              (apply has them): {}",
             safe(&first_paths(&summary.not_on_branch, 5))
+        ));
+    }
+    for (label, hosts) in host_groups(summary) {
+        lines.push(format!(
+            "  {label}: {}",
+            safe(&first_few(hosts, HOSTS_SHOWN))
         ));
     }
     lines.push(dim(format!("  {}", spending(summary))));

@@ -3,6 +3,7 @@
 mod checks;
 mod closing;
 mod files;
+mod hosts;
 mod next_steps;
 mod pull_request;
 mod standing;

@@ -1,6 +1,7 @@
 //! The receipt as Markdown, for a pull request.
 
 use super::checks::{added_note, groups, new_tests, outcome};
+use super::hosts::{HOSTS_SHOWN, host_groups};
 use super::standing::{headline, spending};
 use crate::domain::{Summary, first_few};
 use crate::wording::text::one_line;
@@ -39,7 +40,7 @@ pub fn markdown(summary: &Summary) -> String {
     lines.join("\n")
 }
 
-/// Tests by name, reasons to doubt the checks, and the changed files.
+/// Tests by name, reasons to doubt the checks, the hosts and the changed files.
 fn bullet_points(summary: &Summary) -> Vec<String> {
     let mut lines = Vec::new();
     for (group, names) in summary.checks.iter().flat_map(groups) {
@@ -55,6 +56,10 @@ fn bullet_points(summary: &Summary) -> Vec<String> {
     }
     for fact in &summary.test_changes {
         lines.push(format!("- changed test: {}", code(fact)));
+    }
+    for (label, hosts) in host_groups(summary) {
+        let hosts: Vec<_> = hosts.iter().map(|host| code(host)).collect();
+        lines.push(format!("- {label}: {}", first_few(&hosts, HOSTS_SHOWN)));
     }
     for file in &summary.diff {
         let path = code(&file.path);

@@ -22,7 +22,7 @@ const LAYERS: &[(&[&str], Peers)] = &[
     ),
     (&["text"], Peers::Apart),
     (&["ecosystem"], Peers::Apart),
-    (&["workspace", "exec", "net"], Peers::Together),
+    (&["workspace", "exec", "proxy", "net"], Peers::Together),
     (&["tools"], Peers::Apart),
     (&["config"], Peers::Apart),
     (&["store", "provider", "verify", "mcp", "lsp"], Peers::Apart),

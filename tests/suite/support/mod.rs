@@ -218,6 +218,7 @@ impl Rig {
             "../state/config.toml",
             format!("lsp.enabled = false\n{text}"),
         );
+        self.open_scratch();
     }
 
     pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -231,9 +232,29 @@ impl Rig {
         std::fs::read_to_string(self.repo.join(path)).unwrap_or_default()
     }
 
-    /// A file in the temporary folder, which commands can write to.
+    /// A file in a folder that the test shares with commands, through `sandbox.writable`.
     pub fn scratch(&self, name: &str) -> String {
-        self.root.join(name).display().to_string()
+        let folder = self.root.join("scratch");
+        if std::fs::create_dir(&folder).is_ok() {
+            let anyone = std::os::unix::fs::PermissionsExt::from_mode(0o777);
+            std::fs::set_permissions(&folder, anyone).unwrap();
+            self.open_scratch();
+        }
+        folder.join(name).display().to_string()
+    }
+
+    fn open_scratch(&self) {
+        let folder = self.root.join("scratch");
+        let text = self.get("../state/config.toml");
+        if let Ok(mut settings) = text.parse::<toml_edit::DocumentMut>()
+            && folder.exists()
+        {
+            let writable = &mut settings["sandbox"]["writable"];
+            let mut folders = writable.as_array().cloned().unwrap_or_default();
+            folders.push(folder.to_str().unwrap());
+            *writable = toml_edit::value(folders);
+            self.put("../state/config.toml", settings.to_string());
+        }
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {

@@ -140,7 +140,7 @@ fn work(
     around: &Surroundings,
     results: &Sender<Event>,
 ) -> Result<()> {
-    let mut commands = Commands::in_background(shared)?;
+    let mut commands = Commands::in_background();
     if commands.tier(shared)? != crate::exec::SandboxTier::Full {
         return Ok(());
     }

@@ -248,6 +248,7 @@ fn permission(judge: &mut Judge, order: &TrialOrder) -> Result<Decision> {
         command: trial::command_in(shared, &order.check.command, &place.workdir),
         // A set-up command is there to install things.
         network: order.trial == Trial::Setup && order.check.trusted,
+        hosts: Vec::new(),
     };
     judge.decide(&permissions, &place, crate::policy::SHELL, &request)
 }

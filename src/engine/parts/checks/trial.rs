@@ -15,6 +15,7 @@ use crate::engine::{Frontend, Live};
 use crate::exec::platform::OpenWatch;
 use crate::exec::{Exit, Fence, FenceAccess, Job};
 use crate::machine::TrialOrder;
+use crate::policy::CREDENTIAL_PATHS;
 use crate::tools::clean_output;
 use crate::verify::{self, Confinement, Ended};
 use crate::workspace::{Objects, ProvingGround, Surroundings, freshen, relocate};
@@ -46,16 +47,12 @@ pub struct CheckCopy {
 
 impl CheckCopy {
     fn root(shared: &SharedContext) -> PathBuf {
-        // Some builds take a project's name from its folder.
-        let name = shared.run.place.origin.file_name();
-        shared
-            .proving_ground()
-            .join(name.unwrap_or("copy".as_ref()))
+        ProvingGround::root_in(&shared.proving_ground(), &shared.site())
     }
 
     pub fn new(shared: &SharedContext) -> Self {
         Self {
-            ground: ProvingGround::new(Self::root(shared)),
+            ground: ProvingGround::new(shared.proving_ground(), &shared.site()),
             subject: None,
             ran: Vec::new(),
         }
@@ -197,6 +194,10 @@ impl CheckRunner<'_> {
             log: Some(&log),
         };
         let confinement = Confinement {
+            was_refused_a_host: outcome
+                .visits
+                .iter()
+                .any(|visit| visit.outcome != VisitOutcome::Contacted),
             is_sandboxed: self.commands.is_sealed(),
             withheld: Commands::withheld_variables(shared),
         };
@@ -238,15 +239,25 @@ impl CheckRunner<'_> {
             cwd: root.join(&check.dir),
             timeout_ms: shared.run.settings.limits.check_timeout.as_millis() as u64,
             output_bytes: OUTPUT_BYTES_MAX,
+
             ..self
                 .commands
                 .job(shared, &script, root, &self.decision.grants)
         };
+        if self.decision.installs {
+            job.mark_as_install();
+        }
         let inherited = |name: &str| shared.agent.variables.get(name).map(str::to_owned);
         job.env
             .extend(ecosystem::check_variables(report, &inherited));
         if let Some(fence) = &mut job.fence {
             fit_fence(fence, shared, root);
+            self.commands
+                .own_folders(shared)
+                .avoid_patched_caches(fence);
+            if self.order.trial == Trial::Setup && fence.network {
+                show_registry_settings(fence, shared);
+            }
         }
         job
     }
@@ -266,8 +277,8 @@ fn fit_fence(fence: &mut Fence, shared: &SharedContext, root: &Path) {
         };
         match access {
             // What is hidden in the workspace is hidden in its copy.
-            FenceAccess::Hide => {
-                more.push((CheckCopy::root(shared).join(inner), FenceAccess::Hide));
+            FenceAccess::Hide | FenceAccess::Substitute(_) => {
+                more.push((CheckCopy::root(shared).join(inner), access.clone()));
             }
             // A check in the copy must not change the run's files, which no one is watching.
             FenceAccess::Write if is_os && root != workdir => *access = FenceAccess::Read,
@@ -275,4 +286,21 @@ fn fit_fence(fence: &mut Fence, shared: &SharedContext, root: &Path) {
         }
     }
     fence.paths.extend(more);
+}
+
+/// The user's own set-up command has the whole network and so no proxy to add their passwords. It
+/// gets their settings as they are, apart from the files that hold only credentials.
+fn show_registry_settings(fence: &mut Fence, shared: &SharedContext) {
+    let home = &shared.agent.dirs.home;
+    for (path, access) in &mut fence.paths {
+        let holds_credentials = CREDENTIAL_PATHS
+            .iter()
+            .any(|secret| path.starts_with(home.join(secret)));
+        let is_gits = ["config", ".gitconfig", "gitconfig", "config.worktree"]
+            .iter()
+            .any(|name| path.ends_with(name));
+        if matches!(access, FenceAccess::Substitute(_)) && !holds_credentials && !is_gits {
+            *access = FenceAccess::HostRead;
+        }
+    }
 }
