@@ -27,7 +27,9 @@ impl State {
         let is_news = self.detours.count < DETOURS_MAX && !self.detours.was_raised(call);
         // Without another request, the run would stop where it could have waited.
         let can_go_on = self.tripped_guard().is_none() && !self.has_started_calls();
-        if is_left_alone && is_news && can_go_on {
+        // A transcript cannot choose another way.
+        let is_replayed = self.model().is_some_and(|model| model.transcript.is_some());
+        if is_left_alone && is_news && can_go_on && !is_replayed {
             Some(Event::DetourOffered {
                 call: call.id.clone(),
             })

@@ -62,13 +62,7 @@ def start(page: Page, folder: Path, task: str = "Fix add") -> None:
 
 
 def test_a_task_goes_from_the_form_to_the_checkout(rig: Rig, page: Page) -> None:
-    rig.script(
-        turn("Asking.", ASK),
-        turn("", ASK),
-        turn("Reading.", READ),
-        turn("Fixing.", FIX),
-        turn("Done."),
-    )
+    rig.script(turn("Asking.", ASK), turn("Reading.", READ), turn("Fixing.", FIX), turn("Done."))
     start(page, rig.repo)
     expect(page.get_by_role("region", name="Next step")).to_contain_text("echo hi")
     expect(page.get_by_role("region", name="Needs you")).to_contain_text("Waiting for approval")
@@ -117,12 +111,7 @@ def test_markup_stays_text(rig: Rig, page: Page) -> None:
 
 
 def test_a_denial_carries_its_note_and_discarding_asks_first(rig: Rig, page: Page) -> None:
-    rig.script(
-        turn("Asking.", ASK | {"fails": True}, READ),
-        turn("", ASK | {"fails": True}, READ),
-        turn("Fixing.", FIX),
-        turn("Done."),
-    )
+    rig.script(turn("Asking.", ASK | {"fails": True}, READ), turn("Fixing.", FIX), turn("Done."))
     start(page, rig.repo)
     page.get_by_label("Note for the model").fill("Stay offline")
     button(page, "Deny").click()
@@ -137,13 +126,7 @@ def test_a_denial_carries_its_note_and_discarding_asks_first(rig: Rig, page: Pag
 
 
 def test_the_timeline_resumes_without_gaps_or_repeats(rig: Rig, page: Page) -> None:
-    rig.script(
-        turn("Asking.", ASK),
-        turn("", ASK),
-        turn("Reading.", READ),
-        turn("Fixing.", FIX),
-        turn("Done."),
-    )
+    rig.script(turn("Asking.", ASK), turn("Reading.", READ), turn("Fixing.", FIX), turn("Done."))
     start(page, rig.repo)
     said = page.locator(".timeline .text")
     expect(said).to_have_text(["Fix add", "Asking."])

@@ -37,7 +37,7 @@ from websockets.sync.client import ClientConnection, connect
 from websockets.typing import Origin
 
 FOREIGN = "elsewhere.invalid"
-ASK_THEN_FIX = [turn("", READ), turn("", ASK), turn("", ASK), turn("", FIX), DONE]
+ASK_THEN_FIX = [turn("", READ), turn("", ASK), turn("", FIX), DONE]
 
 
 @contextmanager
