@@ -65,12 +65,14 @@ export class Actions {
     const working = words.isWorking(run);
     const { status, reason, request, disposal, diff, resume_at } = run;
     const shown = [status, reason, request, disposal, diff, resume_at, run.unfinished];
-    const state = JSON.stringify(working || shown);
+    // A question shows before the run has parked on it, and stays the same when it does.
+    const question = !disposal && !run.unfinished && request;
+    const state = JSON.stringify(question || working || shown);
+    this.panel.className = `panel stack ${words.tone(run)}`;
     if (state === this.drawn) return;
     this.drawn = state;
     const hadFocus = this.root.contains(document.activeElement);
     if (working) fill(this.outcome);
-    this.panel.className = `panel stack ${words.tone(run)}`;
     this.panel.hidden = run.kind === "child";
     if (disposal || run.unfinished) fill(this.panel, this.wayBack(run));
     else fill(this.panel, ...(request ? this.question(request) : this.choices(run)));
