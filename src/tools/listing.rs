@@ -202,3 +202,11 @@ impl<'a> GlobFilter<'a> {
         fits != self.negated
     }
 }
+
+/// How a search for `pattern` is shown to a person.
+pub fn search_subject(pattern: &str, path: Option<&str>) -> String {
+    match path {
+        Some(path) => format!("{pattern} in {path}"),
+        None => pattern.to_owned(),
+    }
+}

@@ -13,7 +13,7 @@ use crate::tools::action::{Meaning, ReadContext, Reading, answer};
 use crate::tools::arguments::Arguments;
 use crate::tools::description::{Availability, Description, RuleUse, ToolKind};
 use crate::tools::file_view::FileView;
-use crate::tools::listing::FileMatches;
+use crate::tools::listing::{FileMatches, search_subject};
 use crate::tools::offer::{Offer, hide_parameters, schema};
 
 pub const TOOL: Description = Description {
@@ -77,10 +77,7 @@ fn offer(run: &Offer) -> Option<ToolSchema> {
 
 fn parse(arguments: &Arguments) -> Result<Meaning, String> {
     let call: Grep = arguments.read()?;
-    let subject = match &call.path {
-        Some(path) => format!("{} in {path}", call.pattern),
-        None => call.pattern.clone(),
-    };
+    let subject = search_subject(&call.pattern, call.path.as_deref());
     Ok(Meaning::reading(subject, call.root().to_owned(), call))
 }
 
